@@ -1,0 +1,1 @@
+"""Features and events in, estimates out. Each estimator owns its topics."""

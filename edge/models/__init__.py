@@ -1,0 +1,1 @@
+"""The mathematics: each model is defined here once, and training only finds its parameters."""

@@ -1,0 +1,58 @@
+"""The forms in which signals reach the engine, whatever device or file they came from.
+
+Times are seconds on one clock: the host's monotonic clock live, and the recording's clock in a file.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_bridge.events import Arrival
+
+Floats = NDArray[np.floating[Any]]
+
+
+class EegLayout(msgspec.Struct, frozen=True, kw_only=True):
+    """What an EEG stream carries. Equal layouts are the same stream, so a baseline outlasts a reconnection."""
+
+    name: str  # the stream, port or file
+    rate_hz: float  # nominal
+    channels: tuple[str, ...]  # scalp channels, under their standard names where they have one
+    eog: tuple[str, ...] = ()  # eye channels, whose columns follow those of `channels`
+    rail_uv: float | None = None  # the amplifier's limit, where known
+
+
+class EegChunk(NamedTuple):
+    layout: EegLayout
+    times: Floats  # (n,) float64; lost samples are simply absent
+    samples_uv: Floats  # (n, channels + eog), float32 or float64; may hold NaN
+
+
+class GazeLayout(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    rate_hz: float
+    eyes: tuple[str, ...]  # ("left", "right"), or one of "left", "right" and "both" (already combined)
+    pupil_unit: str = "mm"  # "arbitrary" where the tracker gives a diameter in units of its own
+
+
+class GazeChunk(NamedTuple):
+    """Gaze of one eye or two. NaN is lost signal, for position and pupil separately."""
+
+    layout: GazeLayout
+    times: Floats  # (n,) float64
+    position_deg: Floats  # (n, eyes, 2): visual angle from the middle of the screen, x right and y down
+    pupil: Floats  # (n, eyes): diameter in `layout.pupil_unit`
+
+
+class Tick(NamedTuple):
+    """The passing of time. Our own recordings keep their ticks, so that they replay to what was published."""
+
+    time: float
+
+
+Chunk = EegChunk | GazeChunk
+Item = EegChunk | GazeChunk | Arrival | Tick

@@ -1,0 +1,183 @@
+"""Task events: one definition for MQTT, LSL markers and files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+import msgspec
+from msgspec import Meta
+
+from firmware_bridge import UserError
+
+MAX_EVENT_BYTES = 8192
+
+# Names become topic levels and folders, so they hold no separator or wildcard and do not start with a dot.
+NAME_PATTERN = r"^[^\x00-\x1f\x7f/\\+#$. ][^\x00-\x1f\x7f/\\+#]{0,59}$(?!\n)"
+NAME_RULE = "a name has 1 to 60 characters, none of them / \\ + or #, and does not start with a dot, a space or $"
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+Id = Annotated[str, Meta(min_length=1, max_length=128)] | Annotated[int, Meta(ge=-(2**53), le=2**53)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Seconds = Annotated[float, Meta(ge=0, le=86_400)]
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
+
+
+class EventError(UserError):
+    """An event that cannot be applied, with its type and id as far as they could be read."""
+
+    def __init__(self, reason: str, type: str | None = None, id: str | int | None = None) -> None:
+        super().__init__(reason)
+        self.type = type
+        self.id = id
+
+
+class BaseEvent(
+    msgspec.Struct, frozen=True, kw_only=True, tag_field="type", forbid_unknown_fields=True, omit_defaults=True
+):
+    id: Id | None = None
+    operator: Name | None = None
+    time: Annotated[float, Meta(ge=0, le=1e15)] | None = None
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Operator(BaseEvent, tag="operator", frozen=True, kw_only=True):
+    """Someone signs in, or with null signs out."""
+
+    operator: Name | None
+
+
+class Baseline(BaseEvent, tag="baseline", frozen=True, kw_only=True):
+    """The operator rests with eyes open from now."""
+
+    duration_s: Annotated[float, Meta(ge=20, le=600)] = 40.0
+
+
+class Trial(BaseEvent, tag="trial", frozen=True, kw_only=True):
+    """One finished interaction with the automation."""
+
+    automation_correct: bool | None = None
+    relied: bool | None = None
+    correct: bool | None = None
+    errors: Count | None = None
+    duration_s: Seconds | None = None
+    assistance: Literal["low", "medium", "high"] | None = None
+
+
+class Report(BaseEvent, tag="report", frozen=True, kw_only=True):
+    """A self-report. `trust_items` are the twelve answers, 1 to 7, of the scale of Wang et al. (2024)."""
+
+    trust: Fraction | None = None
+    trust_items: Annotated[tuple[Annotated[int, Meta(ge=1, le=7)], ...], Meta(min_length=12, max_length=12)] | None = (
+        None
+    )
+    self_confidence: Fraction | None = None
+    workload: Fraction | None = None
+    confidence: Fraction | None = None
+    decision: Id | None = None
+    duration_s: Seconds | None = None
+
+
+class Prompt(BaseEvent, tag="prompt", frozen=True, kw_only=True):
+    """A stimulus appears, or a decision is asked for."""
+
+    id: Id
+
+
+class Decision(BaseEvent, tag="decision", frozen=True, kw_only=True):
+    """A prompt is answered, or runs out of time."""
+
+    id: Id
+    reaction_time_s: Seconds | None = None
+    opted_out: bool | None = None
+    context: dict[str, Number | str] | None = None
+
+
+class Task(BaseEvent, tag="task", frozen=True, kw_only=True):
+    """One finished queue task. The reaction time is that of the secondary task."""
+
+    fidelity: Literal["normal", "high", "delegate"]
+    detected_fraction: Fraction | None = None
+    false_alarms: Count | None = None
+    reaction_time_s: Seconds | None = None
+
+
+class Queue(BaseEvent, tag="queue", frozen=True, kw_only=True):
+    """The number of tasks now waiting."""
+
+    length: Count
+
+
+Event = Operator | Baseline | Trial | Report | Prompt | Decision | Task | Queue
+EVENT_TYPES: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
+
+
+class Arrival(NamedTuple):
+    """An event with its times on the chunks' clock. `event.time` stays as the sender wrote it."""
+
+    event: Event
+    time: float  # when it happened
+    arrived: float  # when it reached us
+    queued: bool = False  # it waited at the broker while the daemon was away
+
+    @classmethod
+    def at(cls, time: float, event: Event) -> Arrival:
+        return cls(event, time, time)
+
+
+class _Head(msgspec.Struct):
+    type: Any = None
+    id: Any = None
+
+
+_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+_head_decoder = msgspec.json.Decoder(_Head)
+
+
+def decode_event(payload: bytes | str) -> Event:
+    """Read one JSON event, or raise EventError with the cause."""
+    if len(payload) > MAX_EVENT_BYTES:
+        raise EventError(f"the event has {len(payload)} bytes and the limit is {MAX_EVENT_BYTES}")
+    try:
+        return _decoder.decode(payload)
+    except (ValueError, RecursionError) as error:
+        head = _head(payload)
+        raise _refusal(error, head.type, head.id) from None
+
+
+def decode_marker(payload: bytes | str) -> Event | None:
+    """As `decode_event`, but None for a marker that is not one of our events: streams carry other programs' text."""
+    kind = _head(payload).type
+    return decode_event(payload) if isinstance(kind, str) and kind in EVENT_TYPES else None
+
+
+def convert_event(fields: Mapping[str, Any]) -> Event:
+    """Build an event from a table's row or from settings, where numbers and truth values may be text."""
+    try:
+        return msgspec.convert(fields, Event, strict=False)
+    except msgspec.ValidationError as error:
+        raise _refusal(error, fields.get("type"), fields.get("id")) from None
+
+
+def _head(payload: bytes | str) -> _Head:
+    try:
+        return _head_decoder.decode(payload)
+    except (ValueError, RecursionError):
+        return _Head()
+
+
+def _refusal(error: Exception, kind: Any, id: Any) -> EventError:
+    reason = str(error).replace("$.", "")
+    if not isinstance(error, msgspec.ValidationError):
+        reason = f"an event is one JSON object ({reason})"
+    elif "matching regex" in reason:
+        reason = f"`operator`: {NAME_RULE}"
+    elif "`type`" in reason:
+        reason = f"`type` must be one of {', '.join(EVENT_TYPES)}"
+    return EventError(
+        reason[:300], kind[:128] if isinstance(kind, str) else None, id if isinstance(id, str | int) else None
+    )

@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["LSLAPICFG"] = str(Path(__file__).parent / "support" / "lsl_api.cfg")
+
+import pytest
+from hypothesis import settings
+
+from tests.support import need
+from tests.support.broker import Mosquitto
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public recordings."""
+    folder = os.environ.get("OPSTATE_DATA")
+    need(folder and Path(folder).is_dir(), "set OPSTATE_DATA to the folder of public recordings")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def broker(tmp_path):
+    """A real Mosquitto on a free loopback port."""
+    need(Mosquitto.program(), "install Mosquitto")
+    with Mosquitto(tmp_path / "broker") as running:
+        yield running

@@ -1,0 +1,1 @@
+"""The offline side of opstate: studies in, proven models out."""
