@@ -1,0 +1,107 @@
+"""A simulated operator, whose EEG, gaze and behaviour follow hidden states that tests can read.
+
+The effects are planted, and far clearer than in real people.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from edge.demo.operator.eyes import Eyes
+from edge.demo.operator.mind import Hidden, Mind
+from edge.demo.operator.scalp import Scalp, montage
+from edge.signals.base import HOP_S
+from firmware_bridge.chunks import Chunk, Item, Tick
+from firmware_bridge.events import Arrival
+
+__all__ = ["Hidden", "SimulatedOperator"]
+
+LOOK_AHEAD_S = 3.0  # signals are made a second at a time, and a fixation or a blink may reach beyond it
+
+
+class SimulatedOperator:
+    """Signs in at `start`, rests for the baseline, then works. The same seed is the same person and the same shift."""
+
+    def __init__(
+        self,
+        seed: int = 0,
+        *,
+        name: str | None = None,
+        channels: int | Sequence[str] = 19,
+        eeg_rate_hz: float | None = 250.0,
+        gaze_rate_hz: float | None = 120.0,
+        start: float = 0.0,
+        baseline_s: float = 20.0,
+        pace_s: float = 3.0,
+        report_every: int = 3,
+        mains_hz: float = 50.0,
+        dropouts: bool = True,
+    ) -> None:
+        """A rate of None turns that signal off, and a `baseline_s` of 0 skips the rest.
+
+        A round of work takes about `pace_s`. Trust and self-confidence are rated every `report_every` rounds.
+        """
+        self.name = name or f"simulated-{seed}"
+        self.now = self._start = start
+        mind_rng, scalp_rng, eyes_rng = np.random.default_rng(seed).spawn(3)
+        self._mind = Mind(mind_rng, self.name, start, baseline_s, pace_s, report_every)
+        dropouts_from = start + baseline_s + 10 if dropouts else math.inf
+        self._streams: list[_Stream] = []
+        if eeg_rate_hz:
+            names = montage(channels) if isinstance(channels, int) else channels
+            scalp = Scalp(scalp_rng, self._mind, names, eeg_rate_hz, start, mains_hz, dropouts_from)
+            self._streams.append(_Stream(scalp))
+        if gaze_rate_hz:
+            self._streams.append(_Stream(Eyes(eyes_rng, self._mind, gaze_rate_hz, start, dropouts_from)))
+
+    @property
+    def reliability(self) -> float:
+        """The share of trials that this person's automation gets right."""
+        return self._mind.reliability
+
+    def hidden(self, time: float | None = None) -> Hidden:
+        """The truth now, or at a time within the last 2,000 rounds."""
+        return self._mind.at(self.now if time is None else time)
+
+    def advance(self, until: float) -> list[Chunk | Arrival]:
+        """All that happens from `now` to `until`, in time order, in chunks of at most one hop."""
+        return [item for item in self.play(until) if not isinstance(item, Tick)]
+
+    def play(self, until: float) -> Iterator[Item]:
+        """As `advance`, but lazily and with a tick after each hop: the input of `Engine.play`."""
+        while self.now < until:
+            hop_end = self._start + (math.floor((self.now - self._start) / HOP_S + 1e-6) + 1) * HOP_S
+            # Planning follows the hops, so the random draws do not depend on how the caller cuts up time.
+            self._mind.plan(hop_end + LOOK_AHEAD_S)
+            self.now = min(hop_end, until)
+            events = self._mind.events
+            while events and events[0].time < self.now:
+                yield events.popleft()
+            for stream in self._streams:
+                yield from stream.take(self.now)
+            if self.now == hop_end:
+                yield Tick(hop_end)
+
+
+class _Stream:
+    """Hands out a source's blocks piece by piece."""
+
+    def __init__(self, source: Scalp | Eyes) -> None:
+        self._source = source
+        self._block: Chunk | None = None
+        self._taken = 0
+
+    def take(self, until: float) -> Iterator[Chunk]:
+        while True:
+            if self._block is None:
+                self._block, self._taken = self._source.next_block(), 0
+            layout, *arrays = self._block
+            first, self._taken = self._taken, int(self._block.times.searchsorted(until))
+            if self._taken > first:
+                yield self._block._make([layout, *(array[first : self._taken] for array in arrays)])
+            if self._taken < len(self._block.times):
+                return
+            self._block = None
