@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
@@ -107,3 +107,12 @@ class Ack(msgspec.Struct, kw_only=True):
     id: str | int | None
     result: Literal["applied", "duplicate", "refused"]
     reason: str | None = None
+
+
+def as_fields(message: Estimate, shift_s: float) -> dict[str, Any]:
+    """The message's fields, with its times moved from the engine's clock to the reader's."""
+    fields = msgspec.structs.asdict(message)
+    fields["time"] = round(message.time + shift_s, 4)
+    if message.expires is not None:
+        fields["expires"] = round(message.expires + shift_s, 4)
+    return fields
