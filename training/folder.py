@@ -1,0 +1,73 @@
+"""Writing a model's folder: whole or not at all, and never over anything but a model."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from edge.models.cards import Card, digest, read_model, shipped_names
+from firmware_bridge import UserError
+from training.export import to_json
+from training.recipes.base import Trained
+
+CARD, REPORT = "card.json", "report.html"
+
+
+def site_name(folder: Path) -> str:
+    """A site's model is named after its folder, unless `allow` and the messages would take it for a shipped one."""
+    name = folder.resolve().name
+    return f"{name}-site" if name in shipped_names() else name
+
+
+def require_replaceable(folder: Path) -> None:
+    """Refuse a place that cannot be written, or that holds anything but an earlier model."""
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=next(parent for parent in folder.resolve().parents if parent.exists())):
+            return
+    if not folder.is_dir():
+        raise UserError(f"{folder} is a file; give --out a new folder")
+    if folder.resolve() == Path.cwd().resolve():
+        raise UserError(f"{folder} is the working folder, and a model's folder is replaced whole; give --out a new one")
+    try:
+        own = {CARD, REPORT, *msgspec.json.decode((folder / CARD).read_bytes(), type=Card).files}
+    except (OSError, ValueError):
+        own = set()
+    foreign = sorted(path.name for path in folder.iterdir() if path.name not in own or path.is_dir())
+    if foreign:
+        raise UserError(f"{folder} holds {foreign[0]}, which is no part of a model; give --out a new or empty folder")
+
+
+def write_model(trained: Trained, kind: str, name: str, folder: Path, *, report: bool = True) -> Card:
+    card = Card(
+        name=name,
+        kind=kind,
+        description=trained.description,
+        signals=trained.signals,
+        features=dict(trained.features),
+        data=trained.data,
+        files={file: digest(content) for file, content in trained.files.items()},
+        evaluation=dict(trained.evaluation),
+    )
+    require_replaceable(folder)
+    place = folder.resolve()
+    place.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{place.name}-", dir=place.parent) as scratch:
+        fresh, old = Path(scratch, "fresh"), Path(scratch, "old")
+        fresh.mkdir()
+        for file, content in {**trained.files, CARD: to_json(card)}.items():
+            (fresh / file).write_bytes(content)
+        model = read_model(fresh)
+        if report:
+            from training.reports.page import render_page
+
+            (fresh / REPORT).write_text(render_page(model, trained.sections, place), encoding="utf-8")
+        try:
+            if place.exists():
+                place.rename(old)
+            fresh.rename(place)
+        finally:
+            if old.exists() and not place.exists():
+                old.rename(place)
+    return model.card

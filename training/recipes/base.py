@@ -1,0 +1,54 @@
+"""What a model gives the workbench, which does all that models have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from edge.models.cards import Data, Model
+from training.reports.sections import Section
+from training.studies.study import Study, Take
+
+T = TypeVar("T")
+Signals = tuple[Literal["eeg", "gaze"], ...]
+
+
+class Trained(NamedTuple):
+    """All that a model's folder is written from."""
+
+    description: str  # what it estimates, and where it should not be used
+    features: Mapping[str, Any]  # the definition of its inputs
+    files: Mapping[str, bytes]
+    evaluation: Mapping[str, Any]
+    data: Data
+    sections: Sequence[Section] = ()
+    signals: Signals = ()  # those that it reads
+
+
+def option(default: T, help: str, choices: Sequence[str] = (), type: type | None = None) -> T:
+    """A recipe's field that users can set: `--its-name` on the command line, a keyword of `train` in Python."""
+    return field(default=default, metadata={"help": help, "choices": choices, "type": type})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(ABC):
+    kind: str  # the MODEL
+    needs: str  # its labels, in words that follow "it needs"
+    signals: Signals = ()  # those that it cannot do without
+    classes: tuple[str, ...] = ()  # of a classifier, which needs two or more to occur
+    one_person: bool = False  # it can be trained and tested on one person, in blocks of time
+    seed: int = option(0, "The same seed and study give the same model.")
+
+    @abstractmethod
+    def labels(self, study: Study, take: Take) -> Iterable[str]:
+        """The class, or else the name, of each label in a take. It is asked before any long work, so it is quick."""
+
+    @abstractmethod
+    def train(self, study: Study) -> Trained:
+        """Score the method on held-out data, then fit it to the whole study."""
+
+    @abstractmethod
+    def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
+        """The scores of the exported files on a study, as a card's `evaluation`, with nothing fitted anew."""

@@ -1,0 +1,1 @@
+"""The report.html that comes with a fresh model."""

@@ -1,0 +1,133 @@
+"""The report's account of held-out scores."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from training.evaluation import metrics
+from training.evaluation.scores import CHANCE, Scores
+from training.reports.sections import NAIVE, OURS, Plot, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MEASURES = {
+    "auc": ("AUC", "how often it ranks two cases of different classes rightly; 0.5 is chance"),
+    "rmse": ("RMSE", "its typical error; lower is better"),
+    "gain": ("Gain over the best baseline", "above 0 where the model is the better"),
+    "balanced_accuracy": ("Balanced accuracy", "the share that it gets right, with each class counting alike"),
+    "mcc": ("MCC", "the correlation of its answers with the truth; 0 is chance"),
+    "kappa": ("Kappa", "its agreement with the truth beyond chance; 1 is perfect"),
+    "brier": ("Brier score", "the squared error of its probabilities; lower is better"),
+    "calibration_error": ("Calibration error", "the mean distance between its probabilities and what happened"),
+}
+NAMED_GROUPS = 40  # more names than this do not fit under a plot
+
+
+def verdict(summary: Mapping[str, Any]) -> str:
+    """One sentence on a card's `evaluation`."""
+    metric = "auc" if "auc" in summary else "rmse"
+    if summary.get(metric) is None:
+        return "It has not been scored."
+    interval = summary.get(f"{metric}_interval")
+    spread = f" (95% interval {interval[0]:.3f} to {interval[1]:.3f})" if interval else ""
+    outcome = "beats it" if summary["beats_baseline"] else "does not beat it"
+    chance = f" beyond chance (p = {summary['p_value']:.2g})" if "p_value" in summary else ""
+    return (
+        f"{metric.upper()} {summary[metric]:.3f}{spread}, against {summary[f'baseline_{metric}']:.3f} for the best "
+        f"naive baseline ({summary.get('baseline', CHANCE)}): the model {outcome}{chance}."
+    )
+
+
+def score_section(scores: Scores, title: str = "How it does on data that it never saw") -> Section:
+    summary = scores.summary
+    rows = [
+        (name, summary[key], " to ".join(f"{end:.3f}" for end in summary.get(f"{key}_interval") or ()), meaning)
+        for key, (name, meaning) in MEASURES.items()
+        if key in summary
+    ]
+    rows[1:1] = [
+        (f"{scores.metric.upper()} of the baseline: {name}", value, "", "")
+        for name, value in summary["baselines"].items()
+    ]
+    parts: list[str | Table | Plot] = [
+        f"{verdict(summary)} Split: {summary['split']}.",
+        Table(
+            ("Measure", "Value", "95% interval", "Meaning"),
+            rows,
+            f"Means and intervals are over {summary['scored']} {scores.unit}, with {summary['rows']:,} cases in all.",
+        ),
+        Plot(partial(_draw_groups, scores), f"Each of the {scores.unit}, beside the best baseline.", (7.5, 2.8)),
+    ]
+    if scores.classes:
+        caption = (
+            "All cases pooled. Left: a curve nearer the top left corner separates better. Middle: on the diagonal, "
+            "probabilities mean what they say. Right: right answers lie on the diagonal."
+        )
+        parts.append(Plot(partial(_draw_classifier, scores), caption, (9.0, 3.1)))
+    else:
+        parts.append(Plot(partial(_draw_regression, scores), "All cases pooled; the diagonal is perfect.", (4.2, 3.4)))
+    return Section(title, parts)
+
+
+def _draw_groups(scores: Scores, figure: Figure) -> None:
+    axes = figure.subplots()
+    names = sorted(scores.by_group, key=lambda name: scores.by_group[name])
+    ours, naive = np.array([scores.by_group[name] for name in names]).T
+    places = np.arange(len(names))
+    axes.vlines(places, naive, ours, color=NAIVE, linewidth=0.6)
+    axes.plot(places, ours, "o", color=OURS, markersize=4, label="model", zorder=3)
+    axes.plot(places, naive, "_", color=NAIVE, markeredgewidth=2, label=scores.summary["baseline"])
+    named = len(names) <= NAMED_GROUPS
+    axes.set_xticks(places if named else [], names if named else [], rotation=90 if len(names) > 8 else 0)
+    axes.set(ylabel=scores.metric.upper(), xlabel=scores.unit, ylim=(0, 1.03) if scores.classes else (0, None))
+    axes.legend()
+
+
+def _draw_classifier(scores: Scores, figure: Figure) -> None:
+    roc, calibration, confusion = figure.subplots(1, 3)
+    last, happened = scores.classes[-1], scores.truth == len(scores.classes) - 1
+    _draw_roc(roc, scores, happened)
+    roc.set(xlabel="false alarm rate", ylabel="hit rate", title=f"ROC for “{last}”")
+    forecast, observed, counts = metrics.calibration(happened, scores.answers[:, -1])
+    calibration.plot([0, 1], [0, 1], ":", color=NAIVE)
+    calibration.plot(forecast, observed, color=OURS, linewidth=1)
+    calibration.scatter(forecast, observed, s=8 + 80 * counts / counts.max(), color=OURS)
+    calibration.set(xlabel=f"probability of “{last}”", ylabel="share that was", title="Calibration")
+    _draw_confusion(confusion, scores)
+
+
+def _draw_roc(axes: Axes, scores: Scores, happened: Any) -> None:
+    from sklearn.metrics import roc_curve
+
+    axes.plot([0, 1], [0, 1], ":", color=NAIVE)
+    if happened.any():
+        for name, answers in {"model": scores.answers, **scores.baselines}.items():
+            if name != CHANCE:
+                axes.plot(*roc_curve(happened, answers[:, -1])[:2], label=name)
+        axes.legend(loc="lower right", fontsize="x-small")
+
+
+def _draw_confusion(axes: Axes, scores: Scores) -> None:
+    counts = np.array(scores.summary["confusion"])
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.pcolormesh(*[np.arange(len(counts))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts):
+        axes.text(column, row, f"{count:,}", ha="center", va="center", color="w" if shares[row, column] > 0.6 else "k")
+    axes.set_xticks(range(len(counts)), scores.classes)
+    axes.set_yticks(range(len(counts)), scores.classes)
+    axes.set(xlabel="the model said", ylabel="it was", title="Confusion")
+    axes.invert_yaxis()
+
+
+def _draw_regression(scores: Scores, figure: Figure) -> None:
+    axes = figure.subplots()
+    ends = [scores.truth.min(), scores.truth.max()]
+    axes.plot(ends, ends, ":", color=NAIVE)
+    axes.scatter(scores.answers, scores.truth, s=8, color=OURS, alpha=0.3, linewidths=0, rasterized=True)
+    axes.set(xlabel="predicted", ylabel="observed")

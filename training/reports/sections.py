@@ -1,0 +1,30 @@
+"""What a recipe can put in its report: paragraphs, tables and figures, under a heading."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+OURS, NAIVE, ACCENT = "#1f6fb2", "#8a8f98", "#d9730d"
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]  # floats are shown to three decimals; None and NaN as a dash
+    caption: str = ""
+
+
+class Plot(NamedTuple):
+    """It is drawn only when a report is written, in the report's style."""
+
+    draw: Callable[[Figure], object]  # given an empty figure
+    caption: str  # how to read it
+    size_in: tuple[float, float] = (7.5, 3.2)
+
+
+class Section(NamedTuple):
+    title: str
+    parts: Sequence[str | Table | Plot]  # a string is a paragraph of plain text, with `code` in backticks

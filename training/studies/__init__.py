@@ -1,0 +1,1 @@
+"""Recordings of people with their labels, and the features that the engine computes from them."""
