@@ -1,0 +1,119 @@
+"""Prompts, decisions and EEG, joined into one record for each decision. Training collects the same records."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import NamedTuple
+
+from edge.models.confidence.behaviour import Behaviour
+from edge.models.confidence.reaction_time import Pace
+from edge.signals.base import EegBlock
+from edge.signals.epochs.cutter import NO_SIGNAL, Epoch, EpochCutter
+from edge.signals.epochs.features import Lock
+from edge.state import State
+from firmware_bridge.events import Arrival, Decision
+
+MAX_OPEN_PROMPTS = 128  # past this the oldest is forgotten; under a 64-channel model each holds 26 kB
+_NO_PROMPT = "the model reads the EEG about the prompt, and no `prompt` with this id came before the decision"
+_NEW_MODEL = "the model changed before the epoch was used"
+
+
+class Observed(NamedTuple):
+    """All that is known of one decision."""
+
+    id: str | int
+    time: float
+    opted_out: bool
+    behaviour: Behaviour
+    epochs: list[Epoch]  # one for each lock
+
+    @property
+    def fault(self) -> str | None:
+        return next((epoch.fault for epoch in self.epochs if epoch.fault), None)
+
+    @property
+    def waiting(self) -> bool:
+        return self.fault is None and any(epoch.open for epoch in self.epochs)
+
+
+class DecisionTracker:
+    """Each decision is returned once, when its epochs are cut or one of them has failed.
+
+    With no `locks` it keeps no EEG, and returns each decision at once.
+    """
+
+    def __init__(self, channels: Sequence[str] = (), locks: Sequence[Lock] = ()) -> None:
+        self._locks = list(locks)
+        self._cutter = EpochCutter(channels)
+        self._pace = Pace()
+        self._prompts: dict[str, Epoch] = {}  # by the id as text, since 7 and "7" are one id
+        self._waiting: list[Observed] = []
+
+    def prompt(self, id: str | int, arrival: Arrival) -> None:
+        self._prompts.pop(str(id), None)
+        self._prompts[str(id)] = Epoch("prompt", arrival.time)
+        if len(self._prompts) > MAX_OPEN_PROMPTS:
+            del self._prompts[next(iter(self._prompts))]
+
+    def decide(self, event: Decision, arrival: Arrival) -> Observed:
+        """Note a decision, which `settle` then returns as soon as it is complete."""
+        prompt = self._prompts.pop(str(event.id), None)
+        if prompt is None or prompt.time > arrival.time:
+            prompt = Epoch("prompt", arrival.time, fault=_NO_PROMPT)
+        # A time of zero is how a missing one is often written, and no decision is that quick.
+        reaction_time_s = event.reaction_time_s or arrival.time - prompt.time or None
+        slowness = self._pace.slowness(reaction_time_s) if reaction_time_s else None
+        if reaction_time_s and not event.opted_out:
+            self._pace.add(reaction_time_s)
+        behaviour = Behaviour(reaction_time_s, slowness, event.context or {})
+        epochs = [prompt if lock == "prompt" else Epoch(lock, arrival.time) for lock in self._locks]
+        self._waiting.append(Observed(event.id, arrival.time, bool(event.opted_out), behaviour, epochs))
+        return self._waiting[-1]
+
+    def push(self, block: EegBlock) -> list[Observed]:
+        if not self._locks or not len(block.times):
+            return []
+        self._cutter.push(block)
+        return self.settle(float(block.times[-1]))
+
+    def settle(self, now: float) -> list[Observed]:
+        """Cut the epochs that have ended by `now`, and return the decisions that no longer wait."""
+        epochs = [epoch for observed in self._waiting for epoch in observed.epochs]
+        if "prompt" in self._locks:
+            epochs += self._prompts.values()
+        for epoch in sorted((each for each in epochs if each.open), key=lambda each: each.time):
+            self._cutter.fill(epoch, now)
+        done = [observed for observed in self._waiting if not observed.waiting]
+        self._waiting = [observed for observed in self._waiting if observed.waiting]
+        return done
+
+    def flush(self) -> list[Observed]:
+        done, self._waiting = self._waiting, []
+        for epoch in (epoch for observed in done for epoch in observed.epochs if epoch.open):
+            epoch.fault = NO_SIGNAL
+        return done
+
+    def snapshot(self, *, running: bool) -> State:
+        state: State = {"pace": list(self._pace.past)}
+        if running:
+            state["reads"] = [list(self._cutter.channels), self._locks]
+            state["cutter"] = self._cutter.snapshot()
+            state["prompts"] = [(id, astuple(epoch)) for id, epoch in self._prompts.items()]
+            state["waiting"] = [(*each[:-1], [astuple(epoch) for epoch in each.epochs]) for each in self._waiting]
+        return state
+
+    def restore(self, state: State) -> None:
+        self._pace = Pace(state["pace"])
+        if "reads" not in state:
+            return
+        self._prompts = {id: Epoch(*epoch) for id, epoch in state["prompts"]}
+        self._waiting = [
+            Observed(id, time, opted_out, Behaviour(*behaviour), [Epoch(*epoch) for epoch in epochs])
+            for id, time, opted_out, behaviour, epochs in state["waiting"]
+        ]
+        if state["reads"] == [list(self._cutter.channels), self._locks]:
+            self._cutter.restore(state["cutter"])
+            return
+        for epoch in (*self._prompts.values(), *(epoch for each in self._waiting for epoch in each.epochs)):
+            epoch.fault = _NEW_MODEL

@@ -1,0 +1,1 @@
+"""Models of decision confidence: the shipped one of reaction time, and those that a site trains."""

@@ -1,0 +1,1 @@
+"""Fitting a site's model of decision confidence."""

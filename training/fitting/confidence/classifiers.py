@@ -1,0 +1,110 @@
+"""The scikit-learn classifiers of Ganitano (2019). Each takes a (rows, features) table and weights the classes."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
+
+from firmware_bridge.chunks import Floats
+from training.evaluation import metrics
+
+Labels = NDArray[np.intp]
+Columns = NDArray[np.intp]
+
+SCREENED = 400  # 64 channels give over 2,000 features, and most of the time would go on those that say nothing
+SCREENED_NONLINEAR = 100
+ELIMINATION_FOLDS = 3
+ELIMINATION_FACTOR = 3  # each round keeps a third
+FEWEST_FEATURES = 4
+STRONG_PENALTY = 0.02  # single trials of EEG are mostly noise
+
+
+def logistic(table: Floats, labels: Labels, seed: int, c: float = STRONG_PENALTY) -> Any:
+    return make_pipeline(StandardScaler(), _logistic(c)).fit(table, labels)
+
+
+def eliminating_logistic(table: Floats, labels: Labels, seed: int) -> Any:
+    return _eliminating(_logistic(STRONG_PENALTY), table, labels)
+
+
+def eliminating_lda(table: Floats, labels: Labels, seed: int) -> Any:
+    return _eliminating(LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.3, priors=[0.5, 0.5]), table, labels)
+
+
+def forest(table: Floats, labels: Labels, seed: int) -> Any:
+    """Its trees are kept small, since the daemon holds them in memory."""
+    trees = RandomForestClassifier(
+        100, min_samples_leaf=5, max_leaf_nodes=48, class_weight="balanced", random_state=seed
+    )
+    return make_pipeline(_keep(_screen(table, labels, SCREENED_NONLINEAR)), trees).fit(table, labels)
+
+
+def dense(table: Floats, labels: Labels, seed: int) -> Any:
+    network = MLPClassifier((32, 32), alpha=1.0, batch_size=min(32, len(table)), max_iter=20, random_state=seed)
+    pipeline = make_pipeline(_keep(_screen(table, labels, SCREENED_NONLINEAR)), StandardScaler(), network)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is part of its regularisation
+        return pipeline.fit(table, labels, mlpclassifier__sample_weight=compute_sample_weight("balanced", labels))
+
+
+def t_values(table: Floats, labels: Labels) -> Floats:
+    """Welch's t of the second class against the first, along the first axis; 0 where nothing varies."""
+    first, second = table[labels == 0], table[labels == 1]
+    error = np.sqrt(first.var(axis=0, ddof=1) / len(first) + second.var(axis=0, ddof=1) / len(second))
+    return (second.mean(axis=0) - first.mean(axis=0)) / np.maximum(error, 1e-12)
+
+
+def _logistic(c: float) -> Any:
+    return LogisticRegression(C=c, class_weight="balanced", max_iter=500, tol=1e-3)
+
+
+def _screen(table: Floats, labels: Labels, count: int) -> Columns:
+    return np.sort(np.argsort(-np.abs(t_values(table, labels)))[:count])
+
+
+def _keep(columns: Columns) -> Any:
+    return ColumnTransformer([("kept", "passthrough", columns.tolist())])
+
+
+def _eliminating(linear: Any, table: Floats, labels: Labels) -> Any:
+    """Recursive feature elimination, stopped at the size with the best cross-validated MCC.
+
+    scikit-learn's RFECV removes the same number of features in every round, which is either slow or coarse.
+    """
+    scaled = StandardScaler().fit_transform(table)
+    merits = [
+        [
+            _mcc(labels[test], fitted.predict_proba(scaled[np.ix_(test, columns)]))
+            for columns, fitted in _rounds(linear, scaled[train], labels[train])
+        ]
+        for train, test in StratifiedKFold(ELIMINATION_FOLDS).split(scaled, labels)
+    ]
+    columns, _ = list(_rounds(linear, scaled, labels))[int(np.argmax(np.mean(merits, axis=0)))]
+    return make_pipeline(_keep(columns), StandardScaler(), clone(linear)).fit(table, labels)
+
+
+def _rounds(linear: Any, scaled: Floats, labels: Labels) -> Iterator[tuple[Columns, Any]]:
+    columns = _screen(scaled, labels, SCREENED)
+    while len(columns) >= min(FEWEST_FEATURES, scaled.shape[1]):
+        fitted = clone(linear).fit(scaled[:, columns], labels)
+        yield columns, fitted
+        columns = np.sort(columns[np.argsort(-np.abs(fitted.coef_[0]))[: len(columns) // ELIMINATION_FACTOR]])
+
+
+def _mcc(labels: Labels, probabilities: Floats) -> float:
+    return metrics.agreement(metrics.confusion(labels, probabilities))["mcc"]

@@ -1,0 +1,80 @@
+"""The candidates for a site's model: each is a classifier, and the inputs that it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from edge.models.confidence.site import EegCoding, Input
+from edge.signals.epochs.features import WAVE_SAMPLES, Lock
+from firmware_bridge.chunks import Floats
+from training.evaluation.splits import Rows
+from training.export import sklearn_to_onnx
+from training.fitting.confidence import classifiers
+from training.fitting.confidence.classifiers import Labels
+from training.fitting.confidence.tangent import fit_space
+
+Fit = Callable[[Floats, Labels, int], Any]  # (table, labels, seed) -> something with `predict_proba`
+
+
+class Fitted(NamedTuple):
+    classifier: Any
+    table: Callable[[Rows], Floats]
+    coding: EegCoding | None = None
+
+    def predict(self, rows: Rows) -> Floats:
+        probabilities: Floats = self.classifier.predict_proba(self.table(rows))
+        return probabilities[:, -1]
+
+    def onnx(self, rows: Rows) -> bytes:
+        export = getattr(self.classifier, "onnx", partial(sklearn_to_onnx, self.classifier))
+        return bytes(export(self.table(rows)))
+
+
+Learner = Callable[[Rows], Fitted]  # fits on these rows of the study
+
+
+def _conv_lstm(table: Floats, labels: Labels, seed: int) -> Any:
+    from training.fitting.confidence.deep import ConvLstm
+
+    return ConvLstm(table, labels, seed, WAVE_SAMPLES)
+
+
+# The simpler come first, and win a tie.
+EEG_CLASSIFIERS: dict[str, tuple[Fit, tuple[Input, ...]]] = {
+    "logistic-power": (classifiers.eliminating_logistic, ("power",)),
+    "logistic": (classifiers.eliminating_logistic, ("power", "erp")),
+    "lda": (classifiers.eliminating_lda, ("power", "erp")),
+    "tangent": (classifiers.logistic, ("tangent",)),
+    "forest": (classifiers.forest, ("power", "erp")),
+    "dense": (classifiers.dense, ("power", "erp")),
+    "conv-lstm": (_conv_lstm, ("wave",)),
+}
+
+
+def table_learner(fit: Fit, table: Floats, labels: Labels, seed: int) -> Learner:
+    return lambda rows: Fitted(fit(table[rows], labels[rows], seed), table.__getitem__)
+
+
+def behaviour_learners(table: Floats, labels: Labels, seed: int) -> dict[str, Learner]:
+    """The forest is there so that EEG gets no credit for what `context` says in a way that is not linear."""
+    return {
+        "logistic": table_learner(partial(classifiers.logistic, c=0.3), table, labels, seed),
+        "forest": table_learner(classifiers.forest, table, labels, seed),
+    }
+
+
+def eeg_learner(name: str, power: Floats, wave: Floats, locks: Sequence[Lock], labels: Labels, seed: int) -> Learner:
+    fit, inputs = EEG_CLASSIFIERS[name]
+
+    def learn(rows: Rows) -> Fitted:
+        spaces = [fit_space(wave[rows, i], labels[rows], lock) for i, lock in enumerate(locks) if "tangent" in inputs]
+        coding = EegCoding(inputs=inputs, spaces=tuple(spaces))
+
+        def table(rows: Rows) -> Floats:
+            return coding.table(power[rows], wave[rows])
+
+        return Fitted(fit(table(rows), labels[rows], seed), table, coding)
+
+    return learn
