@@ -1,0 +1,138 @@
+"""Causal removal of blinks and bursts, calibrated on the operator's baseline.
+
+Both work on the signal whitened by the baseline's covariance, where quiet EEG has unit variance in every direction.
+A blink has a known direction, learnt from the eye channels. Bursts have unknown ones, which artifact subspace
+reconstruction (Mullen et al. 2015) finds as the leading eigenvectors of the last half second. Taking a direction out
+of the whitened signal leaves the least-squares reconstruction from the others. It is taken out only for the samples
+where it stands out, so no delay is needed and hops join without a step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.signals.eeg.montage import Mask
+from edge.signals.eeg.spectra import cosines
+from firmware_bridge.chunks import Floats
+
+RIDGE = 0.02  # of the median channel's variance: directions quieter than this hold little but sensor noise
+QUIET_RATIO = 2.5  # a baseline hop calibrates if it is under this many times the median hop
+BURST_RATIO = 4.0  # times the leading eigenvalue of a typical half second of baseline
+CALIBRATION_WINDOWS = 24
+DETECTION_BELOW_HZ = 60.0
+ALPHA_HZ = (7.0, 14.0)
+ALPHA_WEIGHT = 0.4  # alpha waxes tenfold in healthy EEG, and is what workload is read from
+ENVELOPE_S = 0.1  # to each side
+GATE_POWER = 6.0  # half of a direction is removed where its envelope is this many times the baseline's
+BLINK_SIGMAS = 6.0
+BLINK_UV = 25.0
+MIN_BLINK_S = 0.1
+FRONTAL_Y = 0.75  # Fp and AF sites
+
+
+class Calibration(NamedTuple):
+    covariance: Floats  # (columns, columns) of quiet EEG, in µV²
+    blink: Floats  # (columns,): the scalp pattern of a blink; zeros if none was seen
+    burst_power: float  # whitened variance above which a direction is an artifact
+
+
+def calibrate(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats) -> Calibration:
+    """Fit to the (n, columns) hops of a baseline, which may hold blinks. `places` covers the scalp columns."""
+    powers = np.array([np.mean(hop * hop, axis=0) for hop in hops])[:, good]
+    peaks = (powers / np.median(powers, axis=0)).max(axis=1)
+    quiet = peaks < QUIET_RATIO * np.median(peaks)
+    covariance = _covariance([hop for hop, keep in zip(hops, quiet, strict=True) if keep])
+    blink = _blink_pattern(np.concatenate(hops), rate_hz, good, places)
+
+    cleaner = Cleaner(Calibration(covariance, blink, np.inf), rate_hz, good)
+    pairs = np.flatnonzero(quiet[:-1] & quiet[1:]) if quiet.sum() > len(hops) / 2 + 1 else np.arange(len(hops) - 1)
+    pairs = pairs[:: 1 + len(pairs) // CALIBRATION_WINDOWS]
+    leading = [np.linalg.eigvalsh(cleaner.scatter(np.concatenate(hops[i : i + 2]) @ cleaner.whiten))[-1] for i in pairs]
+    return Calibration(covariance, blink, BURST_RATIO * float(np.median(leading)))
+
+
+class Cleaner:
+    """A calibration, applied to the channels that are good now."""
+
+    def __init__(self, calibration: Calibration, rate_hz: float, good: Mask) -> None:
+        self._rate_hz = rate_hz
+        self._burst_power = calibration.burst_power
+        covariance = calibration.covariance[np.ix_(good, good)].astype(np.float64)
+        root = np.linalg.cholesky(covariance + RIDGE * np.median(np.diag(covariance)) * np.eye(len(covariance)))
+        self.whiten = np.zeros((len(good), len(root)), np.float32)  # (columns, directions)
+        self._colour = np.zeros((len(root), len(good)), np.float32)
+        self.whiten[good], self._colour[:, good] = np.linalg.inv(root).T, root.T
+        blink = calibration.blink @ self.whiten
+        self._blink = (blink / np.linalg.norm(blink))[:, None] if blink.any() else None
+
+    def __call__(self, previous_uv: Floats | None, samples_uv: Floats) -> Floats | None:
+        """Clean (n, columns) samples, given the hop before them. None if most directions are artifact."""
+        white = (samples_uv if previous_uv is None else np.concatenate((previous_uv, samples_uv))) @ self.whiten
+        rest = white if self._blink is None else white - self._standing_out(white, self._blink)
+        scatter = self.scatter(rest)
+        if np.vdot(scatter, scatter) > self._burst_power**2:  # no eigenvalue exceeds this norm, so most hops stop here
+            powers, directions = np.linalg.eigh(scatter)
+            bursts = directions[:, powers > self._burst_power]
+            if bursts.shape[1] > len(powers) / 2:
+                return None
+            rest = rest - self._standing_out(rest, bursts)
+        if rest is white:
+            return samples_uv
+        return samples_uv - (white - rest)[-len(samples_uv) :] @ self._colour
+
+    def scatter(self, white: Floats) -> Floats:
+        """The covariance of whitened samples, with alpha turned down."""
+        weighted = _detection_filter(len(white), self._rate_hz) @ white
+        return weighted.T @ weighted
+
+    def _standing_out(self, white: Floats, directions: Floats) -> Floats:
+        """The part of the signal that lies along these directions, at the times when it is too large for EEG."""
+        sources = white @ directions
+        excess = (_smoother(len(white), self._rate_hz) @ (sources * sources) / GATE_POWER) ** 2
+        return np.dot(sources * excess / (1 + excess), directions.T)
+
+
+def _covariance(hops: Sequence[Floats]) -> Floats:
+    samples = np.concatenate(hops)
+    return samples.T @ samples / len(samples)
+
+
+def _blink_pattern(samples_uv: Floats, rate_hz: float, good: Mask, places: Floats) -> Floats:
+    """Regress every column on the eye signal, over the samples where that peaks.
+
+    The eye signal is the EOG channel with the sharpest peaks, or else the frontal channels against the others.
+    """
+    scalp = len(places)
+    frontal = good[:scalp] & (places[:, 1] > FRONTAL_Y)
+    others = good[:scalp] & ~frontal
+    candidates = list(samples_uv[:, scalp:][:, good[scalp:]].T)
+    if frontal.any() and others.any():
+        candidates.append(samples_uv[:, :scalp] @ (frontal / frontal.sum() - others / others.sum()).astype(np.float32))
+    pattern, sharpest = np.zeros(len(good), np.float32), 0.0
+    kernel = np.hanning(round(ENVELOPE_S * rate_hz))  # muscle and alpha are faster than a blink
+    for candidate in candidates:
+        eye = np.convolve(candidate, kernel / kernel.sum(), "same")
+        sigma = np.median(np.abs(eye)) / 0.6745
+        peaks = np.abs(eye) > max(BLINK_SIGMAS * sigma, BLINK_UV)
+        if peaks.sum() >= MIN_BLINK_S * rate_hz and (sharpness := np.abs(eye[peaks]).mean() / sigma) > sharpest:
+            pattern, sharpest = (eye[peaks] @ samples_uv[peaks] / (eye[peaks] @ eye[peaks])) * good, sharpness
+    return pattern.astype(np.float32)
+
+
+@lru_cache(maxsize=8)
+def _detection_filter(length: int, rate_hz: float) -> Floats:
+    rows, hz = cosines(length, rate_hz, DETECTION_BELOW_HZ)
+    weights = np.where((ALPHA_HZ[0] <= hz) & (hz <= ALPHA_HZ[1]), ALPHA_WEIGHT, 1) / np.sqrt(length)
+    return (rows * weights[:, None]).astype(np.float32)
+
+
+@lru_cache(maxsize=8)
+def _smoother(length: int, rate_hz: float) -> Floats:
+    """(length, length): a moving triangular mean that shortens at the edges."""
+    lags = np.abs(np.subtract.outer(np.arange(length), np.arange(length)))
+    weights = np.maximum(1 - lags / (ENVELOPE_S * rate_hz), 0)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)

@@ -1,0 +1,75 @@
+"""One stream's raw samples in; filtered hops out, each with its verdict. Nothing here depends on a baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from edge.signals.eeg.filters import BlockFilter, decimation_factor
+from edge.signals.eeg.hops import Hopper
+from edge.signals.eeg.montage import Mask, Referencer, per_mask, positions
+from edge.signals.eeg.quality import Problem, Quality
+from edge.signals.eeg.stateful import Stateful
+from firmware_bridge.chunks import EegLayout, Floats
+
+CHANNELS = range(4, 129)
+MIN_RATE_HZ, MAX_RATE_HZ = 99.0, 5000.0  # a file's measured rate may fall just short of 100 Hz
+SETTLE_HOPS = 4  # the high-pass forgets its start by a factor of 80 in this second
+RATE_DOUBT = 0.03  # of the declared rate; a disagreement is reported from here
+RATE_REFUSAL = 0.25  # and from here the bands are no longer the ones that they are named for
+
+SETTLING = Problem("warming_up", "the filters are settling")
+
+
+class Filtered(NamedTuple):
+    start: float
+    end: float
+    samples_uv: Floats  # (n, channels + eog) float32, against the amplifier's reference
+    good: Mask  # (channels + eog,)
+    problem: Problem | None
+
+
+def refusal(layout: EegLayout) -> Problem | None:
+    """Why a stream cannot be processed at all."""
+    if len(layout.channels) in CHANNELS and MIN_RATE_HZ <= layout.rate_hz <= MAX_RATE_HZ:
+        return None
+    return Problem(
+        "unsupported_montage",
+        f"{layout.name} has {len(layout.channels)} EEG channels at {layout.rate_hz:g} Hz; "
+        f"{CHANNELS[0]} to {CHANNELS[-1]} channels at 100 to {MAX_RATE_HZ:g} Hz are supported",
+    )
+
+
+class FrontEnd(Stateful):
+    STATE = ("hopper", "_filter", "quality", "_hops")
+
+    def __init__(self, layout: EegLayout, mains_hz: float | None) -> None:
+        factor = decimation_factor(layout.rate_hz)
+        self.layout = layout
+        self.rate_hz = layout.rate_hz / factor
+        self.places = places = positions(layout.channels)
+        self.referencer = per_mask(lambda good: Referencer(places, good))
+        self.hopper = Hopper(layout.rate_hz, len(layout.channels) + len(layout.eog), factor)
+        self.quality = Quality(layout, self.rate_hz)
+        self._filter = BlockFilter(layout.rate_hz, mains_hz)
+        self._hops = 0  # since the last break
+
+    def push(self, times: Floats, samples_uv: Floats) -> Iterator[Filtered]:
+        for hop in self.hopper.push(times, samples_uv):
+            self._hops = 1 if hop.first else self._hops + 1
+            filtered = self._filter(hop.samples_uv, restart=hop.first)
+            problem = self.quality.push(hop, filtered)
+            if self._hops <= SETTLE_HOPS:
+                problem = SETTLING
+            elif problem is None and (complaint := self.rate_complaint(RATE_REFUSAL)):
+                problem = Problem("poor_signal", complaint)
+            yield Filtered(hop.start, hop.end, filtered, self.quality.good, problem)
+
+    def rate_complaint(self, tolerance: float = RATE_DOUBT) -> str | None:
+        measured_hz = self.hopper.measured_rate_hz()
+        if measured_hz is None or abs(measured_hz / self.layout.rate_hz - 1) <= tolerance:
+            return None
+        return (
+            f"the stream declares {self.layout.rate_hz:g} Hz and delivers {measured_hz:.0f} Hz; "
+            "correct its declared rate, or find where samples are lost"
+        )

@@ -1,0 +1,131 @@
+"""Chunks of any size in, evenly sampled hops out. Every later stage sees only hops, so chunking cannot matter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.signals.base import HOP_S
+from edge.signals.eeg.stateful import Stateful
+from firmware_bridge.chunks import Floats
+
+MAX_GAP_S = 0.5  # a longer gap is a break
+MAX_STEP_BACK_S = 0.2  # a larger step back is a clock jump; under a hop, so that hops end in order
+MAX_UV = 1e12  # beyond any amplifier in any unit: a corrupt sample, which would ring in the filters for many seconds
+RATE_HOPS = 40  # the real rate is measured over 10 s, so that jitter of 50 ms is 0.5%
+MIN_RATE_HOPS = 12
+
+
+class Hop(NamedTuple):
+    start: float  # the time of the sample before its first
+    end: float  # the time of its last sample
+    samples_uv: Floats  # (n, columns), finite; n is a multiple of the decimation factor
+    missing: Floats | None  # (columns,): the share of samples that were bridged; None if there were none
+    first: bool  # nothing before it belongs to the same stretch of signal
+
+
+class Hopper(Stateful):
+    STATE = ("breaks", "_times", "_samples", "_held", "_last_time", "_jitter_s", "_count", "_ends", "_received")
+
+    def __init__(self, rate_hz: float, columns: int, factor: int) -> None:
+        self._period_s = 1 / rate_hz
+        self._factor = factor
+        self._outputs_per_hop = max(rate_hz / factor * HOP_S, 1)
+        self._held: Floats = np.zeros(columns)  # the last sample of the hop before
+        self._last_time: float | None = None
+        self.breaks = 0
+        self._restart()
+
+    def push(self, times: Floats, samples_uv: Floats) -> Iterator[Hop]:
+        if not len(times):
+            return
+        before = times[0] - self._period_s if self._last_time is None else self._last_time
+        steps = times - np.concatenate(([before], times[:-1]))
+        late_s, early_s = steps.max() - self._period_s, self._period_s - steps.min()
+        if late_s <= self._tolerance_s() and early_s <= max(self._jitter_s, self._period_s / 4):
+            yield from self._cut(times, samples_uv)
+        elif np.isfinite(late_s + early_s):
+            yield from self._push_uneven(times, samples_uv, steps - self._period_s)
+        else:
+            dated = np.isfinite(times)
+            yield from self.push(times[dated], samples_uv[dated])
+
+    def measured_rate_hz(self) -> float | None:
+        """The rate at which samples really came of late, or None so soon after a break."""
+        if len(self._received) < MIN_RATE_HOPS:
+            return None
+        return sum(self._received) / max(self._ends[-1] - self._ends[0], self._period_s)
+
+    def _restart(self) -> None:
+        self._times: Floats = np.empty(0)  # of the samples that wait for a full hop
+        self._samples: Floats = np.empty((0, len(self._held)), np.float32)
+        self._jitter_s = 0.0
+        self._count = 0
+        self._ends: list[float] = []
+        self._received: list[int] = []
+
+    def _tolerance_s(self) -> float:
+        """Jitter makes samples as often early as late, and loss only late. So the early ones tell the two apart."""
+        return min(self._period_s / 2 + 2 * self._jitter_s, MAX_GAP_S)
+
+    def _push_uneven(self, times: Floats, samples_uv: Floats, lateness_s: Floats) -> Iterator[Hop]:
+        done = 0
+        for index in np.flatnonzero((lateness_s > self._period_s / 2) | (lateness_s < -self._period_s / 4)).tolist():
+            late_s = float(lateness_s[index])
+            if -MAX_STEP_BACK_S <= late_s <= self._tolerance_s():
+                self._jitter_s = max(self._jitter_s, -late_s)
+                continue
+            yield from self._cut(times[done:index], samples_uv[done:index])
+            done = index
+            if 0 < late_s <= MAX_GAP_S:
+                lost = round(late_s / self._period_s)
+                lost_times = times[index] - self._period_s * np.arange(lost, 0, -1)
+                yield from self._cut(lost_times, np.full((lost, len(self._held)), np.nan, samples_uv.dtype))
+            else:
+                self.breaks += 1
+                self._restart()
+        yield from self._cut(times[done:], samples_uv[done:])
+
+    def _cut(self, times: Floats, samples_uv: Floats) -> Iterator[Hop]:
+        if not len(times):
+            return
+        self._last_time = float(times[-1])
+        while len(times) >= (needed := self._hop_length() - len(self._times)):
+            hop = np.concatenate((self._samples, samples_uv[:needed]), dtype=np.float64)
+            if not self._ends:
+                self._ends.append(float(self._times[0] if len(self._times) else times[0]) - self._period_s)
+            self._times, self._samples = self._times[:0], self._samples[:0]
+            yield self._finish(float(times[needed - 1]), hop)
+            times, samples_uv = times[needed:], samples_uv[needed:]
+        self._times = np.concatenate((self._times, times))
+        self._samples = np.concatenate((self._samples, samples_uv))
+
+    def _hop_length(self) -> int:
+        """At 250 Hz, 62 and 63 outputs in turn: a hop never ends later than its quarter of a second."""
+        return self._factor * (
+            int((self._count + 1) * self._outputs_per_hop) - int(self._count * self._outputs_per_hop)
+        )
+
+    def _finish(self, end: float, samples_uv: Floats) -> Hop:
+        received, missing = len(samples_uv), None
+        if not np.vdot(samples_uv, samples_uv) < MAX_UV**2:  # one fast pass finds NaN, infinity and nonsense
+            absent = ~(np.abs(samples_uv) < MAX_UV)
+            _bridge(samples_uv, absent, self._held)
+            received, missing = received - int(absent.all(axis=1).sum()), absent.mean(axis=0)
+        hop = Hop(self._ends[-1], end, samples_uv, missing, first=self._count == 0)
+        self._held = samples_uv[-1]
+        self._count += 1
+        self._ends = [*self._ends[-RATE_HOPS:], end]
+        self._received = [*self._received[1 - RATE_HOPS :], received]
+        return hop
+
+
+def _bridge(samples_uv: Floats, absent: np.ndarray, held: Floats) -> None:
+    """Draw straight lines over the absent samples, and hold the nearest value at the edges of the hop."""
+    rows = np.arange(len(samples_uv))
+    for column in np.flatnonzero(absent.any(axis=0)):
+        known = ~absent[:, column]
+        values = samples_uv[:, column]
+        values[:] = np.interp(rows, rows[known], values[known]) if known.any() else held[column]

@@ -1,0 +1,83 @@
+"""Where the electrodes are, and how to estimate one place on the scalp from others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.polynomial.legendre import legval
+from numpy.typing import NDArray
+
+from firmware_bridge.chunks import Floats
+
+Mask = NDArray[np.bool_]
+T = TypeVar("T")
+
+SPLINE_TERMS = 24  # the next Legendre term weighs 1e-9 of the first
+SPLINE_ORDER = 4
+SPLINE_SMOOTHING = 1e-5
+MAX_REACH_DEG = 60  # with no good electrode this near, a spline only guesses
+
+
+@cache
+def _sites() -> dict[str, list[float]]:
+    lines = Path(__file__).with_name("positions.csv").read_text(encoding="utf-8").splitlines()[1:]
+    return {name: [float(value) for value in xyz] for name, *xyz in (line.split(",") for line in lines)}
+
+
+def positions(names: Sequence[str]) -> Floats:
+    """(channels, 3) on the unit sphere, x right, y forward and z up; NaN for a name that is not a 10-05 site.
+
+    BioSemi's A1 to D32 and the like share a few names with the 10-05 system by accident, so where most names are
+    unknown, none is believed.
+    """
+    found = np.array([_sites().get(name, [np.nan] * 3) for name in names]).reshape(-1, 3)
+    return found if np.isfinite(found[:, 0]).sum() * 2 >= len(names) else np.full_like(found, np.nan)
+
+
+def spline(sources: Floats, targets: Floats) -> Floats:
+    """(sources, targets): the weights of the spherical spline of Perrin et al. (1989). Each column sums to one."""
+    degrees = np.arange(1.0, SPLINE_TERMS + 1)
+    series = np.concatenate(([0], (2 * degrees + 1) / (degrees * (degrees + 1)) ** SPLINE_ORDER / (4 * np.pi)))
+    count = len(sources)
+    kernel = np.ones((count + 1, count + len(targets)))
+    kernel[:count] = legval(sources @ np.vstack((sources, targets)).T, series)
+    system = np.column_stack((kernel[:, :count], [*np.ones(count), 0]))
+    system[range(count), range(count)] += SPLINE_SMOOTHING
+    return np.linalg.solve(system, kernel[:, count:])[:count]
+
+
+def per_mask(build: Callable[[Mask], T]) -> Callable[[Mask], T]:
+    """Remember what was built for the last few sets of channels: a set seldom changes, and often changes back."""
+    cached = lru_cache(maxsize=4)(lambda key: build(np.frombuffer(key, bool)))
+    return lambda mask: cached(mask.tobytes())
+
+
+class Referencer:
+    """Fills in the faulty channels that have good neighbours, and subtracts the average of all that are then usable."""
+
+    def __init__(self, places: Floats, good: Mask) -> None:
+        placed = np.isfinite(places[:, 0])
+        sources = good & placed
+        near = places @ places[sources].T > np.cos(np.radians(MAX_REACH_DEG))
+        filled = ~good & near.any(axis=1)
+        self.usable = good | filled
+        self._average = (self.usable / max(self.usable.sum(), 1)).astype(np.float32)
+        self._matrix = None  # (channels, channels + 1), to the samples and the reference; not needed while all are good
+        if not good.all():
+            fill = np.diag(good.astype(float))
+            if filled.any():
+                fill[np.ix_(sources, filled)] = spline(places[sources], places[filled])
+            average = fill @ self._average
+            self._matrix = np.column_stack(((fill - average[:, None]) * self.usable, average)).astype(np.float32)
+
+    def __call__(self, samples_uv: Floats) -> tuple[Floats, Floats]:
+        """The (n, channels) samples, zero where not usable, and the (n,) reference that was subtracted."""
+        if self._matrix is None:
+            reference = samples_uv @ self._average
+            return samples_uv - reference[:, None], reference
+        both = samples_uv @ self._matrix
+        return both[:, :-1], both[:, -1]

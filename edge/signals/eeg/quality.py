@@ -1,0 +1,135 @@
+"""Which channels can be believed, and whether the stream as a whole is EEG in microvolts."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.messages import Reason
+from edge.signals.eeg.filters import LOW_PASS_HZ
+from edge.signals.eeg.hops import Hop
+from edge.signals.eeg.montage import Mask
+from edge.signals.eeg.spectra import cosines
+from edge.signals.eeg.stateful import Stateful
+from firmware_bridge.chunks import EegLayout, Floats
+
+FAULTS = ("good", "missing", "railed", "flat", "noisy")
+
+# Amplitudes are RMS over one filtered hop.
+FLAT_UV = 0.2  # under the noise of any electrode on skin
+WILD_UV = 500.0  # over any blink
+NOISY_UV = 120.0  # a blink reaches this for a hop or two, but not for most of two seconds
+NOISY_FAST_UV = 60.0  # the same above SLOW_HZ
+OUTLIER_RATIO = 5.0  # times the median channel
+OUTLIER_UV = 50.0  # under this, and under OUTLIER_FAST_UV, channels differ as much by distance from the reference
+OUTLIER_FAST_UV = 20.0
+RAIL_SHARE = 0.98
+MAX_MISSING = 0.5
+SLOW_HZ = 13.0
+
+# A faulty hop earns a channel strikes and a good one takes one away. It is left out from OUT_AT until it has none.
+HARD_STRIKES = 3
+OUT_AT = 6
+MAX_STRIKES = 8
+
+# Brains put most of their power below SLOW_HZ. An electrode in the air gives white noise, once the hum is gone.
+MIN_SLOW_EXCESS = 1.3  # times the share that white noise has
+SMOOTHING = 0.125  # of the excess: some two seconds
+MIN_RANGE_UV = 0.5  # raw, peak to peak; EEG in millivolts or volts is under it
+MAX_RMS_UV = 2500.0  # EEG in nanovolts is over it
+MIN_GOOD = 3
+
+
+class Problem(NamedTuple):
+    reason: Reason
+    detail: str
+
+
+_UNIT_CURE = 'set [eeg] unit to what the source sends, such as "V", "mV" or "nV"'
+TOO_SMALL = Problem("wrong_unit", f"the EEG is far too small for microvolts; {_UNIT_CURE}")
+TOO_LARGE = Problem("wrong_unit", f"the EEG is far too large for microvolts; if the headset is worn, {_UNIT_CURE}")
+ONLY_NOISE = Problem("poor_signal", "the channels carry noise and no EEG; is the headset worn?")
+FEW_CHANNELS = Problem("poor_signal", "too many channels are flat, railed, noisy or missing; check the electrodes")
+
+
+def enough(good: Mask) -> bool:
+    """Whether these scalp channels can stand for the whole headset."""
+    return bool(np.count_nonzero(good) >= max(MIN_GOOD, len(good) / 2))
+
+
+class Quality(Stateful):
+    STATE = ("good", "_faults", "_strikes", "_out", "_slow_excess", "_hops")
+
+    def __init__(self, layout: EegLayout, rate_hz: float) -> None:
+        """`rate_hz` is the rate after decimation."""
+        self._layout, self._rate_hz = layout, rate_hz
+        self._scalp = len(layout.channels)
+        columns = self._scalp + len(layout.eog)
+        self._is_scalp = np.arange(columns) < self._scalp
+        self.good: Mask = np.ones(columns, bool)
+        self._faults = np.zeros(columns, np.int8)  # the latest of each, as an index into FAULTS
+        self._strikes = np.zeros(columns, np.int8)
+        self._out: Mask = np.zeros(columns, bool)
+        self._slow_excess = 0.0
+        self._hops = 0
+
+    def push(self, hop: Hop, filtered_uv: Floats) -> Problem | None:
+        """Update `good`, and say what is wrong with the stream as a whole."""
+        slow_rows = cosines(len(filtered_uv), self._rate_hz, SLOW_HZ)[0]
+        slow_part = slow_rows @ filtered_uv
+        power = np.einsum("ij,ij->j", filtered_uv, filtered_uv) / len(filtered_uv)
+        slow = np.einsum("ij,ij->j", slow_part, slow_part) / len(filtered_uv)
+        fast = power - slow
+        typical, typical_fast, typical_share = self._medians(power, fast, slow / (power + 1e-30))
+
+        noisy = power > min(NOISY_UV**2, max(OUTLIER_UV**2, OUTLIER_RATIO**2 * typical))
+        noisy |= fast > min(NOISY_FAST_UV**2, max(OUTLIER_FAST_UV**2, OUTLIER_RATIO**2 * typical_fast))
+        self._judge(hop, power, noisy & self._is_scalp)
+
+        white_share = len(slow_rows) / len(filtered_uv) * max(1, self._rate_hz / 2 / LOW_PASS_HZ)
+        self._hops += 1
+        self._slow_excess += max(SMOOTHING, 1 / self._hops) * (typical_share / white_share - self._slow_excess)
+        if not enough(self.good[: self._scalp]):
+            return self._diagnose(hop, typical)
+        return ONLY_NOISE if self._slow_excess < MIN_SLOW_EXCESS else None
+
+    def report(self) -> dict[str, str]:
+        """Each channel's lasting state; a passing fault would only flicker."""
+        names = self._layout.channels + self._layout.eog
+        return {name: FAULTS[fault] for name, fault in zip(names, (self._faults * self._out).tolist(), strict=True)}
+
+    def _medians(self, *measures: Floats) -> list[float]:
+        medians: list[float] = np.sort(np.array(measures)[:, : self._scalp])[:, self._scalp // 2].tolist()
+        return medians
+
+    def _judge(self, hop: Hop, power: Floats, noisy: Mask) -> None:
+        raw = hop.samples_uv
+        flat = (power < FLAT_UV**2) | (raw[0] == raw[-1]) & (raw[0] == raw[len(raw) // 2])
+        if flat.any():  # three equal samples are only a hint
+            flat &= (power < FLAT_UV**2) | (raw == raw[0]).all(axis=0)
+        hard = {"noisy": (power > WILD_UV**2) & self._is_scalp, "flat": flat}
+        if self._layout.rail_uv:
+            hard["railed"] = np.abs(raw).max(axis=0) >= RAIL_SHARE * self._layout.rail_uv
+        if hop.missing is not None:
+            hard["missing"] = hop.missing > MAX_MISSING
+        broken = np.logical_or.reduce(list(hard.values()))
+        if not (np.count_nonzero(broken | noisy) or np.count_nonzero(self._strikes)):
+            return
+        self._faults[noisy] = FAULTS.index("noisy")
+        for name, mask in hard.items():
+            self._faults[mask] = FAULTS.index(name)
+        change = np.where(broken, HARD_STRIKES, np.where(noisy, 1, -1))
+        self._strikes = np.minimum(np.maximum(self._strikes + change, 0), MAX_STRIKES).astype(np.int8)
+        self._out = (self._strikes >= OUT_AT) | self._out & (self._strikes > 0)
+        self.good = ~(self._out | broken)
+
+    def _diagnose(self, hop: Hop, typical_power: float) -> Problem:
+        """Why so few channels are good."""
+        if self._slow_excess < MIN_SLOW_EXCESS or hop.missing is not None:
+            return FEW_CHANNELS
+        ranges = np.ptp(hop.samples_uv[:, : self._scalp], axis=0)
+        if 0 < np.median(ranges) < MIN_RANGE_UV:
+            return TOO_SMALL
+        railed = FAULTS.index("railed") in self._faults[~self.good]
+        return TOO_LARGE if typical_power > MAX_RMS_UV**2 and ranges.all() and not railed else FEW_CHANNELS
