@@ -23,6 +23,7 @@ FORMAT = 1
 CALIBRATION_HOPS = 120  # only the first 30 s are held in memory; the rest passes through the cleaner as it comes
 MIN_GOOD_SHARE = 0.7  # of the hops, for a channel to count as measured
 MIN_CLEAN_SHARE = 0.5  # of the baseline's duration
+MAX_BURST_SHARE = 0.45  # of the hops; blinks are no bursts, so they may come as often as they like
 ARTIFACTS = "it held too much movement or muscle; rest, and take it again"
 TOO_SHORT = "the EEG stopped or kept breaking off; check the stream, and take it again"
 
@@ -53,7 +54,7 @@ class Span(NamedTuple):
 class BaselineTaker(Stateful):
     STATE = (
         *("seen", "_problems", "_held", "_good_hops", "_measured", "_calibration"),
-        *("_previous", "_spectrum", "_run", "_segments", "_bands"),
+        *("_previous", "_spectrum", "_run", "_segments", "_burst_hops", "_bands"),
     )
 
     def __init__(self, front: FrontEnd) -> None:
@@ -71,6 +72,7 @@ class BaselineTaker(Stateful):
         self._spectrum = Spectrum(front.rate_hz, self._scalp, BANDS_HZ)
         self._run = 0  # clean hops in a row
         self._segments = 0
+        self._burst_hops = 0
         self._bands = np.zeros((len(BANDS_HZ), self._scalp, self._scalp), np.float32)
 
     def push(self, hop: Filtered) -> None:
@@ -95,7 +97,7 @@ class BaselineTaker(Stateful):
         assert self._calibration is not None
         if not enough(self._measured[: self._scalp]):
             return FEW_CHANNELS.detail
-        if self._segments < MIN_CLEAN_SHARE * expected:
+        if self._segments < MIN_CLEAN_SHARE * expected or self._burst_hops > MAX_BURST_SHARE * expected:
             return ARTIFACTS
         return Baseline(self._front.layout, self._measured, self._calibration, self._bands / self._segments)
 
@@ -120,7 +122,8 @@ class BaselineTaker(Stateful):
             self._calibration = calibrate(hops, self._front.rate_hz, self._measured, self._front.places)
         self._cleaner = self._cleaner or Cleaner(self._calibration, self._front.rate_hz, self._measured)
         for hop in self._held:
-            cleaned = None if hop is None else self._cleaner(self._previous, hop)
+            cleaned, bursts = (None, 0) if hop is None else self._cleaner(self._previous, hop)
+            self._burst_hops += bursts > 0
             self._previous = hop
             self._run = 0 if cleaned is None else self._run + 1
             if cleaned is not None:

@@ -20,14 +20,16 @@ from edge.signals.eeg.spectra import cosines
 from firmware_bridge.chunks import Floats
 
 RIDGE = 0.02  # of the median channel's variance: directions quieter than this hold little but sensor noise
-QUIET_RATIO = 2.5  # a baseline hop calibrates if it is under this many times the median hop
-BURST_RATIO = 4.0  # times the leading eigenvalue of a typical half second of baseline
+QUIET_QUANTILE = 0.25  # of a baseline's hops by power: artifacts may fill half of it and leave this one clean
+QUIET_RATIO = 3.0  # a hop calibrates if it is under this many times that one
+BURST_RATIO = 5.0  # times the leading eigenvalue of a typical half second of baseline
 CALIBRATION_WINDOWS = 24
 DETECTION_BELOW_HZ = 60.0
 ALPHA_HZ = (7.0, 14.0)
 ALPHA_WEIGHT = 0.4  # alpha waxes tenfold in healthy EEG, and is what workload is read from
 ENVELOPE_S = 0.1  # to each side
-GATE_POWER = 6.0  # half of a direction is removed where its envelope is this many times the baseline's
+GATE_POWER = 8.0  # half of a direction is removed where its envelope is this many times the baseline's
+MAX_LEFT_POWER = 5.0  # times the baseline's; a repair that leaves more has failed
 BLINK_SIGMAS = 6.0
 BLINK_UV = 25.0
 MIN_BLINK_S = 0.1
@@ -40,18 +42,25 @@ class Calibration(NamedTuple):
     burst_power: float  # whitened variance above which a direction is an artifact
 
 
+class Cleaned(NamedTuple):
+    samples_uv: Floats | None  # None if it could not be saved
+    bursts: int  # how many directions held one
+
+
 def calibrate(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats) -> Calibration:
     """Fit to the (n, columns) hops of a baseline, which may hold blinks. `places` covers the scalp columns."""
     powers = np.array([np.mean(hop * hop, axis=0) for hop in hops])[:, good]
-    peaks = (powers / np.median(powers, axis=0)).max(axis=1)
-    quiet = peaks < QUIET_RATIO * np.median(peaks)
-    covariance = _covariance([hop for hop, keep in zip(hops, quiet, strict=True) if keep])
+    peaks = (powers / np.quantile(powers, QUIET_QUANTILE, axis=0)).max(axis=1)
+    quiet = peaks < QUIET_RATIO * np.quantile(peaks, QUIET_QUANTILE)
+    calm = [hop for hop, keep in zip(hops, quiet, strict=True) if keep]
+    covariance = sum(hop.T @ hop for hop in calm) / sum(map(len, calm))
     blink = _blink_pattern(np.concatenate(hops), rate_hz, good, places)
 
     cleaner = Cleaner(Calibration(covariance, blink, np.inf), rate_hz, good)
-    pairs = np.flatnonzero(quiet[:-1] & quiet[1:]) if quiet.sum() > len(hops) / 2 + 1 else np.arange(len(hops) - 1)
-    pairs = pairs[:: 1 + len(pairs) // CALIBRATION_WINDOWS]
-    leading = [np.linalg.eigvalsh(cleaner.scatter(np.concatenate(hops[i : i + 2]) @ cleaner.whiten))[-1] for i in pairs]
+    starts = range(0, len(calm), 1 + len(calm) // CALIBRATION_WINDOWS)
+    leading = [
+        np.linalg.eigvalsh(cleaner.scatter(np.concatenate(calm[i : i + 2]) @ cleaner.whiten))[-1] for i in starts
+    ]
     return Calibration(covariance, blink, BURST_RATIO * float(np.median(leading)))
 
 
@@ -69,20 +78,21 @@ class Cleaner:
         blink = calibration.blink @ self.whiten
         self._blink = (blink / np.linalg.norm(blink))[:, None] if blink.any() else None
 
-    def __call__(self, previous_uv: Floats | None, samples_uv: Floats) -> Floats | None:
-        """Clean (n, columns) samples, given the hop before them. None if most directions are artifact."""
+    def __call__(self, previous_uv: Floats | None, samples_uv: Floats) -> Cleaned:
+        """Clean (n, columns) samples, given the hop before them."""
         white = (samples_uv if previous_uv is None else np.concatenate((previous_uv, samples_uv))) @ self.whiten
         rest = white if self._blink is None else white - self._standing_out(white, self._blink)
-        scatter = self.scatter(rest)
+        scatter, count = self.scatter(rest), 0
         if np.vdot(scatter, scatter) > self._burst_power**2:  # no eigenvalue exceeds this norm, so most hops stop here
             powers, directions = np.linalg.eigh(scatter)
             bursts = directions[:, powers > self._burst_power]
-            if bursts.shape[1] > len(powers) / 2:
-                return None
+            count = bursts.shape[1]
             rest = rest - self._standing_out(rest, bursts)
-        if rest is white:
-            return samples_uv
-        return samples_uv - (white - rest)[-len(samples_uv) :] @ self._colour
+            if count > len(powers) / 2 or (count and np.mean(rest[-len(samples_uv) :] ** 2) > MAX_LEFT_POWER):
+                return Cleaned(None, count)
+        if rest is not white:
+            samples_uv = samples_uv - (white - rest)[-len(samples_uv) :] @ self._colour
+        return Cleaned(samples_uv, count)
 
     def scatter(self, white: Floats) -> Floats:
         """The covariance of whitened samples, with alpha turned down."""
@@ -94,11 +104,6 @@ class Cleaner:
         sources = white @ directions
         excess = (_smoother(len(white), self._rate_hz) @ (sources * sources) / GATE_POWER) ** 2
         return np.dot(sources * excess / (1 + excess), directions.T)
-
-
-def _covariance(hops: Sequence[Floats]) -> Floats:
-    samples = np.concatenate(hops)
-    return samples.T @ samples / len(samples)
 
 
 def _blink_pattern(samples_uv: Floats, rate_hz: float, good: Mask, places: Floats) -> Floats:

@@ -76,5 +76,5 @@ class Reader(Stateful):
         if not enough(good[: self._scalp]):
             return hop.samples_uv, good, FEW_CHANNELS
         self._previous = hop.samples_uv * good  # a channel that comes back must not bring its fault along
-        cleaned = self._cleaner(good)(previous, hop.samples_uv)
+        cleaned = self._cleaner(good)(previous, hop.samples_uv).samples_uv
         return (hop.samples_uv, good, ARTIFACTS) if cleaned is None else (cleaned, good, None)

@@ -1,0 +1,95 @@
+"""Simulated EEG, artifacts to add to any EEG, and a short way to run EegSignal."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.signals.eeg import EegSignal
+from edge.signals.eeg.montage import positions
+from firmware_bridge.chunks import EegChunk, EegLayout
+
+MUSE = ("TP9", "AF7", "AF8", "TP10")
+OPENBCI = ("Fp1", "Fp2", "C3", "C4", "P7", "P8", "O1", "O2")
+EMOTIV = ("AF3", "F7", "F3", "FC5", "T7", "P7", "O1", "O2", "P8", "T8", "FC6", "F4", "F8", "AF4")
+CAP_19 = (*OPENBCI, "F3", "F4", "F7", "F8", "T7", "T8", "P3", "P4", "Fz", "Cz", "Pz")
+CAP_32 = (*CAP_19, "FC1", "FC2", "FC5", "FC6", "CP1", "CP2", "CP5", "CP6", "FT9", "FT10", "PO9", "PO10", "Oz")
+CAP_64 = (
+    *CAP_32,
+    *("AF3", "AF4", "AF7", "AF8", "F1", "F2", "F5", "F6", "FT7", "FT8", "FC3", "FC4", "C1", "C2", "C5", "C6"),
+    *("TP7", "TP8", "CP3", "CP4", "CPz", "P1", "P2", "P5", "P6", "PO3", "PO4", "PO7", "PO8", "POz", "FCz", "AFz"),
+)
+
+
+def spread(channels, centre, focus):
+    """(channels,): a smooth scalp pattern that peaks at one on the channel nearest a point."""
+    nearness = positions(channels) @ (centre / np.linalg.norm(centre))
+    return np.exp(focus * (nearness - nearness.max()))
+
+
+def noise(rng, samples, columns, rate_hz, amplitude):
+    """Unit-variance noise whose spectrum is `amplitude(hz)`."""
+    hz = np.fft.rfftfreq(samples, 1 / rate_hz)
+    shaped = np.fft.irfft(np.fft.rfft(rng.standard_normal((columns, samples))) * amplitude(hz), samples).T
+    return shaped / shaped.std(axis=0)
+
+
+def simulated_eeg(channels=CAP_19, rate_hz=250, duration_s=30, *, seed=0, alpha_uv=10.0, offset_uv=20_000):
+    """(n, channels) in µV: a 1/f background, posterior alpha, sensor noise, mains hum and electrode offsets."""
+    head, rng, samples = np.random.default_rng(1), np.random.default_rng(seed), round(rate_hz * duration_s)
+    mixing = np.array([spread(channels, head.standard_normal(3), 3) for _ in range(16)])
+    eeg = 6 * noise(rng, samples, len(mixing), rate_hz, lambda hz: (1 + hz) ** -0.8) @ mixing
+    alpha = noise(rng, samples, 2, rate_hz, lambda hz: np.exp(-((hz - 10) ** 2)))
+    eeg += np.reshape(alpha_uv, (-1, 1)) * alpha @ [spread(channels, np.array([x, -1, 0.4]), 2) for x in (-0.5, 0.5)]
+    eeg += rng.standard_normal(eeg.shape)
+    hum = np.sin(2 * np.pi * 50 * np.arange(samples) / rate_hz)
+    return eeg + np.outer(hum, head.uniform(5, 30, len(channels))) + head.uniform(-offset_uv, offset_uv, len(channels))
+
+
+def blinks(channels, rate_hz, samples, *, seed=0, peak_uv=150, every_s=4.0):
+    rng, times = np.random.default_rng(seed), np.arange(samples) / rate_hz
+    centres = np.arange(2, times[-1] - 1, every_s)
+    wave = sum(
+        rng.uniform(0.7, 1.3) * np.exp(-0.5 * ((times - centre - rng.uniform(-0.5, 0.5)) / 0.07) ** 2)
+        for centre in centres
+    )
+    return peak_uv * np.outer(wave, spread(channels, np.array([0, 1, 0]), 3.5))
+
+
+def bursts(channels, rate_hz, samples, *, seed=0, rms_uv=60, from_s=0.0, every_s=5.0):
+    """Half a second to a second of broadband noise, each time from another place on the scalp."""
+    rng, added = np.random.default_rng(seed), np.zeros((samples, len(channels)))
+    for start_s in np.arange(from_s + 2, samples / rate_hz - 2, every_s):
+        start, length = round((start_s + rng.uniform()) * rate_hz), round(rng.uniform(0.5, 1) * rate_hz)
+        wave = noise(rng, length, 1, rate_hz, lambda hz: (hz > 2) & (hz < 45))[:, 0] * np.hanning(length) ** 0.25
+        added[start : start + length] = rms_uv * np.outer(wave, spread(channels, rng.standard_normal(3), 8))
+    return added
+
+
+class Run(NamedTuple):
+    signal: EegSignal
+    blocks: list
+    frames: list
+
+    def samples(self, from_s=0):
+        """(n, channels): the blocks' signal against the amplifier's reference."""
+        blocks = [block for block in self.blocks if block.times[-1] > from_s]
+        return np.concatenate([block.samples_uv + block.reference_uv[:, None] for block in blocks])
+
+    def reasons(self, from_s=0, to_s=np.inf):
+        return {frame.reason for frame in self.frames if from_s < frame.time <= to_s}
+
+    def values(self, from_s=0):
+        return np.array([frame.values for frame in self.frames if frame.time > from_s and frame.reason is None])
+
+
+def run_eeg(samples_uv, channels=CAP_19, rate_hz=250, *, baseline_s=20, times=None, cuts=(), signal=None, **layout):
+    """Push the samples, split at `cuts`, with a baseline from the first of them."""
+    signal = signal or EegSignal()
+    times = np.arange(len(samples_uv)) / rate_hz if times is None else times
+    if baseline_s:
+        signal.start_baseline(times[0], baseline_s)
+    stream = EegLayout(name="test", rate_hz=rate_hz, channels=tuple(channels), **layout)
+    chunks = zip(np.split(times, cuts), np.split(samples_uv, cuts), strict=True)
+    outputs = [output for chunk in chunks for output in signal.push(EegChunk(stream, *chunk))]
+    blocks = [output for output in outputs if hasattr(output, "usable")]
+    return Run(signal, blocks, [output for output in outputs if hasattr(output, "reason")])
