@@ -35,6 +35,10 @@ class BehaviourCoding(msgspec.Struct, frozen=True, kw_only=True):
     numbers: tuple[NumberField, ...] = ()
     levels: tuple[tuple[str, str], ...] = ()  # (field, value): a column that is 1 where the field has that value
 
+    @property
+    def fields(self) -> list[str]:
+        return sorted({field.name for field in self.numbers} | {name for name, _ in self.levels})
+
     def row(self, behaviour: Behaviour) -> list[float]:
         """The first column is constant, so that a study with nothing but EEG still has a model: its base rate."""
         row = [1.0]
@@ -44,10 +48,9 @@ class BehaviourCoding(msgspec.Struct, frozen=True, kw_only=True):
         return row + [float(as_level(behaviour.context.get(name)) == level) for name, level in self.levels]
 
     def evidence(self, behaviour: Behaviour) -> tuple[str, ...]:
-        fields = {field.name for field in self.numbers} | {name for name, _ in self.levels}
         present = {
             "reaction_time": self.usual_time_s is not None and behaviour.reaction_time_s is not None,
-            "context": not fields.isdisjoint(behaviour.context),
+            "context": any(name in behaviour.context for name in self.fields),
         }
         return tuple(name for name, used in present.items() if used)
 

@@ -24,6 +24,10 @@ class Outcome:
     reported: float | None = None
     correct: bool | None = None
 
+    @property
+    def reaction_time_s(self) -> float | None:
+        return self.event.reaction_time_s or self.prompted_s or None
+
     def confident(self, study: Study, source: str) -> bool | None:
         """None for no label. Under reports an opt-out has none, since the daemon never asks a model about it."""
         if source == OPTED_OUT:
@@ -70,6 +74,6 @@ def time_defines_label(everything: list[Outcome]) -> bool:
     """Whether most opt-outs are decisions that ran out of time: they have no time, or one that no answer reaches."""
     times: dict[bool, list[float]] = {False: [], True: []}
     for outcome in everything:
-        times[bool(outcome.event.opted_out)].append(outcome.event.reaction_time_s or outcome.prompted_s or np.inf)
+        times[bool(outcome.event.opted_out)].append(outcome.reaction_time_s or np.inf)
     answered = [time for time in times[False] if time < np.inf]
     return bool(answered and times[True] and np.median(times[True]) >= max(answered))

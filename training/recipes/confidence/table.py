@@ -39,11 +39,17 @@ class Decisions(NamedTuple):
     labels: NDArray[np.intp]  # 1 is confident
     correct: Floats  # 1, 0, or NaN where no `trial` says
     behaviours: list[Behaviour]
+    source: str  # of the labels
+    timed: bool  # whether a model may read the reaction time
     channels: tuple[str, ...]
     locks: tuple[Lock, ...]
     power: Floats  # (n, locks, rows, bands)
     wave: Floats  # (n, locks, rows, samples)
     left_out: Counter[str]  # why the other labelled decisions are missing
+
+    @property
+    def rows(self) -> tuple[str, ...]:
+        return (*self.channels, "the channels' average")
 
     def behaviour_table(self, coding: BehaviourCoding) -> Floats:
         return np.array([coding.row(behaviour) for behaviour in self.behaviours], dtype=np.float32)
@@ -119,6 +125,8 @@ def collect_decisions(
         labels=np.array(labels),
         correct=np.array(correct, dtype=float),
         behaviours=[observed.behaviour for observed in kept],
+        source=source,
+        timed=timed,
         channels=tuple(channels),
         locks=tuple(locks),
         power=np.array([[epoch.power for epoch in observed.epochs] for observed in kept]),
@@ -127,10 +135,10 @@ def collect_decisions(
     )
 
 
-def code_behaviour(behaviours: Sequence[Behaviour], *, timed: bool) -> BehaviourCoding:
+def code_behaviour(decisions: Decisions) -> BehaviourCoding:
     """A column for each numeric field of `context`, and one for each common value of the others. It sees no label."""
     fields: dict[str, list[float | str]] = {}
-    for behaviour in behaviours:
+    for behaviour in decisions.behaviours:
         for name, value in behaviour.context.items():
             if name.casefold() not in LABEL_FIELDS:
                 fields.setdefault(name, []).append(value)
@@ -142,8 +150,8 @@ def code_behaviour(behaviours: Sequence[Behaviour], *, timed: bool) -> Behaviour
         else:
             common = Counter(map(as_level, values)).most_common(MAX_LEVELS)
             levels += [(name, level) for level, count in common if level and count >= MIN_LEVEL_ROWS]
-    times = [behaviour.reaction_time_s for behaviour in behaviours if behaviour.reaction_time_s]
-    usual_time_s = float(np.median(times)) if timed else None
+    times = [behaviour.reaction_time_s for behaviour in decisions.behaviours if behaviour.reaction_time_s]
+    usual_time_s = float(np.median(times)) if decisions.timed else None
     return BehaviourCoding(usual_time_s=usual_time_s, numbers=tuple(numbers), levels=tuple(levels))
 
 
