@@ -1,0 +1,126 @@
+"""Gaze samples onto one regular grid, so that rate, jitter and absent samples are dealt with in one place."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.signals.base import HOP_S
+from edge.state import State
+from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
+
+CELL_HZ = 500  # cell k stands for the time k / CELL_HZ
+BRIDGE_S = 0.049  # the widest span between good samples that is interpolated; a 30 Hz tracker needs 0.033
+SETTLE = round(BRIDGE_S * CELL_HZ) + 1
+HOP = round(HOP_S * CELL_HZ)
+BREAK_AHEAD_S = 2.0  # a longer silence is a pause or a jump of the clock
+BREAK_BACK_S = 0.1  # a smaller step back is jitter
+LONGEST_PART = 4096  # samples; it bounds the memory that a long chunk takes
+PUPIL_RANGE_MM = (1.5, 9.0)  # Kret & Sjak-Shie 2019
+WIDEST_ANGLE_DEG = 180
+
+Points = NDArray[np.complex128]  # x + iy, in degrees
+
+
+class Cells(NamedTuple):
+    """A run of the grid. NaN is lost signal."""
+
+    first: int
+    position: Points  # (eyes, n)
+    pupil: Floats  # (eyes, n)
+    step_s: Floats  # (n,): the time between the samples on either side
+
+    def hops(self) -> Iterator[Cells]:
+        """Its whole hops, one by one."""
+        for start in range(0, len(self.step_s) - HOP + 1, HOP):
+            part = slice(start, start + HOP)
+            yield Cells(self.first + start, self.position[:, part], self.pupil[:, part], self.step_s[part])
+
+
+def unbroken_runs(chunk: GazeChunk, latest: float | None) -> Iterator[tuple[bool, GazeChunk]]:
+    """Cut a chunk at pauses and clock jumps, and say of each part whether one comes before it.
+
+    `latest` is the time of the last sample that this function gave. Times within a part never fall.
+    """
+    dated = np.isfinite(chunk.times)
+    if not dated.all():
+        chunk = _select(chunk, dated)
+    broken = False
+    while len(times := chunk.times[:LONGEST_PART]):
+        reached = np.maximum.accumulate(np.concatenate(([times[0] if latest is None else latest], times)))
+        ahead = times - reached[:-1]
+        jumps = ((ahead > BREAK_AHEAD_S) | (ahead < -BREAK_BACK_S)).nonzero()[0]
+        end = jumps[0] if len(jumps) else len(ahead)
+        if end:
+            yield broken, GazeChunk(chunk.layout, reached[1 : end + 1], chunk.position_deg[:end], chunk.pupil[:end])
+        chunk, broken = _select(chunk, slice(end, None)), end < len(times)
+        latest = None if broken else reached[-1]
+
+
+def _select(chunk: GazeChunk, rows: slice | NDArray[np.bool_]) -> GazeChunk:
+    return GazeChunk(chunk.layout, chunk.times[rows], chunk.position_deg[rows], chunk.pupil[rows])
+
+
+def cell_at(time: float) -> int:
+    return round(time * CELL_HZ)
+
+
+class Stage:
+    """A step whose attributes are JSON values and arrays, replaced and never changed in place."""
+
+    def snapshot(self) -> State:
+        return dict(vars(self))
+
+    def restore(self, state: State) -> None:
+        vars(self).update(state)
+
+
+class Grid(Stage):
+    """Averages the samples of a fast tracker, and interpolates those of a slow one. It serves one unbroken run."""
+
+    def __init__(self, layout: GazeLayout, first: int) -> None:
+        self.next_cell = first
+        self._pupil_range = PUPIL_RANGE_MM if layout.pupil_unit == "mm" else (0.0, sys.float_info.max)
+        self._times: Floats = np.empty(0)
+        self._position: Floats = np.empty((0, len(layout.eyes), 2))
+        self._pupil: Floats = np.empty((0, len(layout.eyes)))
+
+    def add(self, chunk: GazeChunk) -> None:
+        self._times = np.concatenate((self._times, chunk.times))
+        self._position = np.concatenate((self._position, chunk.position_deg))
+        self._pupil = np.concatenate((self._pupil, chunk.pupil))
+
+    def take(self, end: int) -> Cells:
+        """The cells up to `end`. Later samples cannot change them once one has come SETTLE cells after it."""
+        position = np.ascontiguousarray(self._position).view(complex)[..., 0].T
+        position = np.where(np.abs(position) <= WIDEST_ANGLE_DEG, position, np.nan)
+        least, most = self._pupil_range
+        pupil = np.where((self._pupil > least) & (self._pupil < most), self._pupil, np.nan).T
+        knots, owner = self._times, np.rint(self._times * CELL_HZ)
+        starts = np.concatenate(([True], owner[1:] != owner[:-1])).nonzero()[0]
+        if len(starts) < len(knots):
+            counts = np.diff(starts, append=len(knots))
+            knots, position, pupil = (np.add.reduceat(each, starts, -1) / counts for each in (knots, position, pupil))
+        first, self.next_cell = self.next_cell, max(end, self.next_cell)
+        times = np.arange(first, end) / CELL_HZ
+        after = knots.searchsorted(times)
+        step_s = knots.take(after, mode="clip") - knots.take(after - 1, mode="clip")
+        kept = min(int(owner.searchsorted(end - 2 * SETTLE)), starts[-1])
+        self._times, self._position, self._pupil = self._times[kept:], self._position[kept:], self._pupil[kept:]
+        return Cells(first, _bridge(times, knots, position), _bridge(times, knots, pupil), step_s)
+
+
+def _bridge(times: Floats, knots: Floats, tracks: NDArray[Any]) -> NDArray[Any]:
+    """Interpolate each track (a row) between its good knots, leaving NaN where they are too far apart."""
+    bridged = np.full((len(tracks), len(times)), np.nan, tracks.dtype)
+    for row, track, good in zip(bridged, tracks, np.isfinite(tracks), strict=True):
+        known = knots[good]
+        if len(known):
+            row[:] = np.interp(times, known, track[good], left=np.nan, right=np.nan)
+            for gap in (known[1:] - known[:-1] > BRIDGE_S).nonzero()[0]:
+                row[times.searchsorted(known[gap], "right") : times.searchsorted(known[gap + 1])] = np.nan
+    return bridged

@@ -1,0 +1,95 @@
+"""Causal pupil cleaning, after Kret & Sjak-Shie 2019, and the features of the pupil workload model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from edge.signals.base import HOP_S
+from edge.signals.gaze.events import BLINK_S
+from edge.signals.gaze.grid import CELL_HZ, HOP, Cells, Stage
+from firmware_bridge.chunks import Floats
+
+WINDOW_S = 20.0  # people blink only two or three times in ten seconds, too few to tell a rate
+DILATION_S = 5.0
+PUPIL_FEATURES: dict[str, Any] = {
+    "version": 1,
+    "names": ["dilation", "spread", "roughness", "blink_share", "blink_rate"],
+    "window_s": WINDOW_S,
+    "dilation_s": DILATION_S,
+}
+
+STRIDE = 5  # the pupil is slow, so it is cleaned at one point in 10 ms
+BEFORE, AFTER = 5, 10  # the points spoiled on either side of a fault; the lid opens more slowly than it shuts
+JUMP_LAG = 2
+JUMP = 0.02  # in log diameter over JUMP_LAG points, faster than the light reflex
+JUMP_MEDIANS = 6  # added to it for the tracker's noise
+LEAST_POINTS = 5
+STEADY = 0.002  # in log diameter; added to each spread, so that a pupil reported in coarse steps has a logarithm
+
+# The columns of a hop's row. The rest hold each eye's log diameter, NaN where none of it was clean.
+BLINKS, BLINK_SECONDS, OPEN_SECONDS = range(3)
+SIZES = slice(3, None)
+
+
+class PupilCleaner(Stage):
+    """Turns each hop into one row. The eyes stay apart, since they differ in size and either may drop out."""
+
+    def __init__(self, eyes: int) -> None:
+        self._tail: Floats = np.full((eyes, JUMP_LAG + AFTER + BEFORE), np.nan)
+        self._shut_cells = round(BLINK_S[1] * CELL_HZ)  # what is shut at the start may have been so for long
+
+    def row(self, hop: Cells) -> Floats:
+        return np.concatenate((self._blinks(hop), self._sizes(hop)))
+
+    def _sizes(self, hop: Cells) -> Floats:
+        points = np.concatenate((self._tail, np.log(hop.pupil[:, ::STRIDE])), axis=1)
+        self._tail = points[:, HOP // STRIDE :]
+        jumps = np.abs(points[:, JUMP_LAG:] - points[:, :-JUMP_LAG])
+        median = np.sort(jumps, axis=1)[np.arange(len(jumps)), np.isfinite(jumps).sum(axis=1) // 2]
+        sound = (jumps <= JUMP + JUMP_MEDIANS * median[:, None]).cumsum(axis=1)
+        clean = sound[:, AFTER + BEFORE :] - sound[:, : -AFTER - BEFORE] == AFTER + BEFORE
+        counts = clean.sum(axis=1)
+        totals = points[:, JUMP_LAG + AFTER : -BEFORE].sum(axis=1, where=clean)
+        return totals / np.where(counts >= LEAST_POINTS, counts, np.nan)
+
+    def _blinks(self, hop: Cells) -> tuple[int, float, float]:
+        """The blinks that ended in this hop, their length, and the time for which an eye was open."""
+        opened = (np.isfinite(hop.pupil) | np.isfinite(hop.position)).any(axis=0).nonzero()[0]
+        if len(opened) == HOP and not self._shut_cells:
+            return 0, 0.0, HOP_S
+        shut = np.diff(opened, prepend=-1 - self._shut_cells, append=HOP) - 1
+        self._shut_cells = int(shut[-1])
+        ended_s = shut[:-1] / CELL_HZ
+        blinks_s = ended_s[(ended_s >= BLINK_S[0]) & (ended_s < BLINK_S[1])]
+        return len(blinks_s), blinks_s.sum(), len(opened) / CELL_HZ
+
+
+def dilation(rows: Floats, levels: Floats) -> Floats:
+    """For each hop, the mean over the eyes of the log diameter above that eye's level; NaN where there is none."""
+    relative = rows[:, SIZES] - levels
+    seen = np.isfinite(relative)
+    counts = seen.sum(axis=1)
+    return relative.sum(axis=1, where=seen) / np.where(counts, counts, np.nan)
+
+
+def summarise(rows: Floats, dilations: Floats) -> Floats:
+    """The features of some hops, of which two or more have a dilation, before the baseline's are subtracted."""
+    known = dilations[np.isfinite(dilations)]
+    recent = known[-round(DILATION_S / HOP_S) :]
+    centred = known - known.sum() / len(known)
+    spread = np.sqrt(centred @ centred / len(known)) + STEADY
+    change = np.abs(known[1:] - known[:-1]).sum() / (len(known) - 1) + STEADY
+    blinks, blink_s, open_s = rows[:, : SIZES.start].sum(axis=0)
+    watched_s = blink_s + open_s
+    # Roots, because blinks are counts, whose variance grows with their mean.
+    return np.array(
+        [
+            recent.sum() / len(recent),
+            np.log(spread),
+            np.log(change / spread),
+            np.sqrt(blink_s / watched_s),
+            np.sqrt(blinks / watched_s),
+        ]
+    )
