@@ -1,0 +1,60 @@
+"""Headings, numbers and truth values, as people and spreadsheets write them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+
+MISSING = frozenset({"", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+
+_TRUTH = dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
+    ["false", "f", "no", "n", "falsch", "faux", "falso"], False
+)
+_NUMBER = re.compile(r"[-+]?\d*(?P<mark>[.,])\d+(e[-+]?\d+)?", re.I)
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or a number of thousands
+_GROUPED = re.compile(
+    r"[-+]?[1-9]\d{0,2}(?P<group>[.,' \xa0\u202f\u2019])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?"
+)
+
+
+def key(heading: str) -> str:
+    """`Reaction time (s)`, `REACTION_TIME_S` and `reaction-time-s` are one heading."""
+    return "_".join(re.findall(r"[^\W_]+", heading.casefold()))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that a sample of a table's cells uses for decimals: "." or ",", or None where that is open."""
+    numbers = [match for cell in cells if (match := _NUMBER.fullmatch(cell.strip()))]
+    marks = {match["mark"] for match in numbers if not _EITHER_WAY.fullmatch(match[0])}
+    marks = marks or {match["mark"] for match in numbers}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def number(cell: str, mark: str | None = ".") -> float:
+    """A cell's number, or NaN for an empty one. `mark` is the table's decimal mark. May raise ValueError."""
+    text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if text.lower() in MISSING:
+        return math.nan
+    if text.endswith("%") and len(text) > 1:
+        return number(text[:-1], mark) / 100
+    if _EITHER_WAY.fullmatch(text):
+        if text[-4] != (mark or "."):
+            raise ValueError(
+                f'"{text}" may be a fraction or thousands; use one decimal mark and no thousands separator'
+            )
+    elif grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped["group"], "")
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError(f'"{cell.strip()[:40]}" is not a number') from None
+
+
+def truth(cell: str) -> bool:
+    text = cell.strip().lower()
+    if re.fullmatch(r"[01]([.,]0*)?", text):
+        return text[0] == "1"
+    if text not in _TRUTH:
+        raise ValueError(f'"{cell.strip()[:40]}" is neither true nor false; write true, false, yes, no, 1 or 0')
+    return _TRUTH[text]

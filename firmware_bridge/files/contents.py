@@ -1,0 +1,70 @@
+"""What a format's reader finds in one file. Times are seconds on the file's own clock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from firmware_bridge.chunks import Chunk, Item
+from firmware_bridge.events import Arrival
+from firmware_bridge.settings import EegSettings, GazeSettings
+
+
+class Options(NamedTuple):
+    """The settings that say what a file leaves unsaid."""
+
+    eeg: EegSettings = EegSettings()
+    gaze: GazeSettings = GazeSettings()
+
+
+class Marker(NamedTuple):
+    """A marker, an annotation or a trigger code. Its text may be one of our events."""
+
+    time: float
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream:
+    """One signal. It is described without units or geometry: only `chunks` raises UserError for the lack of them."""
+
+    kind: Literal["eeg", "gaze"]
+    name: str
+    rate_hz: float
+    samples: int
+    start_s: float
+    end_s: float
+    channels: Sequence[str]
+    unit: str  # as stored
+    chunks: Callable[[], Iterator[Chunk]]
+    codes: Callable[[], Iterable[Marker]] = tuple  # of its trigger channel, which takes a pass through the file
+    eog: Sequence[str] = ()
+    ignored: Sequence[str] = ()  # the channels that are not used
+
+
+class Journal(NamedTuple):
+    """What our own recordings add: the engine's state at the start, and every call that it got."""
+
+    snapshot: str
+    unix_time: float  # at the start
+    end_s: float
+    items: Callable[[], Iterator[Item]]
+
+
+@dataclass(kw_only=True)
+class Contents:
+    format: str
+    streams: list[Stream] = field(default_factory=list)
+    markers: list[Marker] = field(default_factory=list)
+    events: list[Arrival] = field(default_factory=list)  # in the file's order
+    start_s: float = 0.0
+    problems: list[str] = field(default_factory=list)  # a line for each event that could not be read
+    notes: list[str] = field(default_factory=list)  # what else the user should know, such as that the file is cut off
+    people: dict[str, Contents] = field(default_factory=dict)  # the recordings of an export that holds several
+    journal: Journal | None = None
+
+    def all_markers(self) -> list[Marker]:
+        """The markers and the trigger channels' codes, in time order."""
+        codes = [code for stream in self.streams for code in stream.codes()]
+        return sorted([*self.markers, *codes], key=lambda marker: marker.time)

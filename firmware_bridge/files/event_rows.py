@@ -1,0 +1,118 @@
+"""From a table's row to events."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from firmware_bridge.events import EVENT_TYPES, MAX_EVENT_BYTES, Event, EventError, convert_event
+from firmware_bridge.files import cells
+
+FIELDS = frozenset({"type", *(name for kind in EVENT_TYPES.values() for name in kind.__struct_fields__)})
+
+# In a row with no `type`, any of these fields shows that it holds an event of that type. They apply in this order.
+TELLING_FIELDS = {
+    "decision": {"opted_out", "context", "reaction_time_s"},
+    "trial": {"automation_correct", "relied", "correct", "errors"},
+    "task": {"fidelity", "detected_fraction", "false_alarms"},
+    "queue": {"length"},
+    "report": {"trust", "trust_items", "self_confidence", "workload", "confidence"},
+}
+
+_TRUTHS = {"automation_correct", "relied", "correct", "opted_out"}
+_WORDS = {"type", "assistance", "fidelity"}
+_IDS = {"id", "decision"}
+_CONTEXT = re.compile(r"\s*(context)\s*\.\s*(.+?)\s*", re.I)
+
+ToNumber = Callable[[str], float]
+
+
+def field_name(heading: str) -> str | None:
+    """The field that a column holds, such as `relied` or `context.difficulty`; None for any other column."""
+    if match := _CONTEXT.fullmatch(heading):
+        # Names in a context keep their case, unless the whole heading's has been changed.
+        return f"context.{match[2] if match[1].islower() else match[2].lower()}"
+    name = cells.key(heading)
+    return "time" if name == "time_s" else name if name in FIELDS else None
+
+
+def row_events(row: Mapping[str, str], number: ToNumber = cells.number, fallback_id: str = "row") -> list[Event]:
+    """The events in a row, whose keys are from `field_name`. Raises EventError with the cause.
+
+    A row with a `type` is that event, followed by a report if it also holds ratings. A row with none holds each event
+    whose fields it fills. `number` is the table's reader of numbers, and `fallback_id` names a decision that has no id.
+    """
+    if sum(map(len, row.values())) > MAX_EVENT_BYTES:
+        raise EventError(f"the row is over the limit of {MAX_EVENT_BYTES} bytes")
+    filled = {name: cell.strip() for name, cell in row.items() if not _is_empty(name, cell.strip())}
+    kinds = _kinds(filled)
+    events = []
+    for kind in kinds:
+        fields: dict[str, Any] = {"type": kind}
+        if kind == "operator":
+            fields["operator"] = None
+        if "decision" in kinds and "type" not in filled:
+            filled.setdefault("id", fallback_id)
+        if kind == "report" and "decision" in kinds and "confidence" in filled and "id" in filled:
+            filled.setdefault("decision", filled["id"])
+        own = EVENT_TYPES[kind].__struct_fields__ if kind in EVENT_TYPES else ()
+        for name, cell in filled.items():
+            if name.partition(".")[0] in own:
+                _fill(fields, name, cell, number)
+        events.append(convert_event(fields))
+    return events
+
+
+def _is_empty(name: str, cell: str) -> bool:
+    return cell.lower() in (("", "null") if name == "operator" else cells.MISSING)  # NA may be someone's initials
+
+
+def _kinds(filled: Mapping[str, str]) -> list[str]:
+    names = {name.partition(".")[0] for name in filled}
+    told = [kind for kind, telling in TELLING_FIELDS.items() if names & telling]
+    if "type" in filled:
+        stated = filled["type"].lower()
+        return [stated, "report"] if stated != "report" and "report" in told else [stated]
+    if "task" in told and not names & {"opted_out", "context"}:
+        told = [kind for kind in told if kind != "decision"]  # the reaction time is the secondary task's
+    if not told:
+        raise EventError(f"the row has no `type`, which is one of {', '.join(EVENT_TYPES)}")
+    return told
+
+
+def _fill(fields: dict[str, Any], name: str, cell: str, number: ToNumber) -> None:
+    try:
+        value = _value(name, cell, number)
+    except (ValueError, RecursionError) as error:
+        raise EventError(f"`{name}`: {error}") from None
+    if name.startswith("context"):
+        fields.setdefault("context", {}).update(value)
+    else:
+        fields[name] = value
+
+
+def _value(name: str, cell: str, number: ToNumber) -> Any:
+    if "\N{REPLACEMENT CHARACTER}" in cell:
+        raise ValueError("the text is not UTF-8; save the file as CSV in UTF-8")
+    if name == "operator":
+        return cell
+    if name in _TRUTHS:
+        return cells.truth(cell)
+    if name in _WORDS:
+        return cell.lower()
+    if name in _IDS:  # a whole number is the same id as in JSON, even where a spreadsheet has made it 12.0
+        whole = re.fullmatch(r"(0|[1-9]\d{0,14})([.,]0)?", cell)
+        return int(whole[1]) if whole else cell
+    if name == "context":
+        return msgspec.json.decode(cell, type=dict[str, Any])
+    if name.startswith("context."):
+        try:
+            return {name.partition(".")[2]: number(cell)}
+        except ValueError:
+            return {name.partition(".")[2]: cell}
+    if name == "trust_items":
+        return [number(item) for item in re.findall(r"[^\s,;\[\]()]+", cell)]
+    return number(cell)

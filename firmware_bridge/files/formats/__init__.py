@@ -1,0 +1,86 @@
+"""The file formats. Each is a module here, named in FORMATS, with:
+
+- `recognises(file) -> bool`, which goes by the contents, since people rename files;
+- `read(file, options) -> Contents`;
+- for a table, `HEADINGS`: some that tell its header from a title above it.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+
+from firmware_bridge import UserError
+from firmware_bridge.files.contents import Contents, Options
+from firmware_bridge.files.opening import open_bytes
+from firmware_bridge.files.table import Table
+
+# They are asked in this order, so the tables come last.
+FORMATS = (
+    "edf",
+    "journal",
+    "event_lines",
+    "plain_gaze",
+    "event_table",
+)
+
+_HEAD_BYTES = 1 << 14
+_MAIN_FILES = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".dat": ".vhdr", ".fdt": ".set"}  # by the suffix of a companion
+_NOT_RECORDINGS = {".toml", ".md", ".pdf", ".png", ".jpg", ".mp4", ".docx", ".html", ".ini", ".db"}
+
+
+class File:
+    """A file whose format is being looked for."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with open_bytes(path) as file:
+            self.head = file.read(_HEAD_BYTES)
+        self.text = self.head.decode("utf-8-sig", errors="replace").lstrip()  # of the head
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(self.path, [heading for module in _modules() for heading in getattr(module, "HEADINGS", ())])
+
+
+def read(path: Path, options: Options) -> Contents:
+    file = File(path)
+    if not file.text:
+        raise UserError(f"{path} is empty; give a recording or a file of events")
+    for module in _modules():
+        if module.recognises(file):
+            contents: Contents = module.read(file, options)
+            return contents
+    begins = ", ".join(file.table.header)[:80]
+    raise UserError(
+        f"{path} is in no known format (its header reads {begins!r}); a table of events needs a `type` column, "
+        "one of gaze needs `time_s`, and `opstate inspect --help` lists the other formats"
+    )
+
+
+def find(paths: Iterable[Path | str]) -> list[Path]:
+    """The files to read: those in a folder for the folder, the header for its data file, and each only once."""
+    found: dict[Path, Path] = {}
+    for given in map(Path, paths):
+        if not given.exists():
+            raise UserError(f"{given} does not exist; check the path")
+        files = sorted(filter(_may_be_recording, given.iterdir())) if given.is_dir() else [given]
+        if not files:
+            raise UserError(f"{given} holds no recording; give the files, or the folder that they are in")
+        for path in files:
+            main = path.with_suffix(_MAIN_FILES.get(path.suffix.lower(), path.suffix))
+            path = main if main.exists() else path
+            found.setdefault(path.resolve(), path)
+    return list(found.values())
+
+
+def _may_be_recording(path: Path) -> bool:
+    hidden = path.name.lower().startswith((".", "~$", "readme", "license"))
+    return path.is_file() and not hidden and path.suffix.lower() not in _NOT_RECORDINGS
+
+
+def _modules() -> Iterator[ModuleType]:
+    return (importlib.import_module(f"{__name__}.{name}") for name in FORMATS)

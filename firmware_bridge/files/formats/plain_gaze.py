@@ -1,0 +1,43 @@
+"""A plain table of gaze: `time_s`, then `x_deg` and `y_deg` or `x_px` and `y_px`, and perhaps `pupil_mm`."""
+
+from __future__ import annotations
+
+import msgspec
+import numpy as np
+
+from firmware_bridge import UserError
+from firmware_bridge.files.contents import Contents, Options
+from firmware_bridge.files.formats import File
+from firmware_bridge.files.streams import gaze_stream
+
+_SIGNAL = ("x_deg", "y_deg", "x_px", "y_px", "pupil_mm")
+HEADINGS = ("time_s", *_SIGNAL)
+
+
+def recognises(file: File) -> bool:
+    keys = set(file.table.keys)
+    return not keys.isdisjoint(_SIGNAL) or {"time_s", "x", "y"} <= keys
+
+
+def read(file: File, options: Options) -> Contents:
+    table = file.table
+    unit = "px" if {"x_px", "y_px"} & set(table.keys) and not {"x_deg", "y_deg"} <= set(table.keys) else "deg"
+    time, x, y, pupil = map(table.place, ("time_s", f"x_{unit}", f"y_{unit}", "pupil_mm"))
+    if time is None or (x is None) != (y is None) or (x is None and (pupil is None or "x" in table.keys)):
+        raise UserError(
+            f"{file.path} has the columns {', '.join(table.header)[:200]}; a table of gaze needs time_s, and "
+            "x_deg and y_deg or x_px and y_px, so that the units are known"
+        )
+    given = {column: place for column, place in enumerate((time, x, y, pupil)) if place is not None}
+    stored, _ = table.columns(list(given.values()))
+    values = np.full((len(stored), 4), np.nan)
+    values[:, list(given)] = stored
+    timed = np.isfinite(values[:, 0])
+    untimed = np.count_nonzero(np.isfinite(values[~timed]).any(axis=1))
+    values = values[timed]
+    settings = msgspec.structs.replace(options.gaze, unit=None)  # the headings state it
+    stream = gaze_stream(
+        file.path, values[:, 0], values[:, None, 1:3], values[:, 3:], settings, eyes=("both",), unit=unit
+    )
+    notes = [f"{untimed} rows have no time, and are left out"] if untimed else []
+    return Contents(format="gaze (table)", streams=[stream], start_s=stream.start_s, notes=notes)

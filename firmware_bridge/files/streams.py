@@ -1,0 +1,152 @@
+"""What the readers share in turning stored columns into streams."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_bridge import UserError
+from firmware_bridge.channels import Column, map_eeg
+from firmware_bridge.chunks import EegChunk, Floats, GazeChunk, GazeLayout
+from firmware_bridge.files.contents import Marker, Stream
+from firmware_bridge.files.timing import CLOCK_JUMP_S, measured_rate
+from firmware_bridge.gaze import require_geometry, to_degrees
+from firmware_bridge.settings import EegSettings, GazeSettings
+from firmware_bridge.triggers import TriggerChannel
+
+BLOCK_VALUES = 1 << 17  # decoded at once: enough to hide the overhead, and still within the processor's cache
+
+# Given the indices of some columns, the times (n,) and their values (n, columns), block by block.
+Blocks = Callable[[Sequence[int]], Iterator[tuple[Floats, NDArray[Any]]]]
+
+
+def blocks_of(times: Floats, values: NDArray[Any]) -> Blocks:
+    """The blocks of a signal that is in memory."""
+
+    def blocks(columns: Sequence[int]) -> Iterator[tuple[Floats, NDArray[Any]]]:
+        for part in slices(len(times), len(columns)):
+            yield times[part], values[part, columns]
+
+    return blocks
+
+
+def slices(samples: int, width: int) -> Iterator[slice]:
+    step = max(1, BLOCK_VALUES // width)
+    return (slice(start, min(start + step, samples)) for start in range(0, samples, step))
+
+
+def eeg_stream(
+    name: str,
+    columns: Sequence[Column],
+    blocks: Blocks,
+    settings: EegSettings,
+    *,
+    rate_hz: float,
+    samples: int,
+    start_s: float,
+    end_s: float,
+    left_out: Sequence[str] = (),
+) -> Stream:
+    """`left_out` are the labels of channels that are not among the columns."""
+    found = map_eeg(name, rate_hz, columns, msgspec.structs.replace(settings, unit=1.0))
+    used = found.columns.tolist()
+
+    def chunks() -> Iterator[EegChunk]:
+        eeg = map_eeg(name, rate_hz, columns, settings)
+        scaled = (eeg.scale_uv != 1).any()
+        for times, values in blocks(eeg.columns.tolist()):
+            yield EegChunk(eeg.layout, times, values * eeg.scale_uv if scaled or values.dtype.kind != "f" else values)
+
+    def codes() -> Iterator[Marker]:
+        if found.trigger is not None:
+            channel = TriggerChannel()
+            for times, values in blocks([found.trigger]):
+                yield from (Marker(time, str(code)) for time, code in channel.onsets(times, values[:, 0]))
+
+    return Stream(
+        kind="eeg",
+        name=name,
+        rate_hz=rate_hz,
+        samples=samples,
+        start_s=start_s,
+        end_s=end_s,
+        channels=found.layout.channels,
+        unit=", ".join(dict.fromkeys(columns[index].unit or "not stated" for index in used)),
+        chunks=chunks,
+        codes=codes,
+        eog=found.layout.eog,
+        ignored=[*(column.label for index, column in enumerate(columns) if index not in used), *left_out],
+    )
+
+
+def gaze_stream(
+    path: Path,
+    times: Floats,
+    position: Floats,
+    pupil: Floats,
+    settings: GazeSettings,
+    *,
+    eyes: tuple[str, ...],
+    unit: str,
+    rate_hz: float | None = None,
+    pupil_unit: str = "mm",
+    distance_mm: Floats | None = None,
+) -> Stream:
+    """`position` is (n, eyes, 2) in `unit`, `pupil` is (n, eyes), and NaN is lost signal.
+
+    `distance_mm` holds the tracker's measurements, whose median serves where the settings give no distance.
+    """
+    require_order(path, times)
+    rate_hz = rate_hz or measured_rate(times)
+    if settings.distance_mm is None and distance_mm is not None and (distance_mm > 0).any():
+        settings = msgspec.structs.replace(settings, distance_mm=float(np.median(distance_mm[distance_mm > 0])))
+    layout = GazeLayout(name=path.name, rate_hz=rate_hz, eyes=eyes, pupil_unit=pupil_unit)
+    measured = ["x", "y"] * bool(np.isfinite(position).any()) + ["pupil"] * bool((pupil > 0).any())
+    unit = settings.unit or unit if "x" in measured else "deg"
+
+    def chunks() -> Iterator[GazeChunk]:
+        if not rate_hz:
+            raise UserError(f"{path} has too few distinct sample times to give a rate")
+        require_geometry(str(path), unit, settings)
+        for part in slices(len(times), 3 * len(eyes)):
+            seen = np.isfinite(position[part]).all(axis=2, keepdims=True)
+            degrees = to_degrees(np.where(seen, position[part], np.nan), unit, settings)
+            open_eye = (pupil[part] > 0) & (pupil[part] < np.inf)
+            yield GazeChunk(layout, times[part], degrees, np.where(open_eye, pupil[part], np.nan))
+
+    return Stream(
+        kind="gaze",
+        name=path.name,
+        rate_hz=rate_hz,
+        samples=len(times),
+        start_s=float(times[0]),
+        end_s=end_of(times, rate_hz),
+        channels=gaze_channels(eyes, measured),
+        unit=unit,
+        chunks=chunks,
+    )
+
+
+def gaze_channels(eyes: Sequence[str], measured: Sequence[str] = ("x", "y", "pupil")) -> list[str]:
+    return [name if eye == "both" else f"{eye}_{name}" for eye in eyes for name in measured]
+
+
+def end_of(times: Floats, rate_hz: float) -> float:
+    return float(times.max()) + (1 / rate_hz if rate_hz else 0.0)
+
+
+def require_order(path: Path, times: Floats) -> None:
+    """Raise UserError unless a table has samples, and they are one recording."""
+    if not len(times):
+        raise UserError(f"{path} has a header and no samples; export it again with the samples")
+    back = np.flatnonzero(times < np.maximum.accumulate(times) - CLOCK_JUMP_S)
+    if len(back):
+        raise UserError(
+            f"{path}: time goes back from {times[: back[0]].max():.3f} s to {times[back[0]]:.3f} s at sample "
+            f"{back[0] + 1}; sort the rows by time, and keep each recording in a file of its own"
+        )

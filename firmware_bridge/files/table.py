@@ -1,0 +1,218 @@
+"""The one reader of tables: CSV and TSV, gzipped or not, and xlsx workbooks."""
+
+from __future__ import annotations
+
+import csv
+import math
+import re
+import sys
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_bridge import UserError
+from firmware_bridge.files import cells
+from firmware_bridge.files.opening import WORKBOOKS, open_text, read_sheets
+
+SEPARATORS = ",\t;|"
+HEAD_ROWS = 60  # the header is looked for among these, and the decimal mark learnt from them
+BLOCK_CHARS = 1 << 18
+_WORD = re.compile(r"[\s#%\"]*[^\W\d]")
+
+Row = tuple[int, list[str]]  # the number of its line, and its cells
+
+
+class _Head(NamedTuple):
+    """One way to read the first rows: with one separator, or from one sheet."""
+
+    score: tuple[int, int, int]
+    source: str
+    rows: list[Row]
+    header: int  # its index in `rows`
+
+
+class Table:
+    """A table whose separator, header row and decimal mark are found from its first rows.
+
+    `expected` are headings that the caller hopes for, which tell the header from a title above it. Headings match
+    whatever their case and punctuation. A table of numbers with no header gets the headings "1", "2", ...
+    """
+
+    def __init__(self, path: Path | str, expected: Collection[str] = (), sheet: str | None = None) -> None:
+        self.path = Path(path)
+        self._sheets = read_sheets(self.path, sheet) if self.path.suffix.lower() in WORKBOOKS else None
+        wanted = {cells.key(name) for name in expected}
+        heads = [_rate(source, rows, wanted) for source, rows in self._heads() if rows]
+        if not heads:
+            raise UserError(f"{self.path} is empty")
+        head = max(heads, key=lambda each: each.score)
+        line, first = head.rows[head.header]
+        headed = any(head.score[:2])
+        self._source = head.source  # the separator, or the sheet
+        self._skipped = line if headed else line - 1
+        self.header = [cell.strip() if headed else str(place) for place, cell in enumerate(first, 1)]
+        self.keys = [cells.key(heading) for heading in self.header]
+        self.preamble = [row for _, row in head.rows[: head.header]]
+        self.mark = cells.decimal_mark(cell for _, row in head.rows[head.header :] for cell in row)
+
+    def place(self, *names: str) -> int | None:
+        """The index of the column with the first of these headings that the table has."""
+        for name in map(cells.key, names):
+            if self.keys.count(name) > 1:
+                raise UserError(f"{self.path} has two columns named {name}; remove or rename one")
+            if name in self.keys:
+                return self.keys.index(name)
+        return None
+
+    def number(self, cell: str) -> float:
+        """A cell's number, or NaN for an empty one. Raises ValueError with the cause."""
+        return cells.number(cell, self.mark)
+
+    def rows(self) -> Iterator[Row]:
+        """The rows under the header that hold something, stripped, with at least a cell for each heading."""
+        if self._sheets is not None:
+            yield from self._tidy(row for row in self._sheets[self._source]() if row[0] > self._skipped)
+            return
+        with open_text(self.path) as file:
+            yield from self._tidy(self._split(islice(file, self._skipped, None), self._skipped))
+
+    def misfit(self, row: list[str]) -> str | None:
+        """What is wrong with a row that has more cells than there are headings."""
+        if any(row[len(self.header) :]):
+            return "the row has more cells than the header; put quotes around a cell that holds the separator"
+        return None
+
+    def columns(self, numbers: Sequence[int], texts: Sequence[int] = ()) -> tuple[NDArray[np.float64], NDArray[Any]]:
+        """Whole columns by their indices, fast: (rows, numbers) with NaN for empty cells, and (rows, texts).
+
+        A last line that was cut short is left out.
+        """
+        dtype = np.dtype([("numbers", float, (len(numbers),)), ("texts", object, (len(texts),))])
+        if self._sheets is not None:
+            blocks = [self._convert(self.rows(), numbers, texts, dtype)]
+        else:
+            with closing(self.rows()) as rows:
+                self._convert(islice(rows, 1), numbers, texts, dtype)  # the fast path does not look for misfits
+            blocks = [self._parse(lines, before, numbers, texts, dtype) for lines, before in self._blocks()]
+        blocks = blocks or [np.empty(0, dtype)]
+        return np.concatenate([each["numbers"] for each in blocks]), np.concatenate([each["texts"] for each in blocks])
+
+    def _heads(self) -> Iterator[tuple[str, list[Row]]]:
+        if self._sheets is not None:
+            for name, rows in self._sheets.items():
+                yield name, list(islice((row for row in rows() if any(row[1])), HEAD_ROWS))
+            return
+        with open_text(self.path) as file:
+            lines = file.readlines(BLOCK_CHARS // 4)
+        if any("\0" in line for line in lines[:2]):
+            raise UserError(f"{self.path} is not UTF-8 text; if it is a table, save it as CSV in UTF-8")
+        for separator in SEPARATORS:
+            with suppress(csv.Error):
+                reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+                filled = ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
+                yield separator, list(islice(filled, HEAD_ROWS))
+
+    def _split(self, lines: Iterable[str], before: int) -> Iterator[Row]:
+        reader = csv.reader(lines, delimiter=self._source, skipinitialspace=True, strict=True)
+        line = before + 1
+        try:
+            for row in reader:
+                yield line, row
+                line = before + reader.line_num + 1
+        except csv.Error as error:
+            raise UserError(f"{self.path}, line {line}: {error}; check the quotes in this row") from None
+
+    def _tidy(self, rows: Iterable[Row]) -> Iterator[Row]:
+        for line, row in rows:
+            row = [cell.strip() for cell in row] + [""] * (len(self.header) - len(row))
+            comment = row[0].startswith(("#", "%")) and not any(row[1:])
+            if any(row) and row != self.header and not comment:
+                yield line, row
+
+    def _blocks(self) -> Iterator[tuple[list[str], int]]:
+        """Runs of whole lines, each with the number of lines before it."""
+        before = self._skipped
+        with open_text(self.path) as file:
+            for _ in range(before):
+                file.readline()
+            while lines := file.readlines(BLOCK_CHARS):
+                if not lines[-1].endswith("\n") and self._is_cut(lines):
+                    lines.pop()
+                yield lines, before
+                before += len(lines)
+
+    def _is_cut(self, lines: list[str]) -> bool:
+        last = next(csv.reader(lines[-1:], delimiter=self._source, skipinitialspace=True))
+        width = max(place for place, heading in enumerate(self.header, 1) if heading)
+        return len(last) < width or lines[-1].count('"') % 2 == 1 or lines[-1].endswith(("-", "e", "E"))
+
+    def _parse(
+        self, lines: list[str], before: int, numbers: Sequence[int], texts: Sequence[int], dtype: np.dtype[Any]
+    ) -> NDArray[Any]:
+        """NumPy parses a block of plain numbers alone, and with our help one with empty cells or decimal commas."""
+        for_texts: dict[int, Callable[[str], Any]] = dict.fromkeys(texts, _text)
+        for_numbers = dict.fromkeys(numbers, _comma_number if self.mark == "," else _point_number)
+        for converters in (for_texts, for_texts | for_numbers)[self.mark == "," :]:
+            with suppress(ValueError), warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # of a block with no rows
+                return np.loadtxt(
+                    lines,
+                    dtype,
+                    comments=None,
+                    delimiter=self._source,
+                    quotechar='"',
+                    usecols=[*numbers, *texts],
+                    converters=converters,
+                    ndmin=1,
+                )
+        return self._convert(self._tidy(self._split(lines, before)), numbers, texts, dtype)
+
+    def _convert(
+        self, rows: Iterable[Row], numbers: Sequence[int], texts: Sequence[int], dtype: np.dtype[Any]
+    ) -> NDArray[Any]:
+        """The plain way, which takes any row and names the cell that it cannot read."""
+
+        def convert(line: int, row: list[str]) -> tuple[list[float], list[str]]:
+            if misfit := self.misfit(row):
+                raise UserError(f"{self.path}, line {line}: {misfit}")
+            values = []
+            for place in numbers:
+                try:
+                    values.append(self.number(row[place]))
+                except ValueError as error:
+                    raise UserError(f"{self.path}, line {line}, column {self.header[place]}: {error}") from None
+            return values, [_text(row[place]) for place in texts]
+
+        return np.fromiter((convert(*row) for row in rows), dtype)
+
+
+def _rate(source: str, rows: list[Row], wanted: set[str]) -> _Head:
+    """The header is the first row with the most expected headings, and then with the most words."""
+    scores = []
+    for _, row in rows:
+        known = len(wanted.intersection(cells.key(cell) for cell in row if _WORD.match(cell)))
+        comment = row[0].startswith(("#", "%")) and not known
+        scores.append((known, -1 if comment else sum(bool(_WORD.match(cell)) for cell in row)))
+    header = scores.index(max(scores))
+    known, words = scores[header]
+    return _Head((known, max(words, 0), len(rows[header][1])), source, rows, header)
+
+
+def _text(cell: str) -> str:
+    return sys.intern(cell.strip())  # an export repeats the same few names in every row
+
+
+def _point_number(cell: str) -> float:
+    return float(cell) if cell else math.nan
+
+
+def _comma_number(cell: str) -> float:
+    if "." in cell:
+        raise ValueError(cell)
+    return float(cell.replace(",", ".")) if cell else math.nan

@@ -1,0 +1,58 @@
+"""Rates and sample times from the stamps that a file holds."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from firmware_bridge.chunks import Floats
+
+LEAST_GAP_S = 0.03  # a smaller step in a stream's delay is the transport's, and no sign of lost samples
+CLOCK_JUMP_S = 1.0  # stamps that go back further than this are on another clock
+SMOOTHING_S = 10.0
+
+
+def measured_rate(times: Floats) -> float:
+    """Samples a second, leaving out pauses and lost samples; 0 where the stamps cannot tell."""
+    steps = np.diff(times)
+    steps = steps[steps > -CLOCK_JUMP_S]
+    if not len(steps):
+        return 0.0
+    # Stamps may be rounded or come in bursts, so the usual step is one of the longer ones.
+    usual = np.sort(steps)[int(0.9 * (len(steps) - 1))]
+    period = (steps[steps <= 1.6 * usual] if usual > 0 else steps).mean()
+    if period <= 0:
+        return 0.0
+    rate = float(1 / period)
+    return float(round(rate)) if abs(rate - round(rate)) < 1e-3 * rate else round(rate, 2)
+
+
+def steady(stamps: Floats, rate_hz: float) -> Floats:
+    """The times of evenly taken samples that were stamped on arrival: without the jitter, and with the gaps."""
+    window = max(2, round(rate_hz))
+    if len(stamps) <= window:
+        return stamps
+    period = float(np.median(stamps[window:] - stamps[:-window])) / window
+    delay = stamps - period * np.arange(len(stamps))
+    least_gap = max(3 * period, LEAST_GAP_S)
+    steps = np.diff(delay)
+    starts = [0]
+    for after in np.flatnonzero((steps > least_gap) | (steps < -CLOCK_JUMP_S)) + 1:
+        # Samples that were only held up catch up again. After a loss, even the promptest is later than before.
+        step = delay[after : after + window].min() - delay[max(starts[-1], after - window) : after].min()
+        if step > least_gap or (step < -CLOCK_JUMP_S and steps[after - 1] < 0):
+            starts.append(int(after))
+    runs = [stamps[start:stop] for start, stop in pairwise([*starts, len(stamps)])]
+    return np.concatenate([_smooth(run, period, window) for run in runs])
+
+
+def _smooth(stamps: Floats, period: float, window: int) -> Floats:
+    """A line through an unbroken run, bent to follow the slow wander of the two clocks."""
+    count = np.arange(len(stamps), dtype=float)
+    if len(stamps) > 2 * window:
+        period = np.polyfit(count, stamps - stamps[0], 1)[0]
+    parts = max(1, round(len(stamps) / (window * SMOOTHING_S)))
+    knots = [part.mean() for part in np.array_split(count, parts)]
+    delays = [np.median(part) for part in np.array_split(stamps - period * count, parts)]
+    return period * count + np.interp(count, knots, delays)
