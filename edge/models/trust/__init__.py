@@ -1,0 +1,1 @@
+"""The mathematics behind `trust` and `self_confidence`."""

@@ -1,0 +1,77 @@
+"""The automation's reliability, and whether trust lies under it, at it or over it (Wang et al. 2024)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from edge.state import State
+from firmware_bridge.chunks import Floats
+
+Call = Literal["under", "calibrated", "over"]
+CALLS: tuple[Call, ...] = get_args(Call)
+BAND = 0.05  # of the reliability, either side of it
+
+# Even steps of the angle are Jeffreys' prior, and are finest near 0 and 1.
+RATES = np.sin((np.arange(48) + 0.5) / 48 * np.pi / 2) ** 2
+CHANGE = 0.003  # the chance, at each trial, that the reliability has changed to any other
+FEWEST_OUTCOMES = 10  # for any call
+ENOUGH_OUTCOMES = 20  # for a call that the doubt about the reliability could still overturn
+PATIENCE = 0.3  # how much trust outside the present call's range, summed over updates, ends that call
+
+
+def call(trust: float, reliability: float) -> Call:
+    """The paper's rule."""
+    if trust < (1 - BAND) * reliability:
+        return "under"
+    return "over" if trust > (1 + BAND) * reliability else "calibrated"
+
+
+class Reliability:
+    """The share of trials that the automation gets right at present.
+
+    A fixed window is either too short to judge a 5% band or too long to notice a breakdown. This belief grows sharper
+    for as long as the rate holds, and lets go of the past when a run of outcomes contradicts it.
+    """
+
+    def __init__(self) -> None:
+        self._adopt(np.full(len(RATES), 1 / len(RATES)), 0)
+
+    def on_outcome(self, correct: bool) -> None:
+        chances = ((1 - CHANGE) * self._chances + CHANGE / len(RATES)) * (RATES if correct else 1 - RATES)
+        self._adopt(chances / chances.sum(), self.outcomes + 1)
+
+    def snapshot(self) -> State:
+        return {"chances": self._chances, "outcomes": self.outcomes}
+
+    def restore(self, state: State) -> None:
+        self._adopt(state["chances"], state["outcomes"])
+
+    def _adopt(self, chances: Floats, outcomes: int) -> None:
+        self._chances, self.outcomes = chances, outcomes
+        self.value = float(chances @ RATES)
+        self.deviation = math.sqrt(chances @ (RATES - self.value) ** 2)
+
+
+@dataclass
+class Calibration:
+    """The paper's rule, held steady: a wide gap changes the call at once, and a narrow one only if it lasts."""
+
+    state: Call | None = None
+    strain: float = 0.0
+
+    def update(self, trust: float, reliability: Reliability, weight: float = 1.0) -> None:
+        rate, doubt = reliability.value, reliability.deviation
+        if self.state is None:
+            clear = call(trust, rate - doubt) == call(trust, rate + doubt)
+            if reliability.outcomes >= (FEWEST_OUTCOMES if clear else ENOUGH_OUTCOMES):
+                self.state = call(trust, rate)
+            return
+        below, above = (1 - BAND) * rate - trust, trust - (1 + BAND) * rate
+        outside = {"under": -below, "calibrated": max(below, above) - doubt / 2, "over": -above}[self.state]
+        self.strain = max(self.strain + weight * outside, 0.0)
+        if self.strain > PATIENCE:
+            self.state, self.strain = call(trust, rate), 0.0

@@ -1,0 +1,169 @@
+"""How a person's trust and self-confidence move with each trial, and what each report tells: a Kalman filter.
+
+After a trial, each rating moves part of the way to the person's own level plus that trial's effect times the person's
+own sensitivity. Levels and sensitivities are in the state, so reports teach them. Pairs are (trust, self-confidence).
+"""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edge.models.trust import trials
+from edge.models.trust.scales import Ratings
+from edge.state import State
+from firmware_bridge.chunks import Floats
+
+TRUST, SELF_CONFIDENCE = 0, 1
+SPREADS = ("start", "level", "sensitivity", "jitter", "drift")
+RATING, LEVEL, SENSITIVITY = np.array([0, 1]), np.array([2, 3]), np.array([4, 5])  # places in the state
+
+# People and rating scales differ by more than one filter can follow, so several run side by side and reports weigh
+# them. Each scales the population's (pace, wandering, noise of a report), and has a share of people.
+PACES = {1.0: 0.85, 0.3: 0.15}
+WANDERINGS = {0.5: 0.25, 1.0: 0.65, 2.5: 0.1}
+NOISES = {1.0: 0.85, 0.3: 0.15}
+TEMPERAMENTS = np.array(list(product(PACES, WANDERINGS, NOISES)))
+SHARES = np.prod(list(product(PACES.values(), WANDERINGS.values(), NOISES.values())), axis=1)
+CHANGE_OF_TEMPERAMENT = 0.02  # the chance at each report, so that none is ever ruled out
+CREDIT = 0.5  # of a report's likelihood: a stray answer is commoner than a normal distribution allows
+
+
+class RatingParameters(NamedTuple):
+    """The population. Each array may have further leading axes, which make a batch of populations."""
+
+    start: Floats  # (2,): the ratings before any trial
+    level: Floats  # (2,): where they rest when trials go well and badly alike
+    pace: Floats  # (2,): the share of the way that they move in one trial
+    settling: Floats  # (1,): the same for the level, which in the long run brings a rating to the rate of success
+    effects: Floats  # (2, 5): of each of `trials.CONTRASTS`
+    # Standard deviations: between people of start, level and sensitivity; in one trial of a rating and of its level.
+    spreads: Floats  # (5, 2), by SPREADS
+    correlations: Floats  # (5,): between the two ratings, by SPREADS
+    noise: Floats  # (2,): the standard deviation of a report
+
+
+class Belief(NamedTuple):
+    mean: Floats  # (..., 6)
+    covariance: Floats  # (..., 6, 6)
+
+
+class Dynamics:
+    """The filter's matrices for a batch of populations. Beliefs are (populations, people, ...)."""
+
+    def __init__(self, parameters: RatingParameters, shares: Floats) -> None:
+        """`parameters` have one leading axis. `shares` says how common each of `trials.COMPLETE` is."""
+        start, level, pace, settling, effects, spreads, correlations, noise = parameters
+        count, kinds = len(start), len(trials.SIGNS)
+        pace, settling = pace[:, None], settling[:, None]
+        pairs = spreads[..., :, None] * spreads[..., None, :] * np.where(np.eye(2), 1, correlations[..., None, None])
+        own_start, own_level, own_sensitivity, jitter, drift = pairs.swapaxes(0, 1)
+
+        covariance = np.zeros((count, 6, 6))
+        covariance[:, :4, :4] = np.tile(own_level, (2, 2))
+        covariance[:, :2, :2] += own_start
+        covariance[:, 4:, 4:] = own_sensitivity
+        self.prior = Belief(np.hstack([start, level, np.ones((count, 2))])[:, None], covariance[:, None])
+        self.noise_variance = noise[:, None] ** 2
+
+        # A field that was left out is averaged over, and the doubt about it widens the belief.
+        completions = trials.completions(shares)
+        complete = trials.CONTRASTS[trials.COMPLETE] @ effects.mT  # (populations, 8, 2)
+        effect = completions @ complete  # (populations, kinds, 2)
+        doubt = completions @ complete**2 - effect**2
+        outcome = np.column_stack([trials.AUTOMATION_CORRECT, trials.CORRECT])
+        settled = settling * np.abs(outcome)
+
+        self._transition = np.tile(np.eye(6), (count, kinds, 1, 1))
+        self._transition[..., RATING, RATING] = 1 - pace
+        self._transition[..., RATING, LEVEL] = pace
+        self._transition[..., RATING, SENSITIVITY] = pace * effect
+        self._transition[..., LEVEL, LEVEL] = 1 - settled
+        self._push = np.zeros((count, kinds, 6))
+        self._push[..., LEVEL] = settled * ((outcome > 0) - effect)
+        self._disturbance = np.zeros((count, kinds, 6, 6))
+        self._disturbance[..., :2, :2] = jitter[:, None]
+        self._disturbance[..., 2:4, 2:4] = drift[:, None]
+        self._disturbance[..., RATING, RATING] += pace**2 * doubt
+
+    def after_trial(self, belief: Belief, kinds: Any) -> Belief:
+        """`kinds` indexes the kinds of trial, one for each person."""
+        transition = self._transition[:, kinds]
+        return Belief(
+            (transition @ belief.mean[..., None])[..., 0] + self._push[:, kinds],
+            transition @ belief.covariance @ transition.mT + self._disturbance[:, kinds],
+        )
+
+    def forecast(self, belief: Belief) -> tuple[Floats, Floats]:
+        """The mean and variance of the next report of each rating: (populations, people, 2)."""
+        return belief.mean[..., :2], belief.covariance[..., RATING, RATING] + self.noise_variance
+
+    def after_report(self, belief: Belief, rating: int, values: Floats) -> Belief:
+        """`values` is (people,), with NaN for those who gave none."""
+        column = belief.covariance[..., rating]
+        gain = column * (~np.isnan(values) / (column[..., rating] + self.noise_variance[..., rating]))[..., None]
+        surprise = np.nan_to_num(values) - belief.mean[..., rating]
+        return Belief(
+            belief.mean + gain * surprise[..., None], belief.covariance - gain[..., None] * column[..., None, :]
+        )
+
+
+def temperaments(parameters: RatingParameters) -> RatingParameters:
+    """One population as a batch of its TEMPERAMENTS."""
+    batch = RatingParameters(*(np.repeat(array[None], len(TEMPERAMENTS), axis=0) for array in parameters))
+    pace, wandering, noise = TEMPERAMENTS.T
+    batch.pace[:] *= pace[:, None]
+    batch.spreads[:, SPREADS.index("jitter") :] *= wandering[:, None, None]
+    batch.noise[:] *= noise[:, None]
+    return batch
+
+
+class Forecast(NamedTuple):
+    value: float  # 0 to 1
+    report_variance: float  # of the next report
+    variance: float  # of the rating behind it
+
+
+class RatingFilter:
+    """One person's ratings. `dynamics` holds the temperaments of one population."""
+
+    def __init__(self, dynamics: Dynamics) -> None:
+        self._dynamics = dynamics
+        self._belief = dynamics.prior
+        self._weights = SHARES
+        self._reported = [False, False]  # since the last trial
+
+    def on_trial(self, kind: int) -> None:
+        self._belief = self._dynamics.after_trial(self._belief, slice(kind, kind + 1))
+        self._reported = [False, False]
+
+    def on_report(self, values: Ratings) -> None:
+        given = [(rating, value) for rating, value in enumerate(values) if value is not None]
+        if any(self._reported[rating] for rating, _ in given):
+            self.on_trial(trials.UNSEEN)  # whatever happened between two reports was not sent
+        for rating, value in given:
+            mean, variance = (array[:, 0, rating] for array in self._dynamics.forecast(self._belief))
+            log_likelihood = -0.5 * CREDIT * ((value - mean) ** 2 / variance + np.log(variance))
+            weights = self._weights * np.exp(log_likelihood - log_likelihood.max())
+            self._weights = (1 - CHANGE_OF_TEMPERAMENT) * weights / weights.sum() + CHANGE_OF_TEMPERAMENT * SHARES
+            self._belief = self._dynamics.after_report(self._belief, rating, np.array([value]))
+            self._reported[rating] = True
+
+    def forecasts(self) -> list[Forecast]:
+        means, variances = (array[:, 0] for array in self._dynamics.forecast(self._belief))
+        mean = self._weights @ means
+        variance = self._weights @ (variances + (means - mean) ** 2)
+        noise = self._weights @ self._dynamics.noise_variance[:, 0]
+        return [
+            Forecast(min(max(value, 0.0), 1.0), total, total - own)
+            for value, total, own in zip(mean.tolist(), variance.tolist(), noise.tolist(), strict=True)
+        ]
+
+    def snapshot(self) -> State:
+        return {**self._belief._asdict(), "weights": self._weights, "reported": list(self._reported)}
+
+    def restore(self, state: State) -> None:
+        self._belief = Belief(state["mean"], state["covariance"])
+        self._weights, self._reported = state["weights"], list(state["reported"])

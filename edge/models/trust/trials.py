@@ -1,0 +1,32 @@
+"""The 27 kinds of trial: each of `automation_correct`, `relied` and `correct` is false, unknown or true."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+
+from firmware_bridge.chunks import Floats
+from firmware_bridge.events import Trial
+
+SIGNS = np.array(list(product((-1.0, 0.0, 1.0), repeat=3)))  # (kinds, 3)
+AUTOMATION_CORRECT, RELIED, CORRECT = SIGNS.T
+COMPLETE = np.flatnonzero(SIGNS.all(axis=1))  # the eight kinds with nothing unknown
+
+CONTRAST_NAMES = ("automation_correct", "relied", "correct", "automation_correct x relied", "correct x relied")
+CONTRASTS = np.column_stack([SIGNS, AUTOMATION_CORRECT * RELIED, CORRECT * RELIED])  # (kinds, 5)
+
+_DIGIT = {False: 0, None: 1, True: 2}
+
+
+def kind_of(trial: Trial) -> int:
+    return 9 * _DIGIT[trial.automation_correct] + 3 * _DIGIT[trial.relied] + _DIGIT[trial.correct]
+
+
+UNSEEN = kind_of(Trial())
+
+
+def completions(shares: Floats) -> Floats:
+    """(kinds, 8): what each kind of trial may have been, given how common each complete kind is."""
+    possible = (SIGNS[:, None] * SIGNS[COMPLETE] >= 0).all(axis=2) * shares
+    return possible / possible.sum(axis=1, keepdims=True)
