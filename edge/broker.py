@@ -16,12 +16,13 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from firmware_bridge import UserError
+from firmware_bridge.settings import Section
 
 KEEPALIVE_S = 5
 CONNECT_TIMEOUT_S = 3.0
 
 
-class MqttSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class MqttSettings(Section, frozen=True, kw_only=True):
     host: Annotated[str, msgspec.Meta(min_length=1)] = "127.0.0.1"
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)] | None = None
     tls: bool = False
@@ -90,9 +91,11 @@ def make_client(settings: MqttSettings, **options: Any) -> Client:
 
 
 @contextmanager
-def connect(settings: MqttSettings) -> Iterator[Client]:
-    """A connected client with its own thread, which reconnects by itself."""
+def connect(settings: MqttSettings, will: tuple[str, bytes] | None = None) -> Iterator[Client]:
+    """A connected client with its own thread, which reconnects by itself. `will` is a topic and its payload."""
     client = make_client(settings)
+    if will:
+        client.will_set(*will, qos=1, retain=True)
     answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
     client.on_connect = lambda _, __, ___, code, ____: answers.put(code)
     try:

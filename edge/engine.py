@@ -6,7 +6,8 @@ It opens no socket, starts no thread and reads no clock.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
 
 import msgspec
 
@@ -25,6 +26,14 @@ STALE_BASELINE_S = 2.0
 _SIGN_IN = "nobody is signed in; send an `operator` event"
 
 
+class Profiles(Protocol):
+    """What is known of the people who are not signed in. A dictionary will do."""
+
+    def get(self, operator: str, /) -> State | None: ...
+
+    def __setitem__(self, operator: str, profile: State, /) -> None: ...
+
+
 class Engine:
     def __init__(
         self,
@@ -34,18 +43,15 @@ class Engine:
         station: str = "",
         run: str = "",
         sign_in_s: float = 12 * 3600,
-        profiles: MutableMapping[str, State] | None = None,
+        profiles: Profiles | None = None,
     ) -> None:
-        """`signals` and `estimators` build the parts anew for each operator.
-
-        `profiles` keeps what is known of those who are not signed in.
-        """
+        """`signals` and `estimators` build the parts anew for each operator."""
         self.station = station
         self.run = run
         self._build_signals = signals
         self._build_estimators = estimators
         self._sign_in_s = sign_in_s
-        self._profiles = {} if profiles is None else profiles
+        self._profiles: Profiles = {} if profiles is None else profiles
         self._seq: dict[str, int] = {}
         self._seat(ANONYMOUS, 0.0)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
@@ -170,14 +171,22 @@ def _head(payload: bytes | str) -> _Head:
         return _Head()
 
 
-def _refusal(error: Exception, kind: Any, id: Any) -> EventError:
+def explain(error: Exception) -> str:
+    """Why msgspec could not read an event, in the sender's terms."""
     reason = str(error).replace("$.", "")
     if not isinstance(error, msgspec.ValidationError):
-        reason = f"an event is one JSON object ({reason})"
-    elif "matching regex" in reason:
-        reason = f"`operator`: {NAME_RULE}"
-    elif "`type`" in reason:
-        reason = f"`type` must be one of {', '.join(EVENT_TYPES)}"
-    return EventError(
-        reason[:300], kind[:128] if isinstance(kind, str) else None, id if isinstance(id, str | int) else None
-    )
+        return f"an event is one JSON object ({reason})"
+    if "matching regex" in reason:
+        return f"`operator`: {NAME_RULE}"
+    if "`type`" in reason:
+        return f"`type` must be one of {', '.join(EVENT_TYPES)}"
+    if bound := re.fullmatch(r"Expected `float` (?:<= 1\.0|>= 0\.0) - at `(\w+)`", reason):
+        field = bound[1]
+        return f"`{field}` cannot be negative" if field.endswith(("_s", "time")) else f"`{field}` must be from 0 to 1"
+    return reason[:300]
+
+
+def _refusal(error: Exception, kind: Any, id: Any) -> EventError:
+    """The type and id are echoed to the sender, so only those of an ordinary size are kept."""
+    kind, id = (value if isinstance(value, str | int) and len(str(value)) <= 128 else None for value in (kind, id))
+    return EventError(explain(error), kind if isinstance(kind, str) else None, None if isinstance(id, bool) else id)

@@ -1,0 +1,64 @@
+import sys
+from pathlib import Path
+
+import click
+
+from edge.cli.options import config_option, port_option, station_option
+
+
+def _offsets(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> dict[str, float]:
+    try:
+        return {name: float(seconds) for name, seconds in (word.rsplit("=", 1) for word in words)}
+    except ValueError:
+        raise click.BadParameter("write it as FILE=SECONDS") from None
+
+
+@click.command("replay")
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@config_option
+@click.option(
+    "--offset",
+    multiple=True,
+    callback=_offsets,
+    metavar="FILE=SECONDS",
+    help="How long after the recording's start this file starts.",
+)
+@click.option("--person", help="Whose recording to take from a file that holds several.")
+@click.option("--publish", is_flag=True, help="Also send the estimates to the broker, in real time.")
+@station_option
+@port_option
+def command(
+    files: tuple[Path, ...],
+    config: Path | None,
+    offset: dict[str, float],
+    person: str | None,
+    publish: bool,
+    station: str | None,
+    broker_port: int | None,
+) -> None:
+    """Run recordings and event files through the engine.
+
+    It prints one JSON line for each estimate, and stores nothing.
+    """
+    from edge import replay
+    from edge.settings import load_settings
+    from firmware_bridge import UserError
+
+    settings = load_settings(config, station=station, port=broker_port)
+    recording = replay.open_files(settings, files, offset, person)
+    engine = replay.engine_for(recording, settings)
+    for problem in recording.problems:
+        click.echo(f"opstate: refused {problem}", err=True)
+    if publish:
+        from edge.daemon import playback
+
+        messages = playback.publish(engine, recording, settings)
+    else:
+        messages = replay.estimates(engine, recording.items())
+    for message in messages:
+        sys.stdout.buffer.write(replay.json_line(message, recording.start_s))
+        if publish:
+            sys.stdout.flush()
+    sys.stdout.flush()
+    if recording.problems:
+        raise UserError(f"{len(recording.problems)} of the events could not be read, and were left out; see above")

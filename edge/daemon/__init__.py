@@ -1,0 +1,1 @@
+"""The running station: the loop around the engine, and all that touches the outside."""

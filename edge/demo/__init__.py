@@ -1,0 +1,1 @@
+"""The simulated operator, and the demo that runs a station around it."""

@@ -1,0 +1,39 @@
+"""An MQTT broker inside the process, on loopback. amqtt is fit for a demo only."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import socket
+import threading
+import warnings
+
+from firmware_bridge import UserError
+
+
+def start_broker(port: int) -> int:
+    """Start it for the life of the process, and return its port. Port 0 takes a free one."""
+    try:
+        from amqtt.broker import Broker
+    except ImportError:
+        raise UserError('the demo needs its broker: in the checkout, run pip install ".[demo]"') from None
+    try:
+        with socket.create_server(("127.0.0.1", port)) as probe:
+            port = probe.getsockname()[1]
+    except OSError as error:
+        raise UserError(f"the broker cannot listen on port {port} ({error.strerror}); choose another") from None
+    for noisy in ("amqtt", "transitions", "asyncio"):
+        logging.getLogger(noisy).setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="amqtt")
+    config = {
+        "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}},
+        "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+    }
+
+    async def start() -> None:
+        await Broker(config).start()
+
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(start())
+    threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
+    return port
