@@ -45,7 +45,7 @@ def _build_pupil(model: Model) -> Classifier:
 
 
 EEG = ModelKind("eeg-workload", None, _build_eeg, "eeg")
-PUPIL = ModelKind("pupil-workload", None, _build_pupil, "gaze")
+PUPIL = ModelKind("pupil-workload", "pupil-workload", _build_pupil, "gaze")
 
 
 class Fault(NamedTuple):

@@ -11,7 +11,7 @@ from firmware_bridge.chunks import Floats, GazeLayout
 
 CLEAN_SHARE = 0.5  # of the baseline's hops, for an eye to count
 LARGEST_DRIFT = 0.3  # in log diameter between the two halves; mental effort moves a pupil by a third of this
-LARGEST_CHANGE = 0.08  # the median change of log diameter from hop to hop; a resting pupil shows about 0.01
+LARGEST_CHANGE = 0.08  # the median change of log diameter from hop to hop; a resting pupil shows 0.01 to 0.02
 PATIENCE_S = 2.0  # how long after its end a baseline waits for late samples
 HOW = "have the operator rest with eyes on the screen, and run `opstate send baseline`"
 

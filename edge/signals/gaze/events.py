@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from edge.signals.gaze.grid import CELL_HZ, SETTLE, Cells, Grid, Points, Stage, cell_at, unbroken_runs
+from edge.signals.gaze.grid import BRIDGE_S, CELL_HZ, SETTLE, Cells, Grid, Points, Stage, cell_at, unbroken_runs
 from edge.signals.gaze.motion import BLOCK, HISTORY, REACH, Motion, Threshold, measure
 from edge.state import State
 from firmware_bridge.chunks import Floats, GazeChunk
@@ -159,22 +159,33 @@ class EventDetector(Stage):
 
 
 class _Stream:
-    """The grid and the detector of one unbroken run."""
+    """One unbroken run. Its outermost cells may lie beyond its samples, so its events are stretched in their place."""
 
     def __init__(self, run: GazeChunk) -> None:
-        self.latest = float(run.times[0])
-        self._grid = Grid(run.layout, cell_at(self.latest))
-        self._detector = EventDetector(len(run.layout.eyes), cell_at(self.latest))
+        self.latest = self._covered = float(run.times[0])
+        self._step_s = 0.0
+        self._grid = Grid(run.layout, cell_at(self.latest) + 1)
+        self._detector = EventDetector(len(run.layout.eyes), self._grid.next_cell)
 
     def push(self, run: GazeChunk) -> list[GazeEvent]:
+        self._step_s = float(run.times[-1] - (run.times[-2] if len(run.times) > 1 else self.latest))
         self.latest = float(run.times[-1])
         self._grid.add(run)
         self._detector.add(self._grid.take(cell_at(self.latest) - SETTLE))
-        return self._detector.detect()
+        return self._joined(self._detector.detect())
 
     def finish(self) -> list[GazeEvent]:
-        self._detector.add(self._grid.take(cell_at(self.latest) + 1))
-        return self._detector.detect(finished=True)
+        self._detector.add(self._grid.take(cell_at(self.latest)))
+        events = self._detector.detect(finished=True)
+        if events:
+            events[-1] = events[-1]._replace(offset_s=self.latest + min(max(self._step_s, 1 / CELL_HZ), BRIDGE_S))
+        return self._joined(events)
+
+    def _joined(self, events: list[GazeEvent]) -> list[GazeEvent]:
+        if events:
+            events[0] = events[0]._replace(onset_s=self._covered)
+            self._covered = events[-1].offset_s
+        return events
 
 
 def detect_events(chunks: Iterable[GazeChunk]) -> Iterator[GazeEvent]:

@@ -12,10 +12,10 @@ from edge.signals.gaze.grid import CELL_HZ, HOP, Cells, Stage
 from firmware_bridge.chunks import Floats
 
 WINDOW_S = 20.0  # people blink only two or three times in ten seconds, too few to tell a rate
-DILATION_S = 5.0
+DILATION_S = 10.0
 PUPIL_FEATURES: dict[str, Any] = {
     "version": 1,
-    "names": ["dilation", "spread", "roughness", "blink_share", "blink_rate"],
+    "names": ["dilation", "roughness", "blink_share", "blink_rate"],
     "window_s": WINDOW_S,
     "dilation_s": DILATION_S,
 }
@@ -87,7 +87,6 @@ def summarise(rows: Floats, dilations: Floats) -> Floats:
     return np.array(
         [
             recent.sum() / len(recent),
-            np.log(spread),
             np.log(change / spread),
             np.sqrt(blink_s / watched_s),
             np.sqrt(blinks / watched_s),

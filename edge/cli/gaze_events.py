@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from edge.cli.options import config_option
+
+
+@click.command("gaze-events")
+@click.argument("file", type=click.Path(path_type=Path))
+@config_option
+@click.option("--person", help="Whose recording to take from a file that holds several.")
+def command(file: Path, config: Path | None, person: str | None) -> None:
+    """Find the fixations, saccades and blinks in a recording.
+
+    It prints CSV: onset_s, offset_s (exclusive) and label, in seconds from the recording's start. The labels are
+    fixation, saccade, pso (the wobble after a saccade), blink and lost. Gaze in pixels needs the screen's size and
+    distance, under [gaze] in the settings.
+    """
+    from edge import replay
+    from edge.settings import load_settings
+    from edge.signals.gaze.events import detect_events
+    from firmware_bridge import UserError
+    from firmware_bridge.chunks import GazeChunk
+
+    recording = replay.open_files(load_settings(config), [file], {}, person)
+    if "gaze" not in recording.signals:
+        raise UserError(f"{file} holds no gaze; `opstate inspect` shows what it holds")
+    print("onset_s,offset_s,label")
+    seen = False
+    for event in detect_events(item for item in recording.items() if isinstance(item, GazeChunk)):
+        print(f"{event.onset_s - recording.start_s:.4f},{event.offset_s - recording.start_s:.4f},{event.label}")
+        seen |= event.label == "fixation"
+    if not seen:
+        click.echo(f"opstate: {file} has no fixation; check that it holds gaze positions, and their unit", err=True)

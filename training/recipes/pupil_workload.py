@@ -1,0 +1,68 @@
+"""Workload from the pupil and blinks, relative to the operator's baseline."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from edge.signals.gaze import PUPIL_FEATURES
+from training.evaluation.metrics import mean_auc
+from training.public.vr_arithmetic import read_vr_arithmetic
+from training.recipes.base import Trained
+from training.recipes.windows import WindowClassifier, Windows
+from training.reports.sections import Section, Table
+
+# Effort widens the pupil (Kahneman & Beatty 1966), but in the public set arithmetic always came last, when tired
+# pupils were narrower. A weight fitted there has the wrong sign, so it is set: a tenth wider adds 1 to the log-odds.
+DILATION_WEIGHT = 10.0
+
+
+def _candidates(seed: int) -> dict[str, Any]:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    return {
+        f"logistic regression, C = {c:g}": make_pipeline(StandardScaler(), LogisticRegression(C=c)) for c in (0.01, 1)
+    }
+
+
+def _shipped_candidates(seed: int) -> dict[str, Any]:
+    from training.fitting.known_weight import KnownWeight
+
+    column = PUPIL_FEATURES["names"].index("dilation")
+    return {"logistic regression, with the weight of dilation set": KnownWeight(column, DILATION_WEIGHT, C=0.01)}
+
+
+def _explain(fitted: Any, windows: Windows) -> list[Section]:
+    scores = [mean_auc(windows.labels, column, windows.people) for column in windows.values.T]
+    rows = [(name, f"{auc:.2f}") for name, auc in zip(PUPIL_FEATURES["names"], scores, strict=True)]
+    caption = "Above 0.5 the feature rises with workload, and below 0.5 it falls."
+    lighting = (
+        "The pupil follows brightness more than effort. If the screen was brighter in one condition than in the other, "
+        "this model has learnt that, and the daemon cannot tell."
+    )
+    return [Section("Each feature alone", [Table(("Feature", "AUC"), rows, caption), lighting])]
+
+
+RECIPE = WindowClassifier(
+    kind="pupil-workload",
+    signals=("gaze",),
+    description="High workload from pupil size and blinks, under lighting like that of the study.",
+    features=PUPIL_FEATURES,
+    candidates=_candidates,
+    explain=_explain,
+)
+
+
+def _shipped(data: Path) -> Trained:
+    description = (
+        "High workload from pupil size and blinks, for steady lighting only. Fitted on arithmetic as a second task in "
+        "a VR headset, where people blinked more; it may miss visual load, under which people blink less. "
+        "The weight of pupil size is set, not fitted."
+    )
+    return replace(RECIPE, description=description, candidates=_shipped_candidates).train(read_vr_arithmetic(data))
+
+
+SHIPPED = {"pupil-workload": _shipped}
