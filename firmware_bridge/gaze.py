@@ -23,7 +23,7 @@ _TOBII_COLUMNS = [
     for eye in ("left", "right")
     for kind, unit in (("ScreenX", "normalized"), ("ScreenY", "normalized"), ("Diameter", "mm"))
 ]
-_ROLES = {"screenx": "x", "screeny": "y", "diameter": "pupil", "radius": "radius", "confidence": "confidence"}
+_ROLES = {"screenx": "x", "screeny": "y", "diameter": "pupil", "pupilsize": "pupil", "radius": "radius"}
 _NOT_ON_SCREEN = {"direction", "position", "origin", "normal", "center", "centre", "user", "3d", "z", "pupil"}
 _NEEDS = {
     "deg": (),
@@ -113,9 +113,8 @@ def map_gaze(
             raise UserError(f"{name} does not state its coordinates; set [gaze] unit to one of {', '.join(_NEEDS)}")
         require_geometry(name, unit, settings)
     size = columns[pupil.max()] if pupil.max() >= 0 else Column(unit="mm")
-    layout = GazeLayout(
-        name=name, rate_hz=float(rate_hz), eyes=eyes, pupil_unit="mm" if _unit(size) == "mm" else "arbitrary"
-    )
+    in_mm = _unit(size) == "mm" or (size.type, size.unit) == ("pupilsize", "")  # as Tobii's connector has it
+    layout = GazeLayout(name=name, rate_hz=float(rate_hz), eyes=eyes, pupil_unit="mm" if in_mm else "arbitrary")
     confidence = np.array([find(eye, "confidence") for eye in eyes])
     pupil_scale = 2.0 if _role(size) == "radius" else 1.0
     return GazeColumns(layout, position, pupil, confidence, pupil_scale, unit or "deg", settings)

@@ -13,7 +13,7 @@ _GAZE_UNITS = {
     "deg": r"deg(rees?)?|°|dva",
     "px": r"px|pix(els?)?",
     "mm": r"mm|millimet(er|re)s?",
-    "normalized": r"norm(ali[sz]ed)?|relative|fractions?",
+    "normalized": r"norm(ali[sz]ed)?|relative|fractions?|screencoords",  # the last is from Tobii's LSL connector
 }
 
 

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Literal, Protocol
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
 from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, EventError
+from firmware_bridge.triggers import Triggers
+
+Reading = Chunk | Arrival | EventError
+
+
+class Station(NamedTuple):
+    """What a driver may need of the station around it."""
+
+    wake: Callable[[], None]  # has `read` called at once; safe from any thread
+    triggers: Triggers
+    state_dir: Path | None
 
 
 class DeviceStatus(msgspec.Struct, kw_only=True):
@@ -23,8 +36,8 @@ class DeviceStatus(msgspec.Struct, kw_only=True):
 class Device(Protocol):
     """A source that finds its hardware, and finds it again, by itself. No method blocks or raises."""
 
-    def read(self) -> list[Chunk | Arrival | EventError]:
-        """Everything that came since the last call, on the host's monotonic clock."""
+    def read(self) -> list[Reading]:
+        """Everything that came since the last call, on the host's monotonic clock. The first call starts it."""
 
     def status(self) -> DeviceStatus: ...
 

@@ -1,0 +1,150 @@
+"""Bringing the times of samples onto the host's monotonic clock."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_bridge.chunks import Floats
+
+_BUCKET_S = 2.0  # the promptest packet of each such span is one point of the fit
+_BUCKETS = 150  # five minutes, over which a crystal's rate holds
+_RECENT = 8  # the points that fix the offset
+_LEAST_FOR_SLOPE = 15
+_MAX_SLEW = 0.01  # of the sample period
+_STEP_S = 0.15  # an error beyond any delay of delivery: the clock is set, not slewed
+_ASTRAY_S = 2.0  # how far from now the newest stamp of a live stream can be
+_PATIENCE_S = 0.7  # a backlog clears sooner than this; another clock does not
+
+
+def from_unix(unix_s: float) -> float:
+    """A time of the wall clock, on the monotonic clock."""
+    return unix_s - time.time() + time.monotonic()
+
+
+class CounterClock:
+    """Dates packets by their counter, fitted to the times at which they arrived.
+
+    A packet can be late but never early, so the fit runs along the lower edge of the arrivals: bursts do not move it.
+    """
+
+    def __init__(self, rate_hz: float, modulus: int) -> None:
+        self.lost = 0
+        self._nominal_s = self._period_s = 1 / rate_hz
+        self._modulus = modulus
+        self._counter: int | None = None  # of the last packet, as are the next two
+        self._index = 0
+        self._time = 0.0
+        self._was_late = False
+        self._points: deque[tuple[int, float]] = deque(maxlen=_BUCKETS)  # (index, arrival)
+        self._promptest = (np.inf, 0, 0.0)  # (lateness, index, arrival) in the open bucket
+        self._bucket_end = 0.0
+
+    def date(self, counters: NDArray[Any], arrived: Floats) -> Floats:
+        """The times of one or more packets, from their counters and the times by which each had been read."""
+        first = self._counter is None
+        previous = int(counters[0]) - 1 if self._counter is None else self._counter
+        steps = (np.diff(counters.astype(np.int64), prepend=previous) - 1) % self._modulus + 1
+        ahead = np.cumsum(steps)
+        if not first:
+            ahead += self._modulus * self._hidden_turns(steps, arrived - self._time - ahead * self._period_s)
+        times = self._time + ahead * self._period_s
+        promptest = int(np.argmin(arrived - times))
+        lateness = float(arrived[promptest] - times[promptest])
+        if first or lateness < -_STEP_S:
+            times += lateness
+            self._restart(float(arrived[-1]))
+            if not first:  # a delay was taken for a loss
+                self.lost = max(0, self.lost + self._modulus * round(lateness / self._period_s / self._modulus))
+            lateness = 0.0
+        self._promptest = min(self._promptest, (lateness, self._index + int(ahead[promptest]), arrived[promptest]))
+        self.lost += int(ahead[-1]) - len(counters)
+        self._counter, self._index, self._time = int(counters[-1]), self._index + int(ahead[-1]), float(times[-1])
+        if arrived[-1] >= self._bucket_end:
+            self._steer(float(arrived[-1]))
+        return times
+
+    def _hidden_turns(self, steps: NDArray[Any], lateness: Floats) -> NDArray[np.int64] | int:
+        """How often the counter went right round unseen before each packet: lateness that is never made up."""
+        turn_s = self._modulus * self._period_s
+        turns = np.floor(np.minimum.accumulate(lateness[::-1])[::-1] / turn_s + 0.25).astype(np.int64).clip(0)
+        # Where the counter runs on unbroken, lateness is a mere delay unless the next batch shows it too.
+        may_jump = steps > 1
+        may_jump[0] |= self._was_late
+        granted = np.maximum.accumulate(np.where(may_jump, turns, 0))
+        self._was_late = bool(turns[-1] > granted[-1])
+        return granted
+
+    def _restart(self, now: float) -> None:
+        self._points.clear()
+        self._period_s = self._nominal_s
+        self._promptest, self._bucket_end = (np.inf, 0, 0.0), now + _BUCKET_S
+
+    def _steer(self, now: float) -> None:
+        """Close a bucket, and choose the period that brings the dates onto the fitted line by the next one."""
+        lateness, index, arrival = self._promptest
+        if lateness > _STEP_S:  # the device paused, or began to count afresh
+            if not self._was_late:
+                self._time += lateness
+            self._restart(now)
+            return
+        self._points.append((index, arrival))
+        self._promptest, self._bucket_end = (np.inf, 0, 0.0), now + _BUCKET_S
+        indices, arrivals = (np.array(self._points) - (self._index, self._time)).T
+        period_s = self._nominal_s
+        if len(indices) >= _LEAST_FOR_SLOPE:
+            third = len(indices) // 3
+            delays = arrivals - indices * period_s
+            early, late = np.argmin(delays[:third]), np.argmin(delays[-third:]) - third
+            period_s = (arrivals[late] - arrivals[early]) / (indices[late] - indices[early])
+        error_s = np.min((arrivals - indices * period_s)[-_RECENT:])
+        self._period_s = float(period_s * (1 + np.clip(error_s / (2 * _BUCKET_S), -_MAX_SLEW, _MAX_SLEW)))
+
+
+class StampClock:
+    """Checks that a live stream's own stamps are on our clock, and moves them onto it where they are not."""
+
+    def __init__(self) -> None:
+        self.offset_s = 0.0
+        self._astray_since: float | None = None
+
+    def date(self, stamps: Floats, now: float) -> Floats:
+        """The times of some samples, with NaN for those that are stale or cannot be placed yet."""
+        newest = float(stamps[-1])
+        if abs(newest + self.offset_s - now) <= _ASTRAY_S:
+            self._astray_since = None
+        elif self._astray_since is None:
+            self._astray_since = now
+        elif now - self._astray_since >= _PATIENCE_S and np.isfinite(newest):
+            known = (offset for offset in (0.0, from_unix(0.0)) if abs(newest + offset - now) <= _ASTRAY_S)
+            self.offset_s, self._astray_since = next(known, now - newest), None
+        times = stamps + self.offset_s
+        if self._astray_since is not None:
+            times[:] = np.nan
+        times[times > now + _ASTRAY_S] = np.nan
+        return times
+
+
+class RateMeter:
+    """The rate at which samples really come, over the last few seconds."""
+
+    _WINDOW_S = 8.0
+    _LEAST_S = 2.5
+
+    def __init__(self) -> None:
+        self._marks: deque[tuple[float, int]] = deque(maxlen=1024)  # (time, samples so far)
+
+    def add(self, count: int, newest: float) -> float | None:
+        """Note `count` samples, the last at `newest`, and give the rate once it can be told."""
+        marks = self._marks
+        if marks and not 0 <= newest - marks[-1][0] <= _ASTRAY_S:  # an outage or a jump says nothing of the rate
+            marks.clear()
+        marks.append((newest, count + (marks[-1][1] if marks else 0)))
+        while newest - marks[0][0] > self._WINDOW_S:
+            marks.popleft()
+        span_s = newest - marks[0][0]
+        return (marks[-1][1] - marks[0][1]) / span_s if span_s >= self._LEAST_S else None

@@ -1,0 +1,100 @@
+"""The OpenBCI Cyton, with or without its Daisy."""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_bridge.channels import Column, map_eeg
+from firmware_bridge.devices.base import Device, Station
+from firmware_bridge.devices.link import Absent
+from firmware_bridge.devices.packets import Bytes, Framer, Samples, SerialHeadset, words
+from firmware_bridge.devices.port import Port, open_port
+from firmware_bridge.settings import EegSettings
+
+BAUD = 115_200
+PACKET_BYTES = 33
+PACKET_HZ = 250
+RAIL_UV = 4.5e6 / 24  # the reference voltage over the gain, which a reset puts at 24
+UV_PER_COUNT = RAIL_UV / (2**23 - 1)
+# Where OpenBCI's own cap and software put the electrodes.
+LABELS = ("Fp1", "Fp2", "C3", "C4", "P7", "P8", "O1", "O2", "F7", "F8", "F3", "F4", "T7", "T8", "P3", "P4")
+_RESET_S = 3.0
+
+
+class CytonSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", tag="cyton"):
+    port: str | None = None
+
+    def open(self, station: Station) -> Device:
+        return _Cyton(self, station)
+
+
+class CytonDecoder:
+    modulus = 256
+    bytes_per_sample = PACKET_BYTES
+
+    def __init__(self) -> None:
+        self._framer = Framer(0xA0, PACKET_BYTES, 256, _has_footer)
+
+    def decode(self, data: bytes) -> Samples:
+        packets, ends = self._framer.feed(data)
+        return Samples(packets[:, 1], (words(packets, 8) >> 8) * UV_PER_COUNT, ends)
+
+
+class DaisyDecoder:
+    """An even packet holds channels 9 to 16, and the odd one after it 1 to 8. Half a sample is no sample."""
+
+    modulus = 128
+    bytes_per_sample = 2 * PACKET_BYTES
+
+    def __init__(self) -> None:
+        self._board = CytonDecoder()
+        self._last: Samples | None = None  # the last packet, which may be the first half of a sample
+
+    def decode(self, data: bytes) -> Samples:
+        counters, values, ends, _ = new = self._board.decode(data)
+        if self._last:
+            counters, values, ends = (np.concatenate(pair) for pair in zip(self._last[:3], new[:3], strict=True))
+        elif len(counters) and counters[0] == 0:  # the first packet of a stream averages with nothing
+            counters, values, ends = counters[1:], values[1:], ends[1:]
+        if len(counters):
+            self._last = Samples(counters[-1:], values[-1:], ends[-1:])
+        odd = np.flatnonzero((counters[:-1] % 2 == 0) & (counters[1:] == counters[:-1] + 1)) + 1
+        return Samples(counters[odd] // 2, np.hstack([values[odd], values[odd - 1]]), ends[odd])
+
+
+class _Cyton(SerialHeadset):
+    def __init__(self, settings: CytonSettings, station: Station) -> None:
+        super().__init__("cyton", station)
+        self._settings = settings
+
+    def _serve(self) -> None:
+        with open_port(self._settings.port, "eeg", BAUD) as port:
+            daisy = b"On Daisy" in self._reset(port)
+            columns = [Column(label) for label in LABELS[: 16 if daisy else 8]]
+            # Not named by its port, which may change at a replug: the baseline should outlast that.
+            mapped = map_eeg("Cyton", PACKET_HZ / (2 if daisy else 1), columns, self._settings, RAIL_UV)
+            port.write(b"b")  # and no command after it: one sent while streaming costs a packet
+            self._stream(port, DaisyDecoder() if daisy else CytonDecoder(), mapped)
+            port.write(b"s")
+
+    def _reset(self, port: Port) -> bytes:
+        """Stop the board, which opening the port does not do, restore its defaults and return its banner."""
+        port.write(b"s")
+        self._closed.wait(0.1)
+        port.read()
+        port.write(b"v")
+        banner, deadline = b"", time.monotonic() + _RESET_S
+        while not banner.rstrip().endswith(b"$$$") and time.monotonic() < deadline and not self._closed.is_set():
+            banner = banner[-4096:] + port.read(0.1)[0]
+        if b"Failure" in banner:
+            raise Absent(f"the dongle on {port.name} cannot reach the Cyton; switch the board to PC, check its battery")
+        if b"$$$" not in banner:
+            raise Absent(f"no Cyton answers on {port.name}; set the dongle's switch to GPIO 6, or correct [eeg] port")
+        return banner
+
+
+def _has_footer(packets: Bytes) -> NDArray[np.bool_]:
+    return packets[:, -1] >> 4 == 0xC

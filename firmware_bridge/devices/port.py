@@ -1,0 +1,99 @@
+"""Serial ports: finding, opening and reading one, with each failure named."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import select
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from firmware_bridge import UserError
+from firmware_bridge.devices.link import Absent
+
+USB_SERIAL = Path("/sys/bus/usb-serial/devices")
+_STABLE_NAMES = Path("/dev/serial/by-id")
+_MOST_BYTES = 1 << 20  # in one read, so that a flood cannot hold the thread
+
+
+class Port:
+    def __init__(self, name: str, line: Any) -> None:
+        self.name = name
+        self._line = line
+        self._poll = select.poll()
+        self._poll.register(line.fileno(), select.POLLIN)
+
+    def write(self, command: bytes) -> None:
+        self._line.write(command)
+
+    def read(self, wait_s: float = 0.0) -> tuple[bytes, float]:
+        """All that has come, waiting up to `wait_s` for the first byte, and a time by which it had come."""
+        parts: list[bytes] = []
+        now = time.monotonic()
+        while sum(map(len, parts)) < _MOST_BYTES and self._poll.poll(0 if parts else wait_s * 1000):
+            parts.append(os.read(self._line.fileno(), 65_536))
+            now = time.monotonic()
+            if not parts[-1]:
+                raise OSError("the port was closed")
+        return b"".join(parts), now
+
+    def advice(self) -> str | None:
+        """An FTDI adapter holds bytes back for 16 ms unless told otherwise."""
+        timer = USB_SERIAL / Path(self.name).resolve().name / "latency_timer"
+        delay_ms = timer.read_text().strip() if timer.exists() else "1"
+        if delay_ms == "1":
+            return None
+        return f"the latency timer of {self.name} is {delay_ms} ms, not 1; install the udev rules from systemd/"
+
+
+def usb_ports() -> dict[str, str]:
+    """The USB serial ports, under names that outlast a replug where there are such, with their descriptions."""
+    from serial.tools.list_ports import comports
+
+    stable = {str(link.resolve()): str(link) for link in _STABLE_NAMES.glob("*")}
+    return {stable.get(port.device, port.device): port.description for port in comports() if port.vid is not None}
+
+
+@contextlib.contextmanager
+def open_port(name: str | None, section: str, baud: int, *, rtscts: bool = False) -> Iterator[Port]:
+    """Open the port of a section of the settings: the only USB serial port, if it names none."""
+    import termios
+
+    import serial
+
+    name = name or _only_port(section)
+    try:
+        line = serial.Serial(name, baud, rtscts=rtscts, timeout=0, write_timeout=1, exclusive=True)
+    except (OSError, ValueError, termios.error) as error:
+        raise _refusal(name, section, error) from None
+    try:
+        with contextlib.suppress(ValueError, OSError, NotImplementedError):  # not every driver offers it
+            line.set_low_latency_mode(True)
+        yield Port(name, line)
+    except (OSError, termios.error):
+        raise Absent(f"{name} was unplugged; plug it in again") from None
+    finally:
+        line.close()
+
+
+def _only_port(section: str) -> str:
+    ports = usb_ports()
+    if not ports:
+        raise Absent(f"there is no USB serial port; plug the device in, or set [{section}] port")
+    if len(ports) > 1:
+        raise UserError(f"there are several serial ports: {', '.join(ports)}; set [{section}] port to one of them")
+    return next(iter(ports))
+
+
+def _refusal(name: str, section: str, error: Exception) -> UserError:
+    code = getattr(error, "errno", None)
+    if code in (errno.ENOENT, errno.ENODEV, errno.ENXIO, errno.EIO):
+        return Absent(f"{name} is not there; plug the device in, or correct [{section}] port")
+    if code == errno.EACCES:
+        return UserError(f"{name} may not be opened; add this user to the dialout group")
+    if code in (errno.EBUSY, errno.EAGAIN):
+        return UserError(f"{name} is in use; stop the other program, which may be the opstate service")
+    return UserError(f"{name} does not work as a serial port ({error}); correct [{section}] port")

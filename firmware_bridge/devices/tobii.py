@@ -1,0 +1,235 @@
+"""Tobii screen-based trackers, through the SDK in a child process."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+import select
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from firmware_bridge import UserError
+from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
+from firmware_bridge.devices.base import Device, Reading, Station
+from firmware_bridge.devices.link import SILENCE_S, Absent, Inbox, Link
+from firmware_bridge.gaze import require_geometry, to_degrees
+from firmware_bridge.settings import GazeSettings
+
+SEARCH_HANG_S = 10.0  # the SDK's own search takes about 2 s
+CALL_HANG_S = 3.0
+_BATCHES_HELD = 80  # ten seconds
+_DISTANCE_S = 2.0  # smoothing keeps the noise of the eyes' distance out of the gaze angle
+
+
+class TobiiSettings(GazeSettings, frozen=True, kw_only=True, tag_field="source", tag="tobii"):
+    serial: str | None = None
+    python: str | None = None  # an interpreter that has the SDK; by default our own
+
+    def open(self, station: Station) -> Device:
+        return _Tobii(self, station)
+
+
+class Child:
+    """One run of tobii_child.py, as a context manager."""
+
+    def __init__(self, settings: TobiiSettings) -> None:
+        self._settings = settings
+        self._python = settings.python or sys.executable
+        self._unread = b""
+        self._hang_s = SEARCH_HANG_S
+        command = [self._python, str(Path(__file__).with_name("tobii_child.py")), settings.serial or ""]
+        try:
+            self._process = subprocess.Popen(
+                command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )
+        except OSError as error:
+            raise UserError(f"{self._python} cannot be run ({error.strerror}); correct [gaze] python") from None
+
+    def __enter__(self) -> Child:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._process:
+            self.kill()
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def send(self, **request: Any) -> None:
+        """Send a request. A child that has died or hangs is left for `messages` to report."""
+        assert self._process.stdin
+        rest = memoryview(json.dumps(request).encode() + b"\n")
+        with contextlib.suppress(BrokenPipeError):
+            while rest and select.select([], [self._process.stdin], [], CALL_HANG_S)[1]:
+                rest = rest[self._process.stdin.write(rest[: select.PIPE_BUF]) :]
+
+    def messages(self) -> Iterator[dict[str, Any]]:
+        """Its messages, until a failure raises UserError."""
+        assert self._process.stdout
+        while select.select([self._process.stdout], [], [], self._hang_s)[0]:
+            data = os.read(self._process.stdout.fileno(), 1 << 16)
+            if not data:
+                raise Absent(f"the Tobii reader ended; if it keeps doing so, check that {self._python} is Python 3.10")
+            *lines, self._unread = (self._unread + data).split(b"\n")
+            for message in map(json.loads, lines):
+                if "error" in message:
+                    raise self._failure(message["error"], message.get("text", ""))
+                if "tracker" in message:
+                    self._hang_s = CALL_HANG_S
+                yield message
+        raise Absent("a call to the Tobii SDK hung; if it keeps doing so, restart Tobii's runtime")
+
+    def no_tracker(self, serials: list[str]) -> UserError:
+        """What to say when the search, which found these, gave no single tracker."""
+        if not serials:
+            return Absent("no Tobii tracker was found; plug it in, and install and start Tobii's runtime for its model")
+        if self._settings.serial:
+            return Absent(f"Tobii {self._settings.serial} was not found, only {', '.join(serials)}; see [gaze] serial")
+        return UserError(f"there are several Tobii trackers: {', '.join(serials)}; set [gaze] serial to one of them")
+
+    def _failure(self, kind: str, text: str) -> UserError:
+        if kind == "ImportError":
+            return UserError(
+                f"{self._python} lacks Tobii's SDK; run `pip install tobii-research` under Python 3.10 on x86-64, "
+                "and set [gaze] python to that interpreter"
+            )
+        if kind == "EyeTrackerLicenseError":
+            return UserError("this Tobii tracker is not licensed to give gaze data; ask Tobii for a licence")
+        if kind == "EyeTrackerConnectionFailedError":
+            return Absent("the connection to the Tobii tracker was lost; check its cable")
+        return UserError(f"the Tobii SDK failed with {kind} ({text}); restart the tracker and Tobii's runtime")
+
+
+def calibration_path(state_dir: Path, operator: str) -> Path:
+    return state_dir / "operators" / operator / "tobii.calibration"
+
+
+def ask_tracker(settings: TobiiSettings, answer: str, **request: Any) -> Any:
+    """Connect once, and return the tracker's description ("tracker") or what it answers to a request."""
+    with Child(settings) as child:
+        child.send(**request)
+        message = next(message for message in child.messages() if "found" in message or answer in message)
+        if "found" in message:
+            raise child.no_tracker(message["found"])
+        return message[answer]
+
+
+class _Display:
+    """Turns one tracker's samples into degrees. The settings fill in what the tracker does not know."""
+
+    def __init__(self, tracker: dict[str, Any], settings: GazeSettings) -> None:
+        self.layout = GazeLayout(name=tracker["serial"], rate_hz=tracker["rate_hz"], eyes=("left", "right"))
+        self._corner, top_right, bottom_left = np.array(tracker["corners"] or np.zeros((3, 3)), float)
+        across, down = top_right - self._corner, bottom_left - self._corner
+        width, height = float(np.linalg.norm(across)), float(np.linalg.norm(down))
+        if width * height > 0:
+            self._normal = np.cross(across, down) / (width * height)
+            self._settings = msgspec.structs.replace(settings, screen_mm=(width, height))
+        else:
+            require_geometry(f"Tobii {tracker['serial']} has no display area and", "normalized", settings)
+            self._normal, self._settings = np.full(3, np.nan), settings
+        self._distance_mm = settings.distance_mm or np.nan
+        self._measured = False
+
+    def chunk(self, samples: Floats) -> GazeChunk:
+        """`samples` is (n, 13), as the child packs them."""
+        eyes = samples[:, 1:].reshape(-1, 2, 6)
+        before = self._distance_mm
+        measured = abs((eyes[:, :, 3:] - self._corner) @ self._normal)
+        if np.isfinite(measured).any():
+            median = float(np.nanmedian(measured))
+            before = before if self._measured else median
+            share = min(1.0, len(samples) / self.layout.rate_hz / _DISTANCE_S)
+            self._distance_mm, self._measured = before + share * (median - before), True
+        distance_mm = np.linspace(before, self._distance_mm, len(samples))[:, None, None]
+        position = to_degrees(eyes[:, :, :2], "normalized", self._settings, distance_mm)
+        return GazeChunk(
+            self.layout, samples[:, 0].copy(), position, np.where(eyes[:, :, 2] > 0, eyes[:, :, 2], np.nan)
+        )
+
+
+class _Tobii(Link):
+    def __init__(self, settings: TobiiSettings, station: Station) -> None:
+        super().__init__("tobii", station)
+        self._settings = settings
+        self._operator: str | None = None
+        self._sign_ins = 0
+        self._child: Child | None = None
+        self._inbox: Inbox[tuple[_Display, bytes]] = Inbox(_BATCHES_HELD)
+        self._newest = np.nan
+
+    def sign_in(self, operator: str | None) -> None:
+        self._operator = operator
+        self._sign_ins += 1
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._child:
+            self._child.kill()
+        super().close()
+
+    def _serve(self) -> None:
+        try:
+            with Child(self._settings) as self._child:
+                self._follow(self._child)
+        except UserError as error:
+            self._report(error)
+            if not isinstance(error, Absent):
+                self._closed.wait(2.5)  # starting an interpreter twice a second would cost more than all the rest
+
+    def _follow(self, child: Child) -> None:
+        calibrated, heard = None, 0.0
+        for message in child.messages():
+            if self._closed.is_set():
+                return
+            if "found" in message:
+                self._report(child.no_tracker(message["found"]))
+                continue
+            if "tracker" in message:
+                display, heard = _Display(message["tracker"], self._settings), time.monotonic()
+                self._status.name, self._newest = display.layout.name, np.nan
+            elif "applied" in message:
+                heard = time.monotonic()
+                if not message["applied"]:
+                    self._advice = f"the tracker refused the calibration of {self._operator}; make and save it again"
+            elif message["gaze"]:
+                self._inbox.put((display, base64.b64decode(message["gaze"])))
+                self._flowing()
+                heard = time.monotonic()
+            elif time.monotonic() - heard > SILENCE_S:  # samples come even when nobody is there
+                raise Absent("the Tobii tracker has gone silent; check its cable")
+            if calibrated != self._sign_ins:
+                calibrated = self._sign_ins
+                child.send(apply=base64.b64encode(self._saved_calibration()).decode())
+
+    def _saved_calibration(self) -> bytes:
+        operator, state_dir, self._advice = self._operator, self._station.state_dir, None
+        if operator is None or operator == "anonymous" or state_dir is None:
+            return b""
+        try:
+            return calibration_path(state_dir, operator).read_bytes()
+        except OSError:
+            self._advice = f"{operator} has no saved calibration; calibrate, then run `opstate save-calibration`"
+            return b""
+
+    def _collect(self) -> list[Reading]:
+        batches = self._inbox.take()
+        if not batches:
+            return []
+        display = batches[-1][0]
+        samples = np.frombuffer(b"".join(data for source, data in batches if source is display), "<f8").reshape(-1, 13)
+        missing = np.rint(np.diff(samples[:, 0], prepend=self._newest) * display.layout.rate_hz) - 1
+        self._status.lost_samples += int(missing[missing > 0].sum())
+        self._newest = samples[-1, 0]
+        rate_hz = self._meter.add(len(samples), self._newest)
+        self._status.rate_hz = rate_hz and round(float(rate_hz), 1)
+        return [display.chunk(samples)]

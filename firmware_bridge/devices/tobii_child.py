@@ -1,0 +1,131 @@
+"""Reads a Tobii tracker in a process of its own: `python3.10 tobii_child.py [SERIAL]`.
+
+It needs only the standard library and the SDK. Each line of stdin is a JSON request, each line of stdout a JSON
+message, and the end of stdin ends it. No call of the SDK has a time limit, so the parent kills it when it falls silent.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import queue
+import struct
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+# The time in seconds; then for each eye x and y on the display (0 to 1), the pupil in mm and the eye's place in mm.
+SAMPLE = struct.Struct("<13d")
+_BATCH_S = 0.125
+_HELD = 12_000  # ten seconds of the fastest tracker
+_NAN = float("nan")
+
+
+def pack(gaze: dict[str, Any]) -> bytes:
+    """Each of an eye's three values has its own validity."""
+    values = [gaze["system_time_stamp"] / 1e6]
+    for eye in ("left", "right"):
+        values += gaze[f"{eye}_gaze_point_on_display_area"] if gaze[f"{eye}_gaze_point_validity"] else [_NAN] * 2
+        values.append(gaze[f"{eye}_pupil_diameter"] if gaze[f"{eye}_pupil_validity"] else _NAN)
+        seen = gaze[f"{eye}_gaze_origin_validity"]
+        values += gaze[f"{eye}_gaze_origin_in_user_coordinate_system"] if seen else [_NAN] * 3
+    return SAMPLE.pack(*values)
+
+
+def find(sdk: Any, serial: str, send: Callable[..., None]) -> Any:
+    while True:
+        trackers = sdk.find_all_eyetrackers()
+        matching = [tracker for tracker in trackers if serial in ("", tracker.serial_number)]
+        if len(matching) == 1:
+            return matching[0]
+        send(found=[tracker.serial_number for tracker in trackers])
+        time.sleep(0.3)
+
+
+def describe(sdk: Any, tracker: Any) -> dict[str, Any]:
+    try:
+        area = tracker.get_display_area()
+        corners = [area.top_left, area.top_right, area.bottom_left]
+    except (sdk.EyeTrackerDisplayAreaNotValidError, sdk.EyeTrackerFeatureNotSupportedError):
+        corners = None
+    return {"serial": tracker.serial_number, "rate_hz": tracker.get_gaze_output_frequency(), "corners": corners}
+
+
+def stream(sdk: Any, tracker: Any, requests: queue.SimpleQueue[dict[str, Any]], send: Callable[..., None]) -> None:
+    samples: deque[bytes] = deque(maxlen=_HELD)
+    found_with: bytes | None = None  # the calibration that the tracker had before we gave it one
+
+    def subscribe(topic: str, callback: Callable[[Any], None]) -> None:
+        tracker.subscribe_to(topic, callback, as_dictionary=True)
+
+    send(tracker=describe(sdk, tracker))
+    # Callbacks run with a lock of the SDK held, so they only queue.
+    subscribe(sdk.EYETRACKER_NOTIFICATION_CONNECTION_LOST, lambda _: requests.put({"lost": True}))
+    subscribe(sdk.EYETRACKER_NOTIFICATION_DISPLAY_AREA_CHANGED, lambda _: requests.put({"describe": True}))
+    subscribe(sdk.EYETRACKER_NOTIFICATION_GAZE_OUTPUT_FREQUENCY_CHANGED, lambda _: requests.put({"describe": True}))
+    subscribe(sdk.EYETRACKER_STREAM_ERRORS, lambda error: requests.put({"stream_error": error["error"]}))
+    subscribe(sdk.EYETRACKER_GAZE_DATA, lambda gaze: samples.append(pack(gaze)))
+    while True:
+        time.sleep(_BATCH_S)
+        send(gaze=_text(b"".join(samples.popleft() for _ in range(len(samples)))))
+        while not requests.empty():
+            request = requests.get()
+            if "lost" in request:
+                return send(error="EyeTrackerConnectionFailedError")
+            if request.get("stream_error") == sdk.STREAM_ERROR_INSUFFICIENT_LICENSE:
+                return send(error="EyeTrackerLicenseError")
+            if "describe" in request:
+                send(tracker=describe(sdk, tracker))
+            if "retrieve" in request:
+                send(calibration=_text(tracker.retrieve_calibration_data() or b""))
+            if request.get("apply"):
+                found_with = (tracker.retrieve_calibration_data() or b"") if found_with is None else found_with
+                send(applied=_apply(sdk, tracker, base64.b64decode(request["apply"])))
+            elif "apply" in request and found_with:
+                _apply(sdk, tracker, found_with)
+                found_with = None
+
+
+def _apply(sdk: Any, tracker: Any, calibration: bytes) -> bool:
+    try:
+        tracker.apply_calibration_data(calibration)
+    except (ValueError, sdk.EyeTrackerOperationFailedError, sdk.EyeTrackerInvalidOperationError):
+        return False
+    return True
+
+
+def _text(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _listen(requests: queue.SimpleQueue[dict[str, Any]]) -> None:
+    for line in sys.stdin:
+        requests.put(json.loads(line))
+    os._exit(0)  # the main thread may be stuck in the SDK, and so may the SDK's own exit handler
+
+
+def main() -> None:
+    messages = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever the SDK prints stays out of the messages
+
+    def send(**message: Any) -> None:
+        print(json.dumps(message), file=messages, flush=True)
+
+    requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    try:
+        import tobii_research as sdk
+
+        stream(sdk, find(sdk, "".join(sys.argv[1:]), send), requests, send)
+    except Exception as error:  # the SDK's exceptions share no other base
+        send(error="ImportError" if isinstance(error, ImportError) else type(error).__name__, text=str(error))
+    finally:
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main()
