@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from edge.models.cards import Data, Model
+from firmware_bridge import UserError
 from training.reports.sections import Section
 from training.studies.study import Study, Take
 
@@ -41,9 +42,17 @@ class Recipe(ABC):
     one_person: bool = False  # it can be trained and tested on one person, in blocks of time
     seed: int = option(0, "The same seed and study give the same model.")
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 2**31:
+            raise UserError(f"the seed is a whole number from 0 to {2**31 - 1}, not {self.seed}")
+
     @abstractmethod
     def labels(self, study: Study, take: Take) -> Iterable[str]:
         """The class, or else the name, of each label in a take. It is asked before any long work, so it is quick."""
+
+    def shortfall(self, study: Study) -> str | None:
+        """Any further reason, as quickly found, why this study will not do, with its cure."""
+        return None
 
     @abstractmethod
     def train(self, study: Study) -> Trained:

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
-from edge.engine import ANONYMOUS, Engine
+from edge.assembly import build_signals
+from edge.engine import Engine
 from edge.estimators.base import Estimator
 from edge.messages import Estimate
 from edge.signals.base import Frame, Signal
 from edge.state import State
 from firmware_bridge import UserError
-from firmware_bridge.chunks import Chunk, Floats, Item, Tick
+from firmware_bridge.chunks import Chunk, Floats
 from firmware_bridge.events import Arrival, Baseline
+from firmware_bridge.files.timeline import interleave
 from training.parallel import each
 from training.studies.study import Study, Take
 
 C = TypeVar("C", bound=Estimator)
+Builders = Mapping[str, Callable[[], Signal]]
+
+FRAME_KINDS = ("eeg-workload", "pupil-workload", "gaze-trust")
 
 
 class Frames(NamedTuple):
@@ -68,26 +75,32 @@ def collect_frames(study: Study, kind: str, signal: str) -> list[Frames]:
     return [collector.frames(take, kind) for take, collector in zip(study.takes, collectors, strict=True)]
 
 
-def collect(study: Study, collector: Callable[[], C], signals: Collection[str]) -> list[C]:
+def collect(study: Study, collector: Callable[[], C], signals: Sequence[str]) -> list[C]:
     """A new collector for each of `study.takes`, after the engine has played the take to it."""
     people = study.people
-    played = each(partial(_play_person, collector, signals), people.values(), "Computing features")
+    played = each(
+        partial(_play_person, collector, build_signals(signals, study.mains_hz)), people.values(), "Computing features"
+    )
     by_person = {who: iter(collectors) for who, collectors in zip(people, played, strict=True)}
     return [next(by_person[take.operator]) for take in study.takes]
 
 
 def baseline_source(takes: Sequence[Take], index: int, signal: str) -> int | None:
-    """Which of a person's takes lends its baseline to `takes[index]`: the latest before it, or else the first.
+    """Which of a person's takes lends its baseline to `takes[index]`.
 
-    The daemon's own recordings borrow none, since they hold the baseline that was in force.
+    Of those whose names begin most like its own (day2_rest for day2_hard), the latest before it or else the first. The
+    daemon's own recordings borrow none, since they hold the baseline that was in force.
     """
-    lenders = [i for i, take in enumerate(takes) if signal in take.signals and take.timed(Baseline)]
-    if not lenders or takes[index].snapshot or index == lenders[0]:
+    take = takes[index]
+    lenders = [i for i, other in enumerate(takes) if signal in other.signals and other.timed(Baseline)]
+    if index in lenders:
+        lenders = [i for i in lenders if i < index]
+    if not lenders or take.snapshot or signal not in take.signals:
         return None
-    return max((i for i in lenders if i < index), default=lenders[0])
+    return max(lenders, key=lambda i: (_shared_words(takes[i], take), i < index, -abs(i - index)))
 
 
-def _play_person(collector: Callable[[], C], signals: Collection[str], takes: Sequence[Take]) -> list[C]:
+def _play_person(collector: Callable[[], C], signals: Builders, takes: Sequence[Take]) -> list[C]:
     collectors: dict[int, C] = {}
     baselines: dict[int, State] = {}
 
@@ -96,7 +109,7 @@ def _play_person(collector: Callable[[], C], signals: Collection[str], takes: Se
         start = dict(take.snapshot["signals"]) if take.snapshot else {}
         for kind in signals:
             lender = baseline_source(takes, index, kind)
-            if lender is not None and (lender < index or not take.timed(Baseline)):
+            if lender is not None:
                 if lender not in baselines:
                     play(lender)
                 start[kind] = baselines[lender][kind]
@@ -109,60 +122,31 @@ def _play_person(collector: Callable[[], C], signals: Collection[str], takes: Se
     return [collectors[index] for index in range(len(takes))]
 
 
-def _play(take: Take, collector: Estimator, signals: Collection[str], start: State) -> State:
+def _play(take: Take, collector: Estimator, signals: Builders, start: State) -> State:
     """Play one take from these states of its signals, and return the baselines that they end with."""
-    engine = Engine({kind: _signal(kind) for kind in signals}, lambda: [collector])
+    engine = Engine(signals, lambda: [collector])
     for kind, signal in engine.signals.items():
         if kind in start:
             signal.restore(start[kind])
     chunks = take.chunks() if set(signals) & set(take.signals) else ()
+    items = interleave([chunks if take.snapshot else map(_one_device, chunks)], map(_unsigned, take.events))
     try:
-        deque(engine.play(_interleave(chunks if take.snapshot else map(_one_device, chunks), take.events)), maxlen=0)
+        deque(engine.play(items), maxlen=0)
     except UserError as error:
         raise UserError(f"{take.name}: {error}") from None
     return {kind: signal.snapshot(running=False) for kind, signal in engine.signals.items()}
 
 
-def _signal(kind: str) -> Callable[[], Signal]:
-    if kind == "eeg":
-        from edge.signals.eeg import EegSignal
-
-        return EegSignal
-    from edge.signals.gaze import GazeSignal
-
-    return GazeSignal
-
-
-def _one_device(item: Chunk | Tick) -> Chunk | Tick:
+def _one_device(chunk: Chunk) -> Chunk:
     """A layout is named after its file, and a baseline serves only the stream that it was taken from."""
-    if isinstance(item, Tick):
-        return item
-    return item._replace(layout=msgspec.structs.replace(item.layout, name=ANONYMOUS))  # type: ignore[arg-type]
-
-
-def _interleave(chunks: Iterable[Chunk | Tick], events: Iterable[Arrival]) -> Iterator[Item]:
-    """Put each event between the samples before it and those after, however long the chunks are."""
-    waiting = deque(_unsigned(arrival) for arrival in events)
-    for item in chunks:
-        if isinstance(item, Tick):
-            while waiting and waiting[0].arrived <= item.time:
-                yield waiting.popleft()
-        else:
-            while waiting and len(item.times) and waiting[0].arrived <= item.times[-1]:
-                cut = int(np.searchsorted(item.times, waiting[0].arrived))
-                if cut:
-                    yield _part(item, slice(cut))
-                    item = _part(item, slice(cut, None))
-                yield waiting.popleft()
-        yield item
-    yield from waiting
-
-
-def _part(chunk: Chunk, samples: slice) -> Chunk:
-    layout, *arrays = chunk
-    return chunk._make([layout, *(array[samples] for array in arrays)])  # type: ignore[index]
+    return chunk._replace(layout=msgspec.structs.replace(chunk.layout, name="study"))  # type: ignore[arg-type]
 
 
 def _unsigned(arrival: Arrival) -> Arrival:
     """A take is one person's, so nobody signs in."""
     return arrival._replace(event=msgspec.structs.replace(arrival.event, operator=None))
+
+
+def _shared_words(first: Take, second: Take) -> int:
+    pairs = zip(*(re.split(r"[\W_]+", take.name) for take in (first, second)), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

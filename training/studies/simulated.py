@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import tempfile
+import time
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import joblib
+
 from edge.demo.operator import SimulatedOperator
+from edge.engine import Engine
 from edge.models.cards import Data
-from firmware_bridge.chunks import Chunk, Tick
+from edge.state import dump_state
+from firmware_bridge import UserError
+from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Operator
+from firmware_bridge.files.writer import XdfWriter
+from training.parallel import each
+from training.studies.settings import STUDY_FILE
 from training.studies.study import Study, Take
 
 SIMULATED = Data(source="opstate's simulated operator", licence="none needed", origin="simulated")
@@ -27,5 +39,34 @@ def simulated_study(people: int = 6, duration_s: float = 240, seed: int = 0, **o
     return Study(takes, SIMULATED, "the simulated study")
 
 
-def _chunks(person: int, duration_s: float, options: dict[str, Any]) -> Iterator[Chunk | Tick]:
-    return (item for item in SimulatedOperator(person, **options).play(duration_s) if not isinstance(item, Arrival))
+def record_study(
+    folder: Path, people: int = 6, duration_s: float = 300, seed: int = 0, *, jobs: int = -1, **options: Any
+) -> None:
+    """Write a new study as the daemon's recorder would have: one XDF file of each person."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is already there; name a new or empty folder for the simulated study")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".simulating-", dir=folder.parent) as scratch:
+        fresh = Path(scratch, "study")
+        with joblib.parallel_config(n_jobs=jobs):
+            each(partial(_record, fresh, duration_s, options), range(seed, seed + people), "Recording")
+        (fresh / STUDY_FILE).write_text(
+            f'source = "{SIMULATED.source}"\nlicence = "{SIMULATED.licence}"\nsimulated = true\n'
+        )
+        folder.mkdir(exist_ok=True)
+        for path in fresh.iterdir():
+            path.rename(folder / path.name)
+
+
+def _record(folder: Path, duration_s: float, options: dict[str, Any], person: int) -> None:
+    operator = SimulatedOperator(person, **options)
+    path = folder / operator.name / "shift" / "recording.xdf"
+    path.parent.mkdir(parents=True)
+    clean = Engine({}, list).snapshot(running=True)
+    with closing(XdfWriter(path, dump_state(clean), start_s=0.0, unix_time=time.time())) as writer:
+        for item in operator.play(duration_s):
+            writer.write(item)
+
+
+def _chunks(person: int, duration_s: float, options: dict[str, Any]) -> Iterator[Chunk]:
+    return (item for item in SimulatedOperator(person, **options).play(duration_s) if isinstance(item, Chunk))

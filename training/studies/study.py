@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from edge.models.cards import Data
 from edge.state import State
-from firmware_bridge.chunks import Chunk, Tick
+from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Event
 
 E = TypeVar("E", bound=Event)
-Stream = Callable[[], Iterable[Chunk | Tick]]
+Stream = Callable[[], Iterable[Chunk]]
 Alteration = Callable[["Take", Chunk], Chunk]
 
 HIGH_FROM = 0.5  # the middle of a rating's scale
@@ -48,6 +48,7 @@ class Study:
     data: Data  # what the card will say of it
     name: str = "the study"
     high_from: Mapping[str, float] = field(default_factory=dict)  # report field -> the least high rating, 0 to 1
+    mains_hz: float | None = None
 
     @property
     def people(self) -> dict[str, list[Take]]:
@@ -71,5 +72,5 @@ class Study:
         return replace(self, takes=[replace(take, chunks=partial(_altered, take, alter)) for take in self.takes])
 
 
-def _altered(take: Take, alter: Alteration) -> Iterator[Chunk | Tick]:
-    return (item if isinstance(item, Tick) else alter(take, item) for item in take.chunks())
+def _altered(take: Take, alter: Alteration) -> Iterator[Chunk]:
+    return (alter(take, chunk) for chunk in take.chunks())

@@ -1,0 +1,165 @@
+"""The `opstate-train` command. What is heavy is imported inside each command, so that help comes at once."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edge import __version__
+from edge.cli import run_command
+from firmware_bridge import UserError
+from training.recipes import MODELS, find_recipe
+
+log = logging.getLogger(__name__)
+
+TRAIN_EXTRA = ("jinja2", "joblib", "matplotlib", "mne", "onnx", "pandas", "skl2onnx", "sklearn", "statsmodels")
+PATH = click.Path(path_type=Path)
+
+study_argument = click.argument("study", type=PATH)
+operator_option = click.option(
+    "--operator", "operators", metavar="NAME", multiple=True, help="Use only this person; repeatable."
+)
+jobs_option = click.option(
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    callback=lambda context, option, jobs: jobs or -1,
+    help="Processes to use.  [default: one for each core]",
+)
+
+
+class _Commands(click.Group):
+    """Each MODEL is a command, made from its recipe when it is asked for."""
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return _model_command(name) if name in MODELS else super().get_command(ctx, name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in (*MODELS, *self.commands) and not args[0].startswith("-"):
+            raise UserError(f"{args[0]} is no model or command; choose one of {', '.join([*MODELS, *self.commands])}")
+        missing = [package for package in TRAIN_EXTRA if importlib.util.find_spec(package) is None]
+        if missing:
+            raise UserError(f'training needs {missing[0]} and more; install them with: pip install "opstate[train]"')
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Models"):
+            formatter.write_dl(list(MODELS.items()))
+        super().format_commands(ctx, formatter)
+
+
+@click.group(
+    cls=_Commands,
+    subcommand_metavar="MODEL STUDY --out DIR | COMMAND ...",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__)
+def opstate_train() -> None:
+    """Train a model on a study, score it on people it never saw, and export it for the daemon.
+
+    A study is a folder STUDY/<operator>/<recording>/, a folder of your own files with a study.toml, or one table of
+    events with an `operator` column.
+    """
+
+
+def _model_command(model: str) -> click.Command:
+    @click.command(model, help=f"{MODELS[model]} Fit it to STUDY, score it and export it.")
+    @study_argument
+    @click.option("--out", type=PATH, metavar="DIR", required=True, help="The model's folder, which also names it.")
+    @operator_option
+    @jobs_option
+    def command(study: Path, out: Path, operators: tuple[str, ...], **options: Any) -> None:
+        from edge.models.cards import read_model
+        from training.deploy import settings_lines
+        from training.folder import REPORT
+        from training.reports.scores import verdict
+        from training.workbench import train
+
+        card = train(model, study, out, operators=operators, **options)
+        log.info("%s", verdict(card.evaluation))
+        log.info("the report is %s", out / REPORT)
+        click.echo("\n".join(settings_lines(read_model(out), out)))
+
+    recipe = find_recipe(model)
+    command.params += [
+        _option(field, getattr(recipe, field.name)) for field in dataclasses.fields(recipe) if field.metadata
+    ]
+    return command
+
+
+def _option(field: dataclasses.Field[Any], default: Any) -> click.Option:
+    flag = field.name.replace("_", "-")
+    kind = click.Choice(field.metadata["choices"]) if field.metadata["choices"] else field.metadata["type"]
+    names = f"--{flag}/--no-{flag}" if isinstance(default, bool) else f"--{flag}"
+    return click.Option([names], type=kind, default=default, show_default=True, help=field.metadata["help"])
+
+
+@opstate_train.command()
+@study_argument
+@operator_option
+@jobs_option
+@click.option("--quick", is_flag=True, help="Do not run the signals through the engine.")
+def check(study: Path, operators: tuple[str, ...], jobs: int, quick: bool) -> None:
+    """Show a study's alignment, labels and class counts."""
+    from training import workbench
+
+    for line in workbench.check(study, operators=operators, jobs=jobs, quick=quick):
+        click.echo(line)
+
+
+@opstate_train.command()
+@click.argument("folder")
+@study_argument
+@operator_option
+@jobs_option
+def evaluate(folder: str, study: Path, operators: tuple[str, ...], jobs: int) -> None:
+    """Score an existing model on a study, as JSON.
+
+    FOLDER is a model's folder or the name of a shipped model. The scores are held out only if the model was not trained
+    on these people.
+    """
+    from training import workbench
+    from training.reports.scores import verdict
+
+    evaluation = workbench.evaluate(folder, study, operators=operators, jobs=jobs)
+    log.info("%s", verdict(evaluation))
+    click.echo(json.dumps(evaluation, indent=2))
+
+
+@opstate_train.command()
+@study_argument
+@click.option("--people", type=click.IntRange(1, 1000), default=6, show_default=True, help="How many to record.")
+@click.option("--duration", type=click.IntRange(60, 86_400), default=300, show_default=True, help="Seconds of each.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="That of the first person.")
+@jobs_option
+def simulate(study: Path, people: int, duration: int, seed: int, jobs: int) -> None:
+    """Record simulated people into a new study."""
+    from training.studies.simulated import record_study
+
+    record_study(study, people, duration, seed, jobs=jobs)
+    log.info("recorded %d simulated people in %s", people, study)
+
+
+@opstate_train.command()
+@click.argument("data", type=PATH)
+@click.option("--out", type=PATH, metavar="DIR", help="Where to write them.  [default: over the shipped ones]")
+@click.option("--only", metavar="NAME", multiple=True, help="Build only this model; repeatable.")
+@jobs_option
+def rebuild(data: Path, out: Path | None, only: tuple[str, ...], jobs: int) -> None:
+    """Build the shipped models from the public data."""
+    from edge.models.cards import SHIPPED
+    from training import workbench
+    from training.reports.scores import verdict
+
+    for card in workbench.rebuild(data, out or SHIPPED, only=only, jobs=jobs):
+        click.echo(f"{card.name}: {verdict(card.evaluation)}")
+
+
+def main() -> None:
+    run_command(opstate_train, "opstate-train")

@@ -1,0 +1,164 @@
+"""From one recording's files to a take, through the readers that `opstate replay` uses."""
+
+from __future__ import annotations
+
+import fnmatch
+import logging
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from edge.engine import Engine
+from edge.state import State, load_state
+from firmware_bridge import UserError
+from firmware_bridge.chunks import Chunk, EegChunk, GazeChunk
+from firmware_bridge.events import Arrival, Baseline, Operator, Report
+from firmware_bridge.files import Recording, open_recording
+from firmware_bridge.files.timeline import merge_events
+from training.studies.layout import Found, plain
+from training.studies.settings import StudySettings
+from training.studies.study import Stream, Take
+from training.studies.tables import Row
+
+SHORTEST_BASELINE_S = 20.0
+
+
+def file_chunks(paths: Iterable[Path], **options: Any) -> Stream:
+    """A take's `chunks`. The files are opened at each call, so a study holds no signal in memory."""
+    return partial(_chunks, tuple(paths), options)
+
+
+def read_take(settings: StudySettings, found: Found, rows: Sequence[Row]) -> Take:
+    """The take in these files, with the tables' rows for it and the baseline that study.toml gives it."""
+    offsets = {
+        str(path): offset for path in found.paths for name, offset in settings.offsets.items() if path.match(name)
+    }
+    options: dict[str, Any] = {"eeg": settings.eeg, "gaze": settings.gaze, "triggers": settings.triggers}
+    options |= {"offsets": offsets, "person": found.operator}
+    recording = open_whole(found.paths, **options)
+    snapshot = load_state(recording.snapshot) if recording.snapshot else None
+    people = events_by_person(recording.events, snapshot)
+    if len(named := sorted(set(people) - {"anonymous"})) > 1:
+        raise UserError(
+            f"{found.place} holds the events of {' and '.join(named)}; give each person their own recording"
+        )
+    own = sorted((each for events in people.values() for each in events), key=lambda arrival: arrival.arrived)
+    has_baseline = any(isinstance(arrival.event, Baseline) for arrival in own)
+    baseline = [] if has_baseline else _baseline(settings, found, recording)
+    return Take(
+        operator=found.operator,
+        name=str(found.place),
+        events=list(merge_events(baseline, own, _place_rows(rows, recording))),
+        signals=recording.signals,
+        chunks=file_chunks(found.paths, **options),
+        snapshot=snapshot,
+        notes=tuple(_describe(recording)),
+    )
+
+
+def open_whole(paths: Sequence[Path], **options: Any) -> Recording:
+    """Replay passes over an event that it cannot read. Training on the rest would be quietly wrong."""
+    try:
+        recording = open_recording(paths, **options)
+    except UserError as error:
+        raise UserError(
+            f"{error}{' (in a study: [offsets] in study.toml)' if '--offset' in str(error) else ''}"
+        ) from None
+    if problems := recording.problems:
+        more = f", and {len(problems) - 1} more cannot be read" if len(problems) > 1 else ""
+        raise UserError(f"{problems[0]}{more}; correct the file, or describe its columns and scales in study.toml")
+    return recording
+
+
+def events_by_person(events: Sequence[Arrival], snapshot: State | None = None) -> dict[str, list[Arrival]]:
+    """The events that the engine applies, by who was signed in. Without sign-ins, `operator` fields stand for them."""
+    engine = Engine({}, list, sign_in_s=math.inf)
+    if snapshot:
+        engine.restore(snapshot)
+    implied = not snapshot and not any(isinstance(arrival.event, Operator) for arrival in events)
+    people: dict[str, list[Arrival]] = {}
+    for arrival in events:
+        if implied and arrival.event.operator not in (None, engine.operator):
+            engine.apply(arrival._replace(event=Operator(operator=arrival.event.operator)))
+        applied = engine.apply(arrival)[0].result == "applied"
+        if applied and engine.operator and not isinstance(arrival.event, Operator):
+            people.setdefault(engine.operator, []).append(arrival)
+    return people
+
+
+def _chunks(paths: Sequence[Path], options: dict[str, Any]) -> Iterator[Chunk]:
+    readers = logging.getLogger("firmware_bridge.files")
+    level = readers.level
+    readers.setLevel(logging.ERROR)  # their warnings were given when the study was opened
+    try:
+        recording = open_recording(paths, **options)
+    finally:
+        readers.setLevel(level)
+    return (item for item in recording.items() if isinstance(item, EegChunk | GazeChunk))
+
+
+def _baseline(settings: StudySettings, found: Found, recording: Recording) -> list[Arrival]:
+    rest = settings.baseline
+    if not rest or not recording.signals or not holds_baseline(rest.recording, found):
+        return []
+    duration_s = min(rest.duration_s, recording.duration_s - rest.start_s)
+    if duration_s < SHORTEST_BASELINE_S - 0.01:
+        raise UserError(
+            f"{found.place} lasts {recording.duration_s:.0f} s, too short for a baseline of {SHORTEST_BASELINE_S:g} s "
+            f"from {rest.start_s:g} s; change [baseline] in study.toml"
+        )
+    return [Arrival.at(recording.start_s + rest.start_s, Baseline(duration_s=duration_s))]
+
+
+def holds_baseline(pattern: str, found: Found) -> bool:
+    names = (found.recording, *(path.name for path in found.paths))
+    return plain(pattern) == plain(found.recording) or any(
+        fnmatch.fnmatch(name.casefold(), pattern.casefold()) for name in names
+    )
+
+
+def _place_rows(rows: Sequence[Row], recording: Recording) -> list[Arrival]:
+    """A row's time counts from the start of the recording, and a rating with none covers all of it."""
+    arrivals: list[Arrival] = []
+    covering = None
+    for row in rows:
+        for event in row.events:
+            if event.time is None and isinstance(event, Report) and event.workload is not None and recording.signals:
+                if covering:
+                    raise UserError(
+                        f"{covering} and {row.place} both rate the whole of {recording.paths[0]}; "
+                        "remove one, or give each its `time`"
+                    )
+                covering = row.place
+                event = msgspec.structs.replace(event, duration_s=event.duration_s or recording.duration_s)
+            time = recording.duration_s if event.time is None else event.time
+            if recording.signals and time > 2 * recording.duration_s + 600:
+                raise UserError(
+                    f"{row.place}: `time` is {time:g} and {recording.paths[0]} lasts {recording.duration_s:.0f} s; "
+                    "give seconds from its start, or a `factor` in study.toml"
+                )
+            arrivals.append(Arrival.at(recording.start_s + time, event))
+    return sorted(arrivals, key=lambda arrival: arrival.time)
+
+
+def _describe(recording: Recording) -> Iterator[str]:
+    """Where each signal starts on the recording's clock shows how its file was aligned."""
+    names = ", ".join(path.name for path in recording.paths)
+    yield f"files: {names}; from {recording.start_s:.1f} to {recording.start_s + recording.duration_s:.1f} s"
+    unseen = set(recording.signals)
+    for item in recording.items() if unseen else ():
+        kind = "eeg" if isinstance(item, EegChunk) else "gaze"
+        if isinstance(item, EegChunk | GazeChunk) and kind in unseen and len(item.times):
+            what = (
+                f"{len(item.layout.channels)} channels"
+                if isinstance(item, EegChunk)
+                else " and ".join(item.layout.eyes)
+            )
+            yield f"{kind}: {item.layout.name}, {what}, {item.layout.rate_hz:g} Hz, from {item.times[0]:.3f} s"
+            unseen.remove(kind)
+            if not unseen:
+                return

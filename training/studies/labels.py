@@ -1,0 +1,59 @@
+"""Whether a study's labels can carry a model, told from its events alone, before any long work."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from firmware_bridge import UserError
+from training.evaluation.metrics import MIN_GROUPS
+from training.studies.study import Study
+
+if TYPE_CHECKING:
+    from training.recipes.base import Recipe
+
+log = logging.getLogger(__name__)
+
+SIGNAL_NAMES = {"eeg": "EEG", "gaze": "gaze"}
+
+
+def count_labels(recipe: Recipe, study: Study) -> dict[str, Counter[str]]:
+    """For each person who has any, the labels in their recordings that hold the recipe's signals."""
+    counts: dict[str, Counter[str]] = {}
+    for take in study.takes:
+        if set(recipe.signals) <= set(take.signals) and (labels := Counter(recipe.labels(study, take))):
+            counts.setdefault(take.operator, Counter()).update(labels)
+    return counts
+
+
+def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
+    """Why the study cannot train the recipe's model, or score one, with the cure."""
+    for signal in recipe.signals:
+        if not any(signal in take.signals for take in study.takes):
+            return f"no recording holds {SIGNAL_NAMES[signal]}; add the signal's files"
+    counts = count_labels(recipe, study)
+    classes = sum(counts.values(), Counter[str]())
+    if not counts:
+        return f"it has no labels; it needs {recipe.needs}, in its files or through study.toml"
+    if recipe.classes and len(classes) < 2:
+        others = " or ".join(name for name in recipe.classes if name not in classes)
+        return (
+            f"it has one class only: all {classes.total()} labels are {next(iter(classes))}; "
+            f"add some that are {others}, or check what study.toml counts as high"
+        )
+    if training and len(counts) < MIN_GROUPS and not (recipe.one_person and len(counts) == 1):
+        alone = ", or train on one with --operator" if recipe.one_person else ""
+        return f"too few people have labels ({', '.join(counts)}); holding people out takes {MIN_GROUPS} or more{alone}"
+    return recipe.shortfall(study)
+
+
+def require_labels(recipe: Recipe, study: Study, *, training: bool) -> Study:
+    """The part of the study that the recipe can use, or a refusal."""
+    if reason := shortfall(recipe, study, training=training):
+        raise UserError(f"{study.name} cannot {'train' if training else 'score'} {recipe.kind}: {reason}")
+    counts = count_labels(recipe, study)
+    if unlabelled := [who for who in study.people if who not in counts]:
+        log.warning("left out, having no labels for %s: %s", recipe.kind, ", ".join(unlabelled))
+    return replace(study, takes=[take for take in study.takes if take.operator in counts])

@@ -1,0 +1,88 @@
+"""study.toml: how a researcher's own files make a study."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from firmware_bridge import UserError
+from firmware_bridge.settings import EegSettings, GazeSettings, Section, TriggerSettings
+
+STUDY_FILE = "study.toml"
+Cell = str | bool | int | float
+
+
+class Scale(Section, frozen=True, kw_only=True):
+    min: float = 0.0
+    max: float = 1.0
+    high: float | None = None  # the least rating that counts as high
+
+    def __post_init__(self) -> None:
+        if not -1e9 < self.min < self.max < 1e9:
+            raise ValueError("`min` must be below `max`")
+        if self.high is not None and not self.min < self.high <= self.max:
+            raise ValueError(f"`high` is the least high rating, above {self.min:g} and at most {self.max:g}")
+
+    def fraction(self, rating: float) -> float:
+        return (rating - self.min) / (self.max - self.min)
+
+
+class Scales(Section, frozen=True, kw_only=True):
+    workload: Scale = Scale()
+    trust: Scale = Scale()
+    self_confidence: Scale = Scale()
+    confidence: Scale = Scale()
+
+
+class TableSettings(Section, frozen=True, kw_only=True):
+    file: str  # a pattern, as `recordings` is
+    sheet: str | None = None
+    columns: dict[str, str | dict[str, str]] = {}  # field -> heading; under `context`, name -> heading
+    fixed: dict[str, Cell] = {}  # field -> its value in every row
+    values: dict[str, dict[str, Cell]] = {}  # field -> a cell's text -> what it stands for
+    factor: dict[str, float] = {}  # field -> what its numbers are multiplied by
+
+
+class BaselineSettings(Section, frozen=True, kw_only=True):
+    recording: str = "*"  # the names of those that hold one
+    start_s: Annotated[float, Meta(ge=0)] = 0.0
+    duration_s: Annotated[float, Meta(ge=20, le=600)] = 40.0
+
+
+class StudySettings(Section, frozen=True, kw_only=True):
+    format: Literal[1] = 1
+    source: str | None = None
+    licence: str = "not stated"
+    simulated: bool = False
+    recordings: str | None = None  # the files' names, with {operator}, {recording} and *
+    baseline: BaselineSettings | None = None
+    table: tuple[TableSettings, ...] = ()
+    scale: Scales = Scales()
+    offsets: dict[str, float] = {}  # a file's path or name -> the seconds into its recording at which it starts
+    eeg: EegSettings = EegSettings()
+    gaze: GazeSettings = GazeSettings()
+    triggers: TriggerSettings = {}
+
+    @property
+    def scales(self) -> dict[str, Scale]:
+        return msgspec.structs.asdict(self.scale)
+
+
+def load_study_settings(file: Path) -> StudySettings:
+    """The settings in a file, or the defaults where there is none."""
+    if not file.is_file():
+        return StudySettings()
+    try:
+        content: dict[str, Any] = msgspec.toml.decode(file.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise UserError(f"{file} is not TOML in UTF-8: {error}") from None
+    if isinstance(content.get("table"), dict):  # [table], where there is only one
+        content["table"] = [content["table"]]
+    try:
+        return msgspec.convert(content, StudySettings)
+    except msgspec.ValidationError as error:
+        keys = "; docs/training.md lists the keys" if "field" in str(error) else ""
+        raise UserError(f"{file}: {str(error).replace('$.', '')}{keys}") from None

@@ -1,0 +1,93 @@
+"""Training, scoring and rebuilding from Python. `opstate-train` is a thin layer over these."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Collection, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import joblib
+import msgspec
+
+from edge.models.cards import SHIPPED, Card, read_model
+from firmware_bridge import UserError
+from training.check import count_windows, describe_study
+from training.folder import require_replaceable, site_name, write_model
+from training.recipes import MODELS, find_recipe, find_shipped
+from training.studies.folders import open_study
+from training.studies.labels import require_labels
+from training.studies.study import Study
+
+log = logging.getLogger(__name__)
+
+Place = str | PathLike[str]
+ALL_CORES = -1
+
+
+def train(
+    model: str,
+    study: Study | Place,
+    out: Place,
+    *,
+    operators: Collection[str] = (),
+    jobs: int = ALL_CORES,
+    **options: Any,
+) -> Card:
+    """Score, fit and export one MODEL into the folder `out`. `options` are `seed` and the recipe's own."""
+    recipe, folder = dataclasses.replace(find_recipe(model), **options), Path(out)
+    require_replaceable(folder)
+    with joblib.parallel_config(n_jobs=jobs):
+        study = require_labels(recipe, _open(study, operators), training=True)
+        log.info("training %s; people: %d, recordings: %d", model, len(study.people), len(study.takes))
+        trained = recipe.train(study)
+    trained = trained._replace(
+        data=msgspec.structs.replace(trained.data, people=len(study.people)),
+        evaluation={**trained.evaluation, "seed": recipe.seed},
+    )
+    return write_model(trained, model, site_name(folder), folder)
+
+
+def evaluate(
+    model: Place, study: Study | Place, *, operators: Collection[str] = (), jobs: int = ALL_CORES
+) -> dict[str, Any]:
+    """Score a model's folder, or a shipped model by its name, on a study."""
+    loaded = read_model(model if isinstance(model, str) else Path(model))
+    recipe = find_recipe(loaded.card.kind)
+    with joblib.parallel_config(n_jobs=jobs):
+        study = require_labels(recipe, _open(study, operators), training=False)
+        return {"model": loaded.label, **recipe.evaluate(loaded, study)}
+
+
+def check(
+    study: Study | Place, *, operators: Collection[str] = (), jobs: int = ALL_CORES, quick: bool = False
+) -> Iterator[str]:
+    """An account of a study, a paragraph at a time. It ends with a UserError if the study can train nothing."""
+    with joblib.parallel_config(n_jobs=jobs):
+        study = _open(study, operators)
+        windows = None if quick else count_windows(study)
+    return describe_study(study, windows)
+
+
+def rebuild(data: Place, out: Place = SHIPPED, *, only: Collection[str] = (), jobs: int = ALL_CORES) -> Iterator[Card]:
+    """Build the shipped models from the folder of public data, each into its own folder under `out`."""
+    if not Path(data).is_dir():
+        raise UserError(f"{data} is not a folder; name the folder of public data that docs/training.md describes")
+    builders = {name: (kind, build) for kind in MODELS for name, build in find_shipped(kind).items()}
+    if unknown := set(only) - set(builders):
+        raise UserError(f"no shipped model is called {min(unknown)}; choose among {', '.join(builders)}")
+    for name in only or builders:
+        kind, build = builders[name]
+        require_replaceable(Path(out, name))
+        with joblib.parallel_config(n_jobs=jobs):
+            trained = build(Path(data))
+        yield write_model(trained, kind, name, Path(out, name), report=False)
+
+
+def _open(given: Study | Place, operators: Collection[str]) -> Study:
+    study = given if isinstance(given, Study) else open_study(Path(given))
+    if unknown := set(operators) - set(study.people):
+        raise UserError(f"{study.name} has nobody called {min(unknown)}; its people are {', '.join(study.people)}")
+    return study.only(operators) if operators else study
