@@ -40,12 +40,17 @@ class BehaviourCoding(msgspec.Struct, frozen=True, kw_only=True):
         return sorted({field.name for field in self.numbers} | {name for name, _ in self.levels})
 
     def row(self, behaviour: Behaviour) -> list[float]:
-        """The first column is constant, so that a study with nothing but EEG still has a model: its base rate."""
+        """Numbers near 1, so that float32 holds them, and rounded, so that a model cannot read rounding errors.
+
+        The first is constant, so that a study with nothing but EEG still has a model of behaviour: its base rate.
+        """
         row = [1.0]
         if self.usual_time_s is not None:
-            row += [math.log(behaviour.reaction_time_s or self.usual_time_s), behaviour.slowness or 0.0]
-        row += [field.read(behaviour.context) for field in self.numbers]
-        return row + [float(as_level(behaviour.context.get(name)) == level) for name, level in self.levels]
+            time_s = behaviour.reaction_time_s or self.usual_time_s
+            row += [math.log(time_s / self.usual_time_s), behaviour.slowness or 0.0]
+        row += [(each.read(behaviour.context) - each.median) / (each.high - each.low or 1) for each in self.numbers]
+        row += [float(as_level(behaviour.context.get(name)) == level) for name, level in self.levels]
+        return [round(value, 6) for value in row]
 
     def evidence(self, behaviour: Behaviour) -> tuple[str, ...]:
         present = {

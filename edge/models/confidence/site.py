@@ -62,9 +62,11 @@ class EegCoding(msgspec.Struct, frozen=True, kw_only=True):
     def _block(self, name: Input, power: Floats, wave: Floats) -> Floats:
         if name == "tangent":
             return np.stack([space.vectors(wave[:, lock]) for lock, space in enumerate(self.spaces)], axis=1)
-        if name == "erp":
-            return wave.reshape(*wave.shape[:-1], -1, ERP_BIN_SAMPLES).mean(axis=-1)
-        return power if name == "power" else wave
+        if name == "power":
+            return power
+        # Against the epoch's own size, so that a noisy epoch says less, and heads and amplifiers differ less.
+        shape = wave / np.sqrt(np.mean(wave**2, axis=(2, 3), keepdims=True) + 1e-6)
+        return shape if name == "wave" else shape.reshape(*wave.shape[:-1], -1, ERP_BIN_SAMPLES).mean(axis=-1)
 
 
 class EegPart(msgspec.Struct, frozen=True, kw_only=True):

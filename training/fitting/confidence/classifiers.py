@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
@@ -25,6 +24,7 @@ from training.evaluation import metrics
 
 Labels = NDArray[np.intp]
 Columns = NDArray[np.intp]
+Linear = Callable[[Floats, Labels], LogisticRegression]
 
 SCREENED = 400  # 64 channels give over 2,000 features, and most of the time would go on those that say nothing
 SCREENED_NONLINEAR = 100
@@ -32,18 +32,20 @@ ELIMINATION_FOLDS = 3
 ELIMINATION_FACTOR = 3  # each round keeps a third
 FEWEST_FEATURES = 4
 STRONG_PENALTY = 0.02  # single trials of EEG are mostly noise
+LDA_SHRINKAGE = 0.3
 
 
 def logistic(table: Floats, labels: Labels, seed: int, c: float = STRONG_PENALTY) -> Any:
-    return make_pipeline(StandardScaler(), _logistic(c)).fit(table, labels)
+    scaler = StandardScaler().fit(table)
+    return make_pipeline(scaler, _logistic(scaler.transform(table), labels, c))
 
 
 def eliminating_logistic(table: Floats, labels: Labels, seed: int) -> Any:
-    return _eliminating(_logistic(STRONG_PENALTY), table, labels)
+    return _eliminating(_logistic, table, labels)
 
 
 def eliminating_lda(table: Floats, labels: Labels, seed: int) -> Any:
-    return _eliminating(LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.3, priors=[0.5, 0.5]), table, labels)
+    return _eliminating(lda, table, labels)
 
 
 def forest(table: Floats, labels: Labels, seed: int) -> Any:
@@ -62,6 +64,14 @@ def dense(table: Floats, labels: Labels, seed: int) -> Any:
         return pipeline.fit(table, labels, mlpclassifier__sample_weight=compute_sample_weight("balanced", labels))
 
 
+def lda(table: Floats, labels: Labels) -> LogisticRegression:
+    """LDA, as the logistic curve that it amounts to: skl2onnx gives a two-class LDA other probabilities."""
+    fitted = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=LDA_SHRINKAGE, priors=[0.5, 0.5]).fit(table, labels)
+    curve = LogisticRegression()
+    curve.coef_, curve.intercept_, curve.classes_ = fitted.coef_, fitted.intercept_, fitted.classes_
+    return curve
+
+
 def t_values(table: Floats, labels: Labels) -> Floats:
     """Welch's t of the second class against the first, along the first axis; 0 where nothing varies."""
     first, second = table[labels == 0], table[labels == 1]
@@ -69,8 +79,8 @@ def t_values(table: Floats, labels: Labels) -> Floats:
     return (second.mean(axis=0) - first.mean(axis=0)) / np.maximum(error, 1e-12)
 
 
-def _logistic(c: float) -> Any:
-    return LogisticRegression(C=c, class_weight="balanced", max_iter=500, tol=1e-3)
+def _logistic(table: Floats, labels: Labels, c: float = STRONG_PENALTY) -> LogisticRegression:
+    return LogisticRegression(C=c, class_weight="balanced", max_iter=500, tol=1e-3).fit(table, labels)
 
 
 def _screen(table: Floats, labels: Labels, count: int) -> Columns:
@@ -81,7 +91,7 @@ def _keep(columns: Columns) -> Any:
     return ColumnTransformer([("kept", "passthrough", columns.tolist())])
 
 
-def _eliminating(linear: Any, table: Floats, labels: Labels) -> Any:
+def _eliminating(linear: Linear, table: Floats, labels: Labels) -> Any:
     """Recursive feature elimination, stopped at the size with the best cross-validated MCC.
 
     scikit-learn's RFECV removes the same number of features in every round, which is either slow or coarse.
@@ -94,14 +104,14 @@ def _eliminating(linear: Any, table: Floats, labels: Labels) -> Any:
         ]
         for train, test in StratifiedKFold(ELIMINATION_FOLDS).split(scaled, labels)
     ]
-    columns, _ = list(_rounds(linear, scaled, labels))[int(np.argmax(np.mean(merits, axis=0)))]
-    return make_pipeline(_keep(columns), StandardScaler(), clone(linear)).fit(table, labels)
+    columns, fitted = list(_rounds(linear, scaled, labels))[int(np.argmax(np.mean(merits, axis=0)))]
+    return make_pipeline(_keep(columns).fit(table), StandardScaler().fit(table[:, columns]), fitted)
 
 
-def _rounds(linear: Any, scaled: Floats, labels: Labels) -> Iterator[tuple[Columns, Any]]:
+def _rounds(linear: Linear, scaled: Floats, labels: Labels) -> Iterator[tuple[Columns, Any]]:
     columns = _screen(scaled, labels, SCREENED)
     while len(columns) >= min(FEWEST_FEATURES, scaled.shape[1]):
-        fitted = clone(linear).fit(scaled[:, columns], labels)
+        fitted = linear(scaled[:, columns], labels)
         yield columns, fitted
         columns = np.sort(columns[np.argsort(-np.abs(fitted.coef_[0]))[: len(columns) // ELIMINATION_FACTOR]])
 

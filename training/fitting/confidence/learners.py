@@ -13,7 +13,7 @@ from training.evaluation.splits import Rows
 from training.export import sklearn_to_onnx
 from training.fitting.confidence import classifiers
 from training.fitting.confidence.classifiers import Labels
-from training.fitting.confidence.tangent import fit_space
+from training.fitting.confidence.evoked import evoked_lda, fit_space
 
 Fit = Callable[[Floats, Labels, int], Any]  # (table, labels, seed) -> something with `predict_proba`
 
@@ -41,16 +41,17 @@ def _conv_lstm(table: Floats, labels: Labels, seed: int) -> Any:
     return ConvLstm(table, labels, seed, WAVE_SAMPLES)
 
 
-# The simpler come first, and win a tie.
-EEG_CLASSIFIERS: dict[str, tuple[Fit, tuple[Input, ...]]] = {
-    "logistic-power": (classifiers.eliminating_logistic, ("power",)),
-    "logistic": (classifiers.eliminating_logistic, ("power", "erp")),
-    "lda": (classifiers.eliminating_lda, ("power", "erp")),
-    "tangent": (classifiers.logistic, ("tangent",)),
-    "forest": (classifiers.forest, ("power", "erp")),
-    "dense": (classifiers.dense, ("power", "erp")),
-    "conv-lstm": (_conv_lstm, ("wave",)),
-}
+def _eeg_classifiers(locks: Sequence[Lock]) -> dict[str, tuple[Fit, tuple[Input, ...]]]:
+    return {
+        "logistic-power": (classifiers.eliminating_logistic, ("power",)),
+        "logistic": (classifiers.eliminating_logistic, ("power", "erp")),
+        "lda": (classifiers.eliminating_lda, ("power", "erp")),
+        "lda-erp": (partial(evoked_lda, locks=locks), ("wave",)),
+        "tangent": (classifiers.logistic, ("tangent",)),
+        "forest": (classifiers.forest, ("power", "erp")),
+        "dense": (classifiers.dense, ("power", "erp")),
+        "conv-lstm": (_conv_lstm, ("wave",)),
+    }
 
 
 def table_learner(fit: Fit, table: Floats, labels: Labels, seed: int) -> Learner:
@@ -66,7 +67,7 @@ def behaviour_learners(table: Floats, labels: Labels, seed: int) -> dict[str, Le
 
 
 def eeg_learner(name: str, power: Floats, wave: Floats, locks: Sequence[Lock], labels: Labels, seed: int) -> Learner:
-    fit, inputs = EEG_CLASSIFIERS[name]
+    fit, inputs = _eeg_classifiers(locks)[name]
 
     def learn(rows: Rows) -> Fitted:
         spaces = [fit_space(wave[rows, i], labels[rows], lock) for i, lock in enumerate(locks) if "tangent" in inputs]

@@ -21,7 +21,8 @@ from training.studies.study import Study, Take
 log = logging.getLogger(__name__)
 
 AUTO = "auto"
-CLASSIFIERS = ("logistic-power", "logistic", "lda", "tangent", "forest", "dense", "conv-lstm")
+# The simpler come first, and win a tie.
+CLASSIFIERS = ("logistic-power", "logistic", "lda", "lda-erp", "tangent", "forest", "dense", "conv-lstm")
 MOSTLY = 0.8  # a model reads the prompt, or the reaction time, only if this share of the decisions have one
 
 

@@ -50,7 +50,7 @@ def rank_bands(decisions: Decisions, split: Split, seed: int) -> list[Band]:
     for index, name in enumerate(BANDS_HZ):
         without = score(np.delete(every, index).tolist())[0]
         bands.append(Band(name, *score([index]), without, whole - without))
-    return sorted(bands, key=lambda band: (-round(band.alone, 2), band.error))
+    return sorted(bands, key=lambda band: (-round(band.alone, 3), band.error))
 
 
 def band_section(decisions: Decisions, bands: Sequence[Band]) -> Section:

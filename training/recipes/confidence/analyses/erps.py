@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from mne import use_log_level
 from mne.stats import combine_adjacency, permutation_cluster_1samp_test, ttest_1samp_no_p
 from scipy.sparse import coo_matrix
 from scipy.special import stdtrit
@@ -50,7 +51,8 @@ def erp_section(decisions: Decisions, seed: int) -> Section:
     pairs, unit = _paired_means(decisions)
     if len(pairs) < MIN_PAIRS:
         return Section(title, ["Too few people have decisions of both classes for a cluster permutation test."])
-    erps = [_test(pairs[:, :, index], lock, decisions.channels, seed) for index, lock in enumerate(decisions.locks)]
+    with use_log_level("error"):
+        erps = [_test(pairs[:, :, index], lock, decisions, seed) for index, lock in enumerate(decisions.locks)]
     rows = [_describe(erp, cluster, decisions.rows) for erp in erps for cluster in erp.clusters]
     parts: list[str | Table | Plot] = [
         f"A cluster permutation test over channels and time, on the difference waves of {len(pairs)} {unit}, finds "
@@ -80,18 +82,18 @@ def _paired_means(decisions: Decisions) -> tuple[Floats, str]:
     return np.array(pairs), "people" if stretches == 1 else "stretches of time"
 
 
-def _test(pairs: Floats, lock: Lock, channels: Sequence[str], seed: int) -> Erp:
+def _test(pairs: Floats, lock: Lock, decisions: Decisions, seed: int) -> Erp:
     t, masks, p_values, _ = permutation_cluster_1samp_test(
         pairs[:, 1] - pairs[:, 0],
         n_permutations=PERMUTATIONS,
         stat_fun=partial(ttest_1samp_no_p, sigma=1e-3),  # a channel that was never usable has no variance
         threshold=float(stdtrit(len(pairs) - 1, 1 - ALPHA / 2)),
-        adjacency=combine_adjacency(_neighbours(channels), WAVE_SAMPLES),
+        adjacency=combine_adjacency(_neighbours(decisions.channels), WAVE_SAMPLES),
         out_type="mask",
         seed=seed,
         n_jobs=1,
-        verbose="error",
     )
+    p_values = p_values * len(decisions.locks)  # each epoch is one more chance
     found = [Cluster(float(p), mask, t[mask].sum() > 0) for p, mask in zip(p_values, masks, strict=True) if p <= ALPHA]
     found.sort(key=lambda cluster: -abs(t[cluster.mask].sum()))
     strength = np.abs(t) * (found[0].mask if found else 1)
