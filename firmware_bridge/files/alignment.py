@@ -10,13 +10,13 @@ import numpy as np
 
 from firmware_bridge.chunks import Floats
 from firmware_bridge.files.contents import Marker
+from firmware_bridge.files.markers import code_in
 
 TOLERANCE_S = 0.05  # between two programs' stamps of one marker, after the drift of an hour or so
 _TRIED = 8  # each of this many first markers is paired with every one like it in the other file
 
 # Each recorder writes these by itself, at moments that have nothing to do with the other's.
 _AUTOMATIC = re.compile(r"(recording|segment)\W*(start|end|stop)\w*|start|end|stop|new segment|boundary|sync on")
-_CODE = re.compile(r"(?:[sr] ?)?0*(\d+)(?:\.0*)?")  # BrainVision writes the code 7 as "S  7"
 
 
 def shift_between(reference: Iterable[Marker], other: Iterable[Marker]) -> float | None:
@@ -51,5 +51,5 @@ def _by_label(markers: Iterable[Marker]) -> dict[str, Floats]:
     for marker in markers:
         label = " ".join(marker.text.casefold().split())
         if label and not _AUTOMATIC.fullmatch(label):
-            times[code[1] if (code := _CODE.fullmatch(label)) else label].append(marker.time)
+            times[code_in(label) or label].append(marker.time)
     return {label: np.sort(each) for label, each in times.items()}

@@ -23,6 +23,7 @@ class Marker(NamedTuple):
 
     time: float
     text: str
+    source: str = "markers"
 
 
 @dataclass(frozen=True, kw_only=True)

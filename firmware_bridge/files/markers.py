@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,6 +11,13 @@ from firmware_bridge.files.contents import Contents
 from firmware_bridge.triggers import Triggers
 
 ECHO_S = 0.1  # a marker like one in another file, and this close to it, was sent to both recorders
+_CODE = re.compile(r"(?:(?:s|ttl|trig|trigger|sync)[ _:]*)?0*(\d+)(?:[.,]0*)?", re.I)
+
+
+def code_in(text: str) -> str | None:
+    """The trigger code that a marker spells: BrainVision writes 7 as "S  7", and a tracker may be sent "TTL 7"."""
+    match = _CODE.fullmatch(text.strip())
+    return match[1] if match else None
 
 
 def marker_events(files: Iterable[tuple[Path, Contents, float]], triggers: Triggers) -> tuple[list[Arrival], list[str]]:
@@ -30,7 +38,14 @@ def marker_events(files: Iterable[tuple[Path, Contents, float]], triggers: Trigg
         try:
             event = decode_marker(text)
         except EventError as error:
-            problems.append(f"{path}, marker at {time:.3f} s: {error}")
-        else:
-            events += [Arrival.at(time, event)] if event else triggers.arrivals(text, time)
+            problems.append(marker_problem(path, time, error))
+            continue
+        if event:
+            events.append(Arrival.at(time, event))
+        elif triggers:
+            events += triggers.arrivals(text, time) or triggers.arrivals(code_in(text) or text, time)
     return events, problems
+
+
+def marker_problem(path: Path, time: float, error: EventError) -> str:
+    return f"{path}, marker at {time:.3f} s: {error}"

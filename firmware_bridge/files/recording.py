@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
@@ -24,6 +24,7 @@ from firmware_bridge.triggers import Triggers
 log = logging.getLogger(__name__)
 
 PathLike = Path | str
+SIGNALS = ("eeg", "gaze")
 SAME_RUN_S = 5.0  # how far the wall clock may drift against the engine's from one part of a run to the next
 
 
@@ -62,11 +63,12 @@ def open_recording(
     triggers: TriggerSettings | None = None,
     offsets: Mapping[str, float] | None = None,
     person: str | None = None,
+    signals: Collection[str] = SIGNALS,
 ) -> Recording:
     """Open files, or a folder of them, that were recorded together. Raises UserError for what cannot be played.
 
     `offsets` says, by a file's name, how many seconds into the recording it starts. `person` picks one recording out of
-    an export that holds several.
+    an export that holds several. Of other tools' files only the `signals` are played, and need their settings.
     """
     options = Options(eeg or EegSettings(), gaze or GazeSettings())
     found = formats.find([paths] if isinstance(paths, PathLike) else paths)
@@ -79,7 +81,7 @@ def open_recording(
     if any(part.contents.journal for part in parts):
         return _resume(parts)
     _align([part for part in parts if part.contents.streams], stated)
-    return _assemble(parts, Triggers(triggers or {}))
+    return _assemble(parts, [kind for kind in SIGNALS if kind in signals], Triggers(triggers or {}))
 
 
 def _pick(path: Path, contents: Contents, person: str | None) -> Contents:
@@ -123,12 +125,14 @@ def _align(parts: Sequence[_Part], stated: Mapping[Path, float]) -> None:
         part.shift_s = reference.shift_s + shift
 
 
-def _assemble(parts: Sequence[_Part], triggers: Triggers) -> Recording:
-    signals = {kind: _sequence(parts, kind) for kind in ("eeg", "gaze")}
+def _assemble(parts: Sequence[_Part], kinds: Sequence[str], triggers: Triggers) -> Recording:
+    signals = {kind: _sequence(parts, kind) for kind in kinds}
     signals = {kind: sequence for kind, sequence in signals.items() if sequence}
     marked, problems = marker_events([(part.path, part.contents, part.shift_s) for part in parts], triggers)
     events = tuple(merge_events(*(part.events() for part in parts), marked))
     ends = [part.shift_s + stream.end_s for sequence in signals.values() for part, stream in sequence]
+    if not (events or problems or any(part.contents.streams for part in parts)):
+        raise UserError(f"{parts[0].path} holds no EEG, gaze or events to play; `opstate inspect` shows what it holds")
     if ends:
         _warn_of_misplaced(events, max(ends))
     return Recording(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import Column, map_eeg
-from firmware_bridge.chunks import EegChunk, Floats, GazeChunk, GazeLayout
+from firmware_bridge.channels import Column, EegColumns, map_eeg
+from firmware_bridge.chunks import EegChunk, EegLayout, Floats, GazeChunk, GazeLayout
 from firmware_bridge.files.contents import Marker, Stream
 from firmware_bridge.files.timing import CLOCK_JUMP_S, measured_rate
 from firmware_bridge.gaze import require_geometry, to_degrees
@@ -20,19 +21,10 @@ from firmware_bridge.settings import EegSettings, GazeSettings
 from firmware_bridge.triggers import TriggerChannel
 
 BLOCK_VALUES = 1 << 17  # decoded at once: enough to hide the overhead, and still within the processor's cache
+_NO_MARKER = re.compile(r"0*([.,]0*)?|nan?", re.I)
 
 # Given the indices of some columns, the times (n,) and their values (n, columns), block by block.
 Blocks = Callable[[Sequence[int]], Iterator[tuple[Floats, NDArray[Any]]]]
-
-
-def blocks_of(times: Floats, values: NDArray[Any]) -> Blocks:
-    """The blocks of a signal that is in memory."""
-
-    def blocks(columns: Sequence[int]) -> Iterator[tuple[Floats, NDArray[Any]]]:
-        for part in slices(len(times), len(columns)):
-            yield times[part], values[part, columns]
-
-    return blocks
 
 
 def slices(samples: int, width: int) -> Iterator[slice]:
@@ -53,7 +45,10 @@ def eeg_stream(
     left_out: Sequence[str] = (),
 ) -> Stream:
     """`left_out` are the labels of channels that are not among the columns."""
-    found = map_eeg(name, rate_hz, columns, msgspec.structs.replace(settings, unit=1.0))
+    try:
+        found = map_eeg(name, rate_hz, columns, msgspec.structs.replace(settings, unit=1.0))
+    except UserError:  # it can still be described; `chunks` meets the same error
+        found = EegColumns(EegLayout(name=name, rate_hz=rate_hz, channels=()), np.empty(0, np.intp), np.empty(0), None)
     used = found.columns.tolist()
 
     def chunks() -> Iterator[EegChunk]:
@@ -64,9 +59,9 @@ def eeg_stream(
 
     def codes() -> Iterator[Marker]:
         if found.trigger is not None:
-            channel = TriggerChannel()
+            channel, label = TriggerChannel(), columns[found.trigger].label
             for times, values in blocks([found.trigger]):
-                yield from (Marker(time, str(code)) for time, code in channel.onsets(times, values[:, 0]))
+                yield from (Marker(time, str(code), label) for time, code in channel.onsets(times, values[:, 0]))
 
     return Stream(
         kind="eeg",
@@ -81,6 +76,21 @@ def eeg_stream(
         codes=codes,
         eog=found.layout.eog,
         ignored=[*(column.label for index, column in enumerate(columns) if index not in used), *left_out],
+    )
+
+
+def stamped_eeg(
+    name: str, columns: Sequence[Column], times: Floats, values: NDArray[Any], settings: EegSettings, rate_hz: float
+) -> Stream:
+    """An EEG stream that is in memory, with a time for each sample."""
+
+    def blocks(picked: Sequence[int]) -> Iterator[tuple[Floats, NDArray[Any]]]:
+        for part in slices(len(times), len(picked)):
+            yield times[part], values[part, picked]
+
+    start_s, end_s = float(times[0]), end_of(times, rate_hz)
+    return eeg_stream(
+        name, columns, blocks, settings, rate_hz=rate_hz, samples=len(times), start_s=start_s, end_s=end_s
     )
 
 
@@ -150,3 +160,9 @@ def require_order(path: Path, times: Floats) -> None:
             f"{path}: time goes back from {times[: back[0]].max():.3f} s to {times[back[0]]:.3f} s at sample "
             f"{back[0] + 1}; sort the rows by time, and keep each recording in a file of its own"
         )
+
+
+def cell_markers(times: Floats, cells: NDArray[Any], source: str) -> list[Marker]:
+    """The markers in a column of text that is empty or 0 between them."""
+    blank = {cell for cell in set(cells) if _NO_MARKER.fullmatch(cell)}
+    return [Marker(float(times[row]), cell, source) for row, cell in enumerate(cells) if cell not in blank]

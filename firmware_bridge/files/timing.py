@@ -11,6 +11,8 @@ from firmware_bridge.chunks import Floats
 LEAST_GAP_S = 0.03  # a smaller step in a stream's delay is the transport's, and no sign of lost samples
 CLOCK_JUMP_S = 1.0  # stamps that go back further than this are on another clock
 SMOOTHING_S = 10.0
+LONGEST_STEP_S = 0.2
+ODD_RATE, WRONG_RATE = 0.02, 0.1  # as fractions of the declared rate
 
 
 def measured_rate(times: Floats) -> float:
@@ -26,6 +28,30 @@ def measured_rate(times: Floats) -> float:
         return 0.0
     rate = float(1 / period)
     return float(round(rate)) if abs(rate - round(rate)) < 1e-3 * rate else round(rate, 2)
+
+
+def settle(stamps: Floats, declared_hz: float) -> tuple[Floats, float, list[str]]:
+    """An amplifier's sample times, its rate, and a note if that is not as declared. 0 declares no rate."""
+    times = steady(stamps, declared_hz or measured_rate(stamps))
+    return times, *checked_rate(times, declared_hz)
+
+
+def checked_rate(times: Floats, declared_hz: float) -> tuple[float, list[str]]:
+    """The declared rate, unless the times belie it by more than lost samples would explain."""
+    measured = measured_rate(times)
+    if not declared_hz:
+        return measured, []
+    error = abs(measured / declared_hz - 1) if measured and len(times) > 2 * declared_hz else 0.0
+    rate = measured if error > WRONG_RATE else declared_hz
+    notes = [f"{declared_hz:g} Hz is declared and {measured:g} Hz measured; it is read as {rate:g} Hz"]
+    return rate, notes if error > ODD_RATE else []
+
+
+def to_seconds(stamps: Floats) -> Floats:
+    """Stamps in seconds, ms, µs or ns. Only one of these puts the rate between 5 Hz and 5 kHz."""
+    span = min(32, len(stamps) - 1)
+    step = np.median(stamps[span:] - stamps[:-span]) / span if span > 0 else 0.0
+    return stamps / 1000.0 ** max(0, np.ceil(np.log10(step / LONGEST_STEP_S) / 3)) if step > 0 else stamps
 
 
 def steady(stamps: Floats, rate_hz: float) -> Floats:

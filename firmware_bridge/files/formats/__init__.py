@@ -22,7 +22,15 @@ from firmware_bridge.files.table import Table
 FORMATS = (
     "edf",
     "journal",
+    "xdf",
+    "brainvision_eeglab",
+    "eyelink",
+    "openbci",
+    "tobii_sdk_json",
     "event_lines",
+    "tobii_sdk",
+    "tobii_export",
+    "muse",
     "plain_gaze",
     "event_table",
 )

@@ -147,5 +147,6 @@ class _Records:
                     self.onsets[record] += self.onsets[0]
                 for onset, texts in lists:
                     self.markers += [
-                        Marker(float(onset), text.decode(errors="replace")) for text in texts.split(b"\x14")[:-1]
+                        Marker(float(onset), text.decode(errors="replace"), _ANNOTATIONS)
+                        for text in texts.split(b"\x14")[:-1]
                     ]
