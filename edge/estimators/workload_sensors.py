@@ -12,6 +12,7 @@ from edge.messages import Reason
 from edge.models.cards import Model, read_model
 from edge.models.onnx import OnnxModel
 from edge.signals.base import Frame
+from edge.signals.gaze import PUPIL_FEATURES
 
 SILENT_S = 1.0  # without a frame for this long, a signal has dropped out
 MEMORY_S = 3.0  # the time constant of the average, which then lags like a plain mean over 6 s
@@ -29,7 +30,7 @@ class Classifier(NamedTuple):
 
 
 def _build_eeg(model: Model) -> Classifier:
-    from edge.signals.eeg import WORKLOAD_FEATURES
+    from edge.signals.eeg import WORKLOAD_FEATURES  # a station without EEG starts sooner without it
 
     model.require_features(WORKLOAD_FEATURES)
     return Classifier(OnnxModel(model.files["model.onnx"]), model.label)
@@ -37,8 +38,6 @@ def _build_eeg(model: Model) -> Classifier:
 
 def _build_pupil(model: Model) -> Classifier:
     """A site's own model was scored under the site's own lighting; ours, under any name, was not."""
-    from edge.signals.gaze import PUPIL_FEATURES
-
     model.require_features(PUPIL_FEATURES)
     is_shipped = PUPIL.default is not None and model.card.files == read_model(PUPIL.default).card.files
     return Classifier(OnnxModel(model.files["model.onnx"]), model.label, is_shipped)

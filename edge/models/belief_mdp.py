@@ -59,10 +59,13 @@ class Solution(NamedTuple):
     grid: BeliefGrid
     values: Floats  # (actions, visible, points)
 
-    def action_values(self, visible: int, belief: Floats) -> Floats:
-        """(actions,): the expected discounted reward of taking each action now, and the best ones after it."""
-        points, weights = self.grid.corners(belief[None])
-        return self.values[:, visible, points[0]] @ weights[0]
+    def action_values(self, visible: NDArray[np.intp], beliefs: Floats) -> Floats:
+        """The expected discounted reward of taking each action now, and the best ones after it.
+
+        (n,) visible states and (n, hidden) beliefs give (actions, n).
+        """
+        points, weights = self.grid.corners(beliefs)
+        return (self.values[:, visible[:, None], points] * weights).sum(axis=2)
 
 
 def solve(choices: Sequence[Choice], discount: float, belief_step: float) -> Solution:

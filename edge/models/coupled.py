@@ -50,7 +50,7 @@ class CoupledParameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
     p_trust_high_initial: Probability
     p_self_confidence_high_initial: Probability
     p_rely: PerState
-    self_confidence: Rating | None
+    self_confidence: Rating
     trust: Rating | None = None  # the paper does not observe trust reports
     transitions: tuple[Transition, ...]
 
@@ -119,6 +119,7 @@ class CoupledFilter:
         self._model = model
         self._before: Trial | None = None
         self.belief = model.initial
+        self.log_likelihood = 0.0  # of all that this object has observed
 
     @property
     def p_trust_high(self) -> float:
@@ -160,7 +161,8 @@ class CoupledFilter:
         self._before = None if state["before"] is None else msgspec.convert(state["before"], Trial)
 
     def _observe(self, happened: bool, chance: Floats) -> None:
-        self.belief = weigh(self.belief, chance if happened else 1 - chance)
+        self.belief, surprise = weigh(self.belief, chance if happened else 1 - chance)
+        self.log_likelihood -= surprise
 
     def _mean(self, values: ArrayLike) -> float:
         return min(float(self.belief @ values), 1.0)  # rounding can pass 1

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Annotated
 
 import msgspec
 import numpy as np
 from msgspec import Meta
+from numpy.typing import NDArray
 
 from edge.messages import Fidelity
 from edge.models.belief_mdp import Choice, solve
@@ -47,8 +47,12 @@ class QueuePolicy:
         self._solution = solve(list(choices.values()), settings.discount, settings.belief_step)
 
     def action_values(self, length: int, belief: Floats) -> dict[Fidelity, float]:
-        values = self._solution.action_values(min(length, self._limit), belief)
-        return dict(zip(self.actions, values.tolist(), strict=True))
+        values = self._solution.action_values(np.array([min(length, self._limit)]), belief[None])
+        return dict(zip(self.actions, values[:, 0].tolist(), strict=True))
+
+    def best_actions(self, lengths: NDArray[np.intp], beliefs: Floats) -> NDArray[np.intp]:
+        """For many situations at once, as places in `actions`."""
+        return self._solution.action_values(np.minimum(lengths, self._limit), beliefs).argmax(axis=0)
 
 
 @functools.lru_cache(maxsize=4)
@@ -79,7 +83,7 @@ def queue_choices(dynamics: WorkloadDynamics, settings: QueueSettings) -> dict[F
         queue = np.array([np.pad(_poisson(expected, settings.limit + 1 - n), (n, 0)) for n in left])
         # Tasks past the limit are charged as if they waited for ever. Free, they would make a full queue a haven.
         overflow = (left + expected - queue @ lengths) * settings.discount / (1 - settings.discount)
-        earned = np.array(response.transition) @ _earnings(response, settings)
+        earned = np.array(response.transition) @ earnings(response, settings)
         reward = earned - settings.waiting_cost * (lengths + overflow)[:, None]
         choices[fidelity] = Choice(reward, queue, np.array(response.transition), _emission(response))
     if settings.delegation:
@@ -89,27 +93,27 @@ def queue_choices(dynamics: WorkloadDynamics, settings: QueueSettings) -> dict[F
     return choices
 
 
-def _earnings(response: Response, settings: QueueSettings) -> Floats:
+def earnings(response: Response, settings: QueueSettings) -> Floats:
     """(states,): the mean reward of a task that ends in each state."""
-    assert response.detected_fraction is not None
-    detected, false_alarms = np.array(response.detected_fraction.mean), np.array(response.false_alarms or 0.0)
+    means = response.means()
+    detected, false_alarms = means["detected_fraction"], means.get("false_alarms", 0.0)
     return settings.detection_reward * detected - settings.false_alarm_cost * false_alarms
 
 
 def _emission(response: Response) -> Floats:
     """(observations, states), over every combination of the binned outputs."""
-    outputs = [_binned(output) for output in response.gaussians.values()]
+    gaussians = ((response.detected_fraction, 1.0), (response.reaction_time_s, np.inf))
+    outputs = [_binned(output, most) for output, most in gaussians if output is not None]
     if response.false_alarms is not None:
         outputs.append(np.array([_poisson(rate, _COUNT_BINS) for rate in response.false_alarms]).T)
     return functools.reduce(lambda one, other: (one[:, None] * other).reshape(-1, one.shape[1]), outputs)
 
 
-def _binned(output: Gaussian) -> Floats:
-    """(bins, states). The first and last bins are open."""
+def _binned(output: Gaussian, most: float) -> Floats:
+    """(bins, states) of an output that lies from 0 to `most`. The first and last bins are open."""
     mean, sd = np.array(output.mean), np.array(output.sd)
-    edges = np.linspace((mean - 2 * sd).min(), (mean + 2 * sd).max(), _GAUSSIAN_BINS - 1)
-    below = np.vectorize(math.erfc)((mean - edges[:, None]) / (sd * math.sqrt(2))) / 2
-    return np.diff(below, axis=0, prepend=0, append=1)
+    edges = np.linspace(*np.clip([(mean - 2 * sd).min(), (mean + 2 * sd).max()], 0, most), _GAUSSIAN_BINS - 1)
+    return np.diff([output.chance(edge, -1) for edge in edges], axis=0, prepend=0, append=1)
 
 
 def _poisson(mean: float, n: int) -> Floats:

@@ -15,7 +15,6 @@ from firmware_bridge.events import Task
 
 FILE = "dynamics.json"
 MAX_STATES = 4
-GAUSSIAN_OUTPUTS = ("detected_fraction", "reaction_time_s")
 
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 Worked = Literal["normal", "high"]  # a delegated task has no results and leaves the workload as it was
@@ -25,31 +24,57 @@ class Gaussian(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     mean: tuple[float, ...]  # for each state
     sd: tuple[Positive, ...]
 
+    def log_density(self, value: float) -> Floats:
+        """(states,), but for a constant."""
+        return np.array(
+            [-(((value - m) / sd) ** 2) / 2 - math.log(sd) for m, sd in zip(self.mean, self.sd, strict=True)]
+        )
+
+    def chance(self, bound: float, side: int) -> Floats:
+        """(states,): of a value above the bound where `side` is 1, and below it where that is -1."""
+        scores = (side * (bound - m) / sd for m, sd in zip(self.mean, self.sd, strict=True))
+        return np.array([max(math.erfc(score / math.sqrt(2)) / 2, 1e-300) for score in scores])
+
 
 class Response(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What one task at one fidelity does and shows. An output is None where the study never held it."""
 
     transition: tuple[tuple[Probability, ...], ...]  # (from, to)
+    # Before it is clipped to 0 to 1. Read as plain values, a run of perfect tasks would pass for a state of its own.
     detected_fraction: Gaussian | None = None
     reaction_time_s: Gaussian | None = None
     # Poisson rates. The paper's Gaussian has no width in the normal state, so that one false alarm is certain proof.
     false_alarms: tuple[Positive, ...] | None = None
 
     @property
-    def gaussians(self) -> dict[str, Gaussian]:
-        return {name: getattr(self, name) for name in GAUSSIAN_OUTPUTS if getattr(self, name) is not None}
+    def gaussians(self) -> list[Gaussian]:
+        return [output for output in (self.detected_fraction, self.reaction_time_s) if output is not None]
 
     def likelihood(self, task: Task) -> Floats:
         """(states,), relative to the likeliest state. Missing outputs are left out."""
         log = np.zeros(len(self.transition))
-        for name, output in self.gaussians.items():
-            if (value := getattr(task, name)) is not None:
-                log -= [
-                    ((value - m) / sd) ** 2 / 2 + math.log(sd) for m, sd in zip(output.mean, output.sd, strict=True)
-                ]
+        if (fraction := task.detected_fraction) is not None and self.detected_fraction is not None:
+            if 0 < fraction < 1:
+                log += self.detected_fraction.log_density(fraction)
+            else:
+                log += np.log(self.detected_fraction.chance(fraction, 1 if fraction else -1))
+        if task.reaction_time_s is not None and self.reaction_time_s is not None:
+            log += self.reaction_time_s.log_density(task.reaction_time_s)
         if task.false_alarms is not None and self.false_alarms is not None:
             log += [task.false_alarms * math.log(rate) - rate for rate in self.false_alarms]
         return np.exp(log - log.max())
+
+    def means(self) -> dict[str, Floats]:
+        """For each output that it has, the (states,) mean of what is observed."""
+        means = {}
+        if self.detected_fraction is not None:
+            bounds = (np.arange(100) + 0.5) / 100  # a fraction's mean is the area under its chance of exceeding each
+            means["detected_fraction"] = np.mean([self.detected_fraction.chance(bound, 1) for bound in bounds], axis=0)
+        if self.reaction_time_s is not None:
+            means["reaction_time_s"] = np.array(self.reaction_time_s.mean)
+        if self.false_alarms is not None:
+            means["false_alarms"] = np.array(self.false_alarms)
+        return means
 
 
 class WorkloadDynamics(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -67,7 +92,7 @@ class WorkloadDynamics(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
         for response in self.responses.values():
             distributions += response.transition
             rows += [*response.transition, tuple(map(sum, response.transition)), response.false_alarms or self.initial]
-            rows += [row for output in response.gaussians.values() for row in (output.mean, output.sd)]
+            rows += [row for output in response.gaussians for row in (output.mean, output.sd)]
         if any(len(row) != len(self.initial) for row in rows):
             raise ValueError("each table needs one entry for each state")
         if any(abs(sum(row) - 1) > 1e-3 for row in distributions):
@@ -87,7 +112,7 @@ class WorkloadDynamics(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     def after(self, belief: Floats, task: Task) -> Floats | None:
         """The belief, (states,), once a task is done (eq. 2). None where the task says nothing about workload."""
         response = None if task.fidelity == "delegate" else self.responses.get(task.fidelity)
-        return None if response is None else weigh(belief @ response.transition, response.likelihood(task))
+        return None if response is None else weigh(belief @ response.transition, response.likelihood(task))[0]
 
     def p_high(self, belief: Floats) -> float:
         return min(float(belief @ self.high), 1.0)  # rounding can pass 1

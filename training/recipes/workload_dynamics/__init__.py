@@ -1,0 +1,100 @@
+"""`opstate-train workload-dynamics`: the input-output HMM of Gupta & Srivastava (2023), from `task` events."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.models.cards import Model
+from edge.models.workload_dynamics import FILE, MAX_STATES, WorkloadDynamics
+from edge.settings import load_settings
+from firmware_bridge import UserError
+from firmware_bridge.events import Task
+from training.evaluation.splits import Rows, by_people, cross_predict
+from training.export import to_json
+from training.fitting.workload_dynamics import OUTPUTS, STARTS, Fit, fit_dynamics
+from training.parallel import each
+from training.recipes.base import Recipe, Trained, option
+from training.recipes.workload_dynamics import report
+from training.recipes.workload_dynamics.forecasts import Tasks, has_results
+from training.recipes.workload_dynamics.illustrative import illustrative
+from training.studies.study import Study, Take
+
+LEAST_TASKS = 30  # two states already have up to 25 parameters
+FOLDS = 5
+FOLD_SHARE = 3  # the fits of the cross-validation each take this fraction of the starts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dynamics(Recipe):
+    states: int | None = option(None, f"Hidden states, 2 to {MAX_STATES}. By default AIC and BIC choose.", type=int)
+    starts: int = option(STARTS, "Random starts of each fit.")
+    config: str | None = option(None, "Settings whose [queue] section the report's policy follows.", type=str)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.states is not None and not 2 <= self.states <= MAX_STATES:
+            raise UserError(f"states is a whole number from 2 to {MAX_STATES}, not {self.states}")
+        if not 1 <= self.starts <= 1000:
+            raise UserError(f"starts is a whole number from 1 to 1000, not {self.starts}")
+
+    def labels(self, study: Study, take: Take) -> list[str]:
+        return [f"task at {task.fidelity} fidelity" for _, task in take.timed(Task) if has_results(task)]
+
+    def shortfall(self, study: Study) -> str | None:
+        tasks = [task for take in study.takes for _, task in take.timed(Task) if has_results(task)]
+        if len(tasks) < LEAST_TASKS:
+            return f"it has {len(tasks)} tasks with results, and the fit needs {LEAST_TASKS}; record more"
+        if all(len({getattr(task, name) for task in tasks} - {None}) < 2 for name in OUTPUTS):
+            return "every task has the same results, so they cannot show workload; check the columns of the study"
+        return None
+
+    def train(self, study: Study) -> Trained:
+        queue = load_settings(None if self.config is None else Path(self.config)).queue
+        tasks = Tasks.of(study)
+        split = by_people(tasks.people, self.seed)
+        offered = range(2, MAX_STATES + 1) if self.states is None else [self.states]
+
+        def hold_out(train: Rows, test: Rows) -> np.ndarray:
+            sequences, starts = tasks.sequences(train), max(self.starts // FOLD_SHARE, 1)
+            return tasks.forecast(self._best([fit_dynamics(sequences, n, self.seed, starts) for n in offered]), test)
+
+        folds = split.folds(count=FOLDS)
+        forecasts = cross_predict(hold_out, split, folds)
+        scores = tasks.score(forecasts, split, f"people held out: {len(set(tasks.people))} in {len(folds)} folds")
+        everyone = tasks.sequences(np.arange(len(tasks.events)))
+        fits = each(lambda n: fit_dynamics(everyone, n, self.seed, self.starts), range(1, MAX_STATES + 1), "Fitting")
+        dynamics = self._best([fit for fit in fits if fit.n_states in offered])
+        criteria = {name: {str(fit.n_states): round(getattr(fit, name), 1) for fit in fits} for name in ("aic", "bic")}
+        return Trained(
+            description=(
+                "Workload from the results of finished tasks, and the fidelity policy built on it. "
+                "It holds only for the task that it was fitted on."
+            ),
+            features={"outputs": tasks.outputs},
+            files={FILE: to_json(dynamics)},
+            evaluation={**scores.summary, "states": len(dynamics.initial), **criteria},
+            data=study.data,
+            sections=report.sections(dynamics, fits, scores, study, queue),
+        )
+
+    def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
+        tasks = Tasks.of(study)
+        return tasks.score(tasks.forecast(WorkloadDynamics.load(model), np.arange(len(tasks.events)))).summary
+
+    @staticmethod
+    def _best(fits: Sequence[Fit]) -> WorkloadDynamics:
+        """By the stricter criterion: BIC, unless there are under eight recordings."""
+        dynamics = min(fits, key=lambda fit: max(fit.aic, fit.bic)).dynamics
+        assert dynamics is not None  # one state is never offered
+        return dynamics
+
+
+RECIPE = Dynamics(
+    kind="workload-dynamics", needs="`task` events with `detected_fraction`, `false_alarms` or `reaction_time_s`"
+)
+SHIPPED = {"gupta2023-illustrative": lambda data: illustrative()}
