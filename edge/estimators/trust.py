@@ -155,7 +155,7 @@ class TrustEstimator(Estimator):
             return
         gaze.trust = None
         if self._forest and self._person:
-            value, _, variance = self._person.forecasts[TRUST]
+            value, variance, *_ = self._person.forecasts[TRUST]
             gaze.trust = self._forest.correct(value, variance, gaze.features, self._reliability.value)
         if gaze.trust is not None and weight:
             gaze.calibration.update(gaze.trust, self._reliability, weight)
@@ -176,7 +176,7 @@ class TrustEstimator(Estimator):
             return message
         message.p_rely, message.calibration = self._person.p_rely, self._calibration.state
         if self._gaze and self._gaze.trust is not None:
-            message.value, message.interval = self._gaze.trust, self._person.interval(TRUST, self._gaze.trust)
+            message.value, message.interval = self._gaze.trust, self._person.forecasts[TRUST].interval(self._gaze.trust)
             message.calibration, message.expires = self._gaze.calibration.state, self._gaze.lapses + LAPSE_SLACK_S
             message.evidence += ("gaze",)
             message.models += (self._labels[GAZE],)
@@ -193,5 +193,5 @@ class TrustEstimator(Estimator):
         if self._person is None:
             message.reason, message.detail = "no_model", self._withheld
         else:
-            message.value = self._person.forecasts[rating].value
-            message.interval = self._person.interval(rating, message.value)
+            forecast = self._person.forecasts[rating]
+            message.value, message.interval = forecast.value, forecast.interval(forecast.value)

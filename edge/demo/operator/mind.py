@@ -72,7 +72,7 @@ class Mind:
             self._play_round(self._next_round)
         while self._next_blink <= until:
             self._blinks.append(self._next_blink)
-            gap_s = self._blink_gap_s * (1.6 if self.at(self._next_blink).high_workload else 1)
+            gap_s = self._blink_gap_s * (0.75 if self.at(self._next_blink).high_workload else 1)
             self._next_blink += 1.0 + self._rng.exponential(gap_s - 1.0)
 
     def at(self, time: float) -> Hidden:

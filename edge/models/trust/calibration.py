@@ -15,12 +15,16 @@ Call = Literal["under", "calibrated", "over"]
 CALLS: tuple[Call, ...] = get_args(Call)
 BAND = 0.05  # of the reliability, either side of it
 
-# Even steps of the angle are Jeffreys' prior, and are finest near 0 and 1.
-RATES = np.sin((np.arange(48) + 0.5) / 48 * np.pi / 2) ** 2
-CHANGE = 0.003  # the chance, at each trial, that the reliability has changed to any other
+# Even steps of the angle are Jeffreys' prior. No rate is above 99%, so that one failure is never taken for a breakdown.
+RATES = 0.01 + 0.98 * np.sin(np.linspace(0, np.pi / 2, 48)) ** 2
+DRIFT = 0.03  # the chance, at each trial, that the reliability has moved to a given neighbour among RATES
+JUMP = 0.0003  # and that it has jumped to any other
+_NEIGHBOURS = np.eye(len(RATES), k=1) + np.eye(len(RATES), k=-1)
+TRANSITION = DRIFT * _NEIGHBOURS + JUMP / len(RATES) + np.diag(1 - JUMP - DRIFT * _NEIGHBOURS.sum(axis=1))
 FEWEST_OUTCOMES = 10  # for any call
 ENOUGH_OUTCOMES = 20  # for a call that the doubt about the reliability could still overturn
 PATIENCE = 0.3  # how much trust outside the present call's range, summed over updates, ends that call
+RETURN = 0.03  # added at each update on the way back to calibrated, since trust inside the band is never far outside
 
 
 def call(trust: float, reliability: float) -> Call:
@@ -33,15 +37,15 @@ def call(trust: float, reliability: float) -> Call:
 class Reliability:
     """The share of trials that the automation gets right at present.
 
-    A fixed window is either too short to judge a 5% band or too long to notice a breakdown. This belief grows sharper
-    for as long as the rate holds, and lets go of the past when a run of outcomes contradicts it.
+    A fixed window is either too short to judge a 5% band or too long to notice a breakdown. This belief rests on some
+    sixty trials while the rate holds, and lets go of them when a run of outcomes contradicts it.
     """
 
     def __init__(self) -> None:
         self._adopt(np.full(len(RATES), 1 / len(RATES)), 0)
 
     def on_outcome(self, correct: bool) -> None:
-        chances = ((1 - CHANGE) * self._chances + CHANGE / len(RATES)) * (RATES if correct else 1 - RATES)
+        chances = (self._chances @ TRANSITION) * (RATES if correct else 1 - RATES)
         self._adopt(chances / chances.sum(), self.outcomes + 1)
 
     def snapshot(self) -> State:
@@ -72,6 +76,8 @@ class Calibration:
             return
         below, above = (1 - BAND) * rate - trust, trust - (1 + BAND) * rate
         outside = {"under": -below, "calibrated": max(below, above) - doubt / 2, "over": -above}[self.state]
+        if self.state != "calibrated" and outside > 0:
+            outside += RETURN
         self.strain = max(self.strain + weight * outside, 0.0)
         if self.strain > PATIENCE:
             self.state, self.strain = call(trust, rate), 0.0

@@ -11,7 +11,7 @@ from edge.models.cards import Model
 from edge.models.trust import trials
 from edge.models.trust.ratings import SPREADS, Dynamics, RatingFilter, RatingParameters, temperaments
 from edge.models.trust.reliance import CAUSE_NAMES, Habit, Reliance, RelianceParameters
-from edge.models.trust.scales import LIKERT_STEPS, Ratings, fitting_steps, interval
+from edge.models.trust.scales import Ratings
 from edge.state import State
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Trial
@@ -68,17 +68,11 @@ class Person:
         self._reliance = dynamics.reliance
         self._ratings = RatingFilter(dynamics.ratings)
         self._habit = dynamics.reliance.prior
-        self._scales: list[list[int] | None] = [None, None]  # the Likert scales that fit each rating's reports
         self.forecasts = self._ratings.forecasts()
 
     @property
     def p_rely(self) -> float:
         return float(self._reliance.forecast(self._habit, self._values())[0, 0])
-
-    def interval(self, rating: int, value: float) -> tuple[float, float]:
-        """Around the forecast's value, or around a correction of it."""
-        scales = self._scales[rating]
-        return interval(value, self.forecasts[rating].report_variance, scales[0] if scales else None)
 
     def on_trial(self, trial: Trial) -> None:
         kind = trials.kind_of(trial)
@@ -89,16 +83,13 @@ class Person:
     def on_report(self, values: Ratings) -> None:
         self._ratings.on_report(values)
         self.forecasts = self._ratings.forecasts()
-        for rating, (value, scales) in enumerate(zip(values, self._scales, strict=True)):
-            if value is not None:
-                self._scales[rating] = fitting_steps(LIKERT_STEPS if scales is None else scales, value)
 
     def snapshot(self) -> State:
-        return {"ratings": self._ratings.snapshot(), "habit": self._habit._asdict(), "scales": list(self._scales)}
+        return {"ratings": self._ratings.snapshot(), "habit": self._habit._asdict()}
 
     def restore(self, state: State) -> None:
         self._ratings.restore(state["ratings"])
-        self._habit, self._scales = Habit(**state["habit"]), list(state["scales"])
+        self._habit = Habit(**state["habit"])
         self.forecasts = self._ratings.forecasts()
 
     def _values(self) -> Floats:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge.models.trust import trials
-from edge.models.trust.scales import Ratings
+from edge.models.trust.scales import Ratings, fitting_steps, interval
 from edge.state import State
 from firmware_bridge.chunks import Floats
 
@@ -20,15 +20,14 @@ TRUST, SELF_CONFIDENCE = 0, 1
 SPREADS = ("start", "level", "sensitivity", "jitter", "drift")
 RATING, LEVEL, SENSITIVITY = np.array([0, 1]), np.array([2, 3]), np.array([4, 5])  # places in the state
 
-# People and rating scales differ by more than one filter can follow, so several run side by side and reports weigh
-# them. Each scales the population's (pace, wandering, noise of a report), and has a share of people.
-PACES = {1.0: 0.85, 0.3: 0.15}
-WANDERINGS = {0.5: 0.25, 1.0: 0.65, 2.5: 0.1}
-NOISES = {1.0: 0.85, 0.3: 0.15}
-TEMPERAMENTS = np.array(list(product(PACES, WANDERINGS, NOISES)))
-SHARES = np.prod(list(product(PACES.values(), WANDERINGS.values(), NOISES.values())), axis=1)
-CHANGE_OF_TEMPERAMENT = 0.02  # the chance at each report, so that none is ever ruled out
-CREDIT = 0.5  # of a report's likelihood: a stray answer is commoner than a normal distribution allows
+# People differ by more than one filter can follow, so several run side by side and each person's reports weigh them.
+# A temperament scales the population's (pace, noise) and its (jitter, drift). The values are shares of people.
+MANNERS = {(1.0, 1.0): 0.85, (1.0, 0.3): 0.08, (0.3, 0.3): 0.07}
+WANDERINGS = {(1.0, 1.0): 0.73, (0.4, 0.4): 0.2, (0.4, 1.5): 0.04, (1.0, 4.0): 0.03}
+TEMPERAMENTS = np.array([(*manner, *wandering) for manner, wandering in product(MANNERS, WANDERINGS)])
+SHARES = np.outer(list(MANNERS.values()), list(WANDERINGS.values())).ravel()
+CREDIT = 0.5  # of a report's log-likelihood: a stray answer is commoner than a normal distribution allows
+FIT_MEMORY = 0.9  # of the reports before, at each report, so that no temperament is ever ruled out
 
 
 class RatingParameters(NamedTuple):
@@ -113,17 +112,21 @@ class Dynamics:
 def temperaments(parameters: RatingParameters) -> RatingParameters:
     """One population as a batch of its TEMPERAMENTS."""
     batch = RatingParameters(*(np.repeat(array[None], len(TEMPERAMENTS), axis=0) for array in parameters))
-    pace, wandering, noise = TEMPERAMENTS.T
-    batch.pace[:] *= pace[:, None]
-    batch.spreads[:, SPREADS.index("jitter") :] *= wandering[:, None, None]
-    batch.noise[:] *= noise[:, None]
+    batch.pace[:] *= TEMPERAMENTS[:, :1]
+    batch.noise[:] *= TEMPERAMENTS[:, 1:2]
+    batch.spreads[:, SPREADS.index("jitter") :] *= TEMPERAMENTS[:, 2:, None]
     return batch
 
 
 class Forecast(NamedTuple):
     value: float  # 0 to 1
-    report_variance: float  # of the next report
-    variance: float  # of the rating behind it
+    variance: float  # of the rating behind the next report
+    noise_variance: float  # of that report about it
+    steps: int | None  # of the Likert scale that the person answers on
+
+    def interval(self, value: float) -> tuple[float, float]:
+        """Around `self.value`, or around a correction of it."""
+        return interval(value, self.variance + self.noise_variance, self.steps)
 
 
 class RatingFilter:
@@ -132,7 +135,8 @@ class RatingFilter:
     def __init__(self, dynamics: Dynamics) -> None:
         self._dynamics = dynamics
         self._belief = dynamics.prior
-        self._weights = SHARES
+        self._fits = np.zeros((len(TEMPERAMENTS), 2))  # how well each has forecast each rating, in log-likelihood
+        self._scales: list[list[int] | None] = [None, None]  # the Likert scales that fit each rating's reports
         self._reported = [False, False]  # since the last trial
 
     def on_trial(self, kind: int) -> None:
@@ -145,25 +149,28 @@ class RatingFilter:
             self.on_trial(trials.UNSEEN)  # whatever happened between two reports was not sent
         for rating, value in given:
             mean, variance = (array[:, 0, rating] for array in self._dynamics.forecast(self._belief))
-            log_likelihood = -0.5 * CREDIT * ((value - mean) ** 2 / variance + np.log(variance))
-            weights = self._weights * np.exp(log_likelihood - log_likelihood.max())
-            self._weights = (1 - CHANGE_OF_TEMPERAMENT) * weights / weights.sum() + CHANGE_OF_TEMPERAMENT * SHARES
+            log_likelihood = -0.5 * ((value - mean) ** 2 / variance + np.log(variance))
+            self._fits[:, rating] = FIT_MEMORY * self._fits[:, rating] + CREDIT * log_likelihood
             self._belief = self._dynamics.after_report(self._belief, rating, np.array([value]))
+            self._scales[rating] = fitting_steps(self._scales[rating], value)
             self._reported[rating] = True
 
     def forecasts(self) -> list[Forecast]:
         means, variances = (array[:, 0] for array in self._dynamics.forecast(self._belief))
-        mean = self._weights @ means
-        variance = self._weights @ (variances + (means - mean) ** 2)
-        noise = self._weights @ self._dynamics.noise_variance[:, 0]
-        return [
-            Forecast(min(max(value, 0.0), 1.0), total, total - own)
-            for value, total, own in zip(mean.tolist(), variance.tolist(), noise.tolist(), strict=True)
-        ]
+        # SHARES suit answers on a Likert scale. Those on a finer one are often far steadier, so all start level there.
+        fine = [scales == [] for scales in self._scales]
+        weights = np.where(fine, 1.0, SHARES[:, None]) * np.exp(self._fits - self._fits.max(axis=0))
+        weights /= weights.sum(axis=0)
+        mean = np.vecdot(weights, means, axis=0)
+        noise = np.vecdot(weights, self._dynamics.noise_variance[:, 0], axis=0)
+        variance = np.vecdot(weights, variances + (means - mean) ** 2, axis=0) - noise
+        steps = [scales[0] if scales else None for scales in self._scales]
+        return list(map(Forecast, mean.clip(0, 1).tolist(), variance.tolist(), noise.tolist(), steps))
 
     def snapshot(self) -> State:
-        return {**self._belief._asdict(), "weights": self._weights, "reported": list(self._reported)}
+        memory = {"fits": self._fits.copy(), "scales": list(self._scales), "reported": list(self._reported)}
+        return {**self._belief._asdict(), **memory}
 
     def restore(self, state: State) -> None:
         self._belief = Belief(state["mean"], state["covariance"])
-        self._weights, self._reported = state["weights"], list(state["reported"])
+        self._fits, self._scales, self._reported = state["fits"].copy(), list(state["scales"]), list(state["reported"])

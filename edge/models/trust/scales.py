@@ -27,8 +27,9 @@ def ratings_of(report: Report) -> Ratings:
     return scored if report.trust is None else report.trust, report.self_confidence
 
 
-def fitting_steps(steps: Sequence[int], value: float) -> list[int]:
-    """Those of these Likert scales, by their number of steps, that have this value as a point."""
+def fitting_steps(steps: Sequence[int] | None, value: float) -> list[int]:
+    """Those of these Likert scales, by their number of steps, that have this value as a point. None is all."""
+    steps = LIKERT_STEPS if steps is None else steps
     return [count for count in steps if abs(value - round(value * count) / count) <= ROUNDING]
 
 
@@ -37,8 +38,7 @@ def interval(value: float, variance: float, steps: int | None) -> tuple[float, f
     reach = Z_90 * math.sqrt(variance)
     low, high = value - reach, value + reach
     if steps:
-        # A point stands for half a step either side of it, and `variance` includes the rounding to it.
-        reach = max(Z_90 * math.sqrt(max(variance - 1 / (12 * steps**2), 0)) - 0.5 / steps, 0)
+        reach = max(reach - 0.5 / steps, 0)  # a point stands for half a step either side of it
         low = min(round((value - reach) * steps) / steps - ROUNDING, value)
         high = max(round((value + reach) * steps) / steps + ROUNDING, value)
     return max(low, 0.0), min(high, 1.0)

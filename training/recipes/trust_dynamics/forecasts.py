@@ -75,8 +75,8 @@ def forecast(dynamics: TrustDynamics, events: Sequence[Trial | Rating]) -> Forec
             continue
         for rating, (value, revealed) in enumerate(zip(*event, strict=True)):
             if index and not np.isnan(value):
-                expected = person.forecasts[rating].value
-                row = (value, expected, *person.interval(rating, expected), *naive[rating].forecasts())
+                expected = person.forecasts[rating]
+                row = (value, expected.value, *expected.interval(expected.value), *naive[rating].forecasts())
                 ratings[rating].append(row)
             if not np.isnan(revealed):
                 naive[rating].reveal(revealed)
