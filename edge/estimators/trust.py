@@ -35,7 +35,7 @@ def _load_forest(model: Model) -> GazeForest:
 
 
 DYNAMICS = ModelKind("trust-dynamics", "trust-dynamics", TrustDynamics.load)
-COUPLED = ModelKind("coupled", "williams2023", CoupledModel.load)
+COUPLED = ModelKind("coupled", "coupled", CoupledModel.load)
 GAZE = ModelKind("gaze-trust", None, _load_forest, signal="gaze")
 MODEL_KINDS: tuple[ModelKind[Any], ...] = (DYNAMICS, COUPLED, GAZE)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import betaln, digamma
 
-from edge.models.trust.calibration import FEWEST_OUTCOMES, Reliability
+from edge.models.trust.calibration import FEWEST_OUTCOMES, RATES, Reliability
 from edge.models.trust.scales import ratings_of
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Arrival, Report, Trial
@@ -57,7 +57,7 @@ class Course(NamedTuple):
     reported: Floats  # NaN after an outcome
     modelled: Floats  # the Beta model's mean
     trust: Floats  # the same, bent to pass through the reports
-    reliability: Floats  # as the daemon has it; all NaN where the recording has too few outcomes
+    reliability: Floats  # in hindsight; all NaN where the recording has too few outcomes
 
     @property
     def rated(self) -> NDArray[np.bool_]:
@@ -66,27 +66,38 @@ class Course(NamedTuple):
 
 def fill_in(arrivals: Sequence[Arrival]) -> Course | None:
     """None for a recording with no report of trust."""
-    belief, successes = Reliability(), 0
     rows = []
     for event, time, *_ in arrivals:
-        reported = ratings_of(event)[0] if isinstance(event, Report) else None
         if isinstance(event, Trial) and event.automation_correct is not None:
-            belief.on_outcome(event.automation_correct)
-            successes += event.automation_correct
-        elif reported is None:
-            continue
-        rows.append((time, reported, belief.value, successes, belief.outcomes - successes))
-    table = np.array(rows, dtype=float).reshape(-1, 5)
-    (times, reports, reliability), counts = table[:, :3].T, table[:, 3:]
+            rows.append((time, np.nan, event.automation_correct, not event.automation_correct))
+        elif isinstance(event, Report) and (trust := ratings_of(event)[0]) is not None:
+            rows.append((time, trust, False, False))
+    table = np.reshape(rows, (-1, 4))
+    (times, reports, successes, _), counts = table.T, table[:, 2:].cumsum(axis=0)
     rated = ~np.isnan(reports)
     if not rated.any():
         return None
 
     model = fit_beta(counts[rated], reports[rated])
-    modelled, outcomes = model.mean(counts), counts.sum(axis=1)
+    modelled, outcomes = model.mean(counts), counts.sum(axis=1).astype(int)
     # The model cannot follow a change of heart that no outcome caused, so its errors are carried between the reports.
     errors = np.where(rated, reports - modelled, np.interp(outcomes, outcomes[rated], (reports - modelled)[rated]))
-    # In hindsight, the first reliability that rests on enough outcomes serves for the trials before it.
-    thin = outcomes < FEWEST_OUTCOMES
-    reliability[thin] = np.nan if thin.all() else reliability[~thin][0]
+    reliability = np.full(len(times), np.nan)
+    if outcomes[-1] >= FEWEST_OUTCOMES:
+        reliability = reliability_in_hindsight(successes[~rated] > 0)[np.maximum(outcomes - 1, 0)]
     return Course(model, times, reports, modelled, (modelled + errors).clip(0, 1), reliability)
+
+
+def reliability_in_hindsight(correct: NDArray[np.bool_]) -> Floats:
+    """At each outcome, from those before and after it, so that a label does not lag behind a change."""
+
+    def beliefs(outcomes: NDArray[np.bool_]) -> Iterator[Floats]:
+        belief = Reliability()
+        for outcome in outcomes:
+            belief.on_outcome(outcome)
+            yield belief.chances
+
+    # The reliability wanders alike in both directions of time. Both passes count the outcome itself.
+    chances = np.array(list(beliefs(correct))) * list(beliefs(correct[::-1]))[::-1]
+    chances /= np.where(correct[:, None], RATES, 1 - RATES)
+    return chances @ RATES / chances.sum(axis=1)

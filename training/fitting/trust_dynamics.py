@@ -192,7 +192,7 @@ def _stack(people: Sequence[History], seed: int) -> History:
         (start, rng.random(), who) for who, one in enumerate(people) for start in range(0, len(one.kinds), PIECE_STEPS)
     ]
     pieces = [
-        History(*(array[start : start + PIECE_STEPS] for array in people[who])) for start, _, who in sorted(starts)
+        History._make(array[start : start + PIECE_STEPS] for array in people[who]) for start, _, who in sorted(starts)
     ]
     lengths = np.array([len(piece.kinds) for piece in pieces])
     pieces = pieces[: np.searchsorted(lengths.cumsum(), MOST_STEPS) + 1]

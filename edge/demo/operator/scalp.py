@@ -75,7 +75,7 @@ class Scalp:
 
         count = len(channels)
         size = rng.lognormal(0, 0.15)  # skulls differ
-        background = np.array([self._patch(*place, 0.4) for place in self._places]) + 0.6 * np.eye(count)
+        background = np.array([self._patch(right, front, 0.4) for right, front in self._places]) + 0.6 * np.eye(count)
         background *= BACKGROUND_UV / np.linalg.norm(background, axis=0)
         alpha_uv = 11 * rng.lognormal(0, 0.2)
         rhythms = [

@@ -45,17 +45,17 @@ class Reliability:
         self._adopt(np.full(len(RATES), 1 / len(RATES)), 0)
 
     def on_outcome(self, correct: bool) -> None:
-        chances = (self._chances @ TRANSITION) * (RATES if correct else 1 - RATES)
+        chances = (self.chances @ TRANSITION) * (RATES if correct else 1 - RATES)
         self._adopt(chances / chances.sum(), self.outcomes + 1)
 
     def snapshot(self) -> State:
-        return {"chances": self._chances, "outcomes": self.outcomes}
+        return {"chances": self.chances, "outcomes": self.outcomes}
 
     def restore(self, state: State) -> None:
         self._adopt(state["chances"], state["outcomes"])
 
     def _adopt(self, chances: Floats, outcomes: int) -> None:
-        self._chances, self.outcomes = chances, outcomes
+        self.chances, self.outcomes = chances, outcomes
         self.value = float(chances @ RATES)
         self.deviation = math.sqrt(chances @ (RATES - self.value) ** 2)
 
