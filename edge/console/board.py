@@ -55,13 +55,16 @@ class _Station:
         self._skews_s: deque[float] = deque(maxlen=5)
 
     def hear_status(self, payload: bytes, retained: bool, now: float) -> None:
-        self.online = msgspec.json.decode(payload, type=_Online).online
-        if self.online:
+        online = msgspec.json.decode(payload, type=_Online).online
+        if online:
             self.status = msgspec.json.decode(payload, type=Status)
             if not retained:  # a live one tells how the station's clock stands to ours
                 self._skews_s.append(self.status.time - now)
+        self.online = online
 
     def hear(self, message: Estimate) -> None:
+        if message.valid == (getattr(message, "value", None) is None):
+            return  # not one of ours
         if message.operator != self._operator and not isinstance(message, Confidence):  # which can come late
             self._operator = message.operator
             for kept in (self.latest, self.trust, self.workload, self.reviews):

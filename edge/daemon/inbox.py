@@ -63,8 +63,6 @@ class Inbox:
     def take(self) -> Delivery:
         delivery = self._waiting.popleft()
         self._bytes -= delivery.size
-        if delivery.receipt and isinstance(delivery.content, Arrival):
-            self.marks.append(delivery.mark)
         return delivery
 
 

@@ -77,6 +77,8 @@ class Station:
             delivery = self._inbox.take()
             content = delivery.content
             ack = self._apply(content, now) if isinstance(content, Arrival) else self._count(content)
+            if delivery.receipt and ack.result == "applied":
+                self._inbox.marks.append(delivery.mark)
             self._acks.append((self._keeper.changes, ack))
             self._owe(delivery.receipt)
         self._keeper.step(self._engine, now, self._extras)
