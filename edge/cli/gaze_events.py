@@ -1,3 +1,4 @@
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -19,15 +20,23 @@ def command(file: Path, config: Path | None, person: str | None) -> None:
     from edge import replay
     from edge.settings import load_settings
     from edge.signals.gaze.events import detect_events
+    from edge.signals.gaze.grid import LEAST_RATE_HZ, gathered
     from firmware_bridge import UserError
     from firmware_bridge.chunks import GazeChunk
 
     recording = replay.open_files(load_settings(config), [file], {}, person)
-    if "gaze" not in recording.signals:
+    chunks = gathered(item for item in recording.items() if isinstance(item, GazeChunk))
+    first = next(chunks, None)
+    if first is None:
         raise UserError(f"{file} holds no gaze; `opstate inspect` shows what it holds")
+    if 0 < first.layout.rate_hz < LEAST_RATE_HZ:
+        raise UserError(
+            f"{file} has gaze at {first.layout.rate_hz:g} Hz, and events need 30 Hz or more; "
+            "export every sample, with its time in seconds"
+        )
     print("onset_s,offset_s,label")
     seen = False
-    for event in detect_events(item for item in recording.items() if isinstance(item, GazeChunk)):
+    for event in detect_events(chain([first], chunks)):
         print(f"{event.onset_s - recording.start_s:.4f},{event.offset_s - recording.start_s:.4f},{event.label}")
         seen |= event.label == "fixation"
     if not seen:

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
+from edge.signals.gaze.events import detect_events
 from firmware_bridge.chunks import GazeChunk, GazeLayout
 
 FIXATION, SACCADE, BLINK = 1, 2, 5  # the codes of Lund and IRF
+CODES = {"fixation": FIXATION, "saccade": SACCADE, "blink": BLINK}
 
 
 class Coded(NamedTuple):
@@ -80,6 +82,13 @@ def split(recordings):
     """Those for tuning and those held out: people in order of name, by turns."""
     tuning = set(sorted({each.person for each in recordings})[::2])
     return [r for r in recordings if r.person in tuning], [r for r in recordings if r.person not in tuning]
+
+
+def our_codes(recording):
+    """What the streaming detector calls each sample."""
+    events = list(detect_events([recording.chunk()]))
+    codes = np.array([CODES.get(event.label, 0) for event in events])
+    return codes[np.searchsorted([event.onset_s for event in events], recording.times, "right") - 1]
 
 
 def kappa(recordings, detected, code):

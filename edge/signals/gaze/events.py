@@ -1,4 +1,8 @@
-"""Fixations, saccades and blinks from a stream of gaze. Lengths are in cells of 2 ms, and speeds in deg/s."""
+"""Fixations, saccades and blinks from a stream of gaze. Lengths are in cells of 2 ms, and speeds in deg/s.
+
+An event is known SETTLE + LOOKAHEAD + ONSET_REACH cells after its end, and one sample: under 150 ms even at 30 Hz.
+The thresholds were chosen on half of the people of three labelled sets (docs/accuracy.md).
+"""
 
 from __future__ import annotations
 
@@ -18,17 +22,16 @@ Label = Literal["fixation", "saccade", "pso", "blink", "lost"]
 BLINK_S = (0.07, 0.7)  # a shorter loss is a dropout, and a longer one is no blink
 LONGEST_SACCADE = 75
 ONSET_REACH = 4  # how far before its trigger a saccade may begin
-ONSET = Threshold(15.0, 1.5)
+ONSET = Threshold(10.0, 3.0)
 ONSET_SHARE = 0.1  # of the peak speed: smoothing spreads a fast saccade further
-OFFSET = Threshold(22.0, 1.0)
+OFFSET = Threshold(15.0, 1.5)
 DIP_SHARE = 0.2  # of the peak speed: below it, a rise in speed is the oscillation's
 ONSET_STEPS = 0.2  # of the time between samples: interpolation starts a saccade too early
 OFFSET_STEPS = 0.08  # and ends it too late
 PSO = Threshold(7.0, 1.5)
-PSO_CALM = 6
+PSO_CALM = 6  # longer than the turn of an oscillation
 LONGEST_PSO = 17
 LID_REACH = 10  # a movement that ends this near a loss is part of it
-LID_CALM = 15
 LONGEST_LID = 75
 
 
@@ -97,7 +100,7 @@ class EventDetector(Stage):
             return _Phase("lost", cell, cell)
         width, noise = int(motion.width[trigger // BLOCK]), float(motion.noise[trigger // BLOCK])
         speeds = motion.speed[width, trigger - ONSET_REACH : trigger + REACH].tolist()
-        edge = max(ONSET.at(noise), ONSET_SHARE * max(speeds))
+        edge = max(ONSET.at(noise), ONSET_SHARE * max(speeds[ONSET_REACH:]))
         rise = next(index for index in range(ONSET_REACH, len(speeds)) if speeds[index] >= edge)
         while rise > 0 and speeds[rise - 1] >= edge:
             rise -= 1
@@ -141,7 +144,7 @@ class EventDetector(Stage):
     def _loss(self, phase: _Phase, motion: Motion) -> _Phase:
         """It ends where the gaze is steady again, or has been back for longer than a lid takes to open."""
         start = phase.cursor - self._first
-        steady = motion.unsteady.find(bytes(LID_CALM), start, motion.limit + LID_CALM - 1)
+        steady = motion.steady.find(1, start, motion.limit)
         back = motion.lost.find(bytes(LONGEST_LID), start - LONGEST_LID + 1, motion.limit if steady < 0 else steady)
         end = steady if back < 0 else back + LONGEST_LID
         if end < 0:
@@ -162,6 +165,7 @@ class _Stream:
     """One unbroken run. Its outermost cells may lie beyond its samples, so its events are stretched in their place."""
 
     def __init__(self, run: GazeChunk) -> None:
+        self.layout = run.layout
         self.latest = self._covered = float(run.times[0])
         self._step_s = 0.0
         self._grid = Grid(run.layout, cell_at(self.latest) + 1)
@@ -193,10 +197,10 @@ def detect_events(chunks: Iterable[GazeChunk]) -> Iterator[GazeEvent]:
     stream = None
     for chunk in chunks:
         for broken, run in unbroken_runs(chunk, stream.latest if stream else None):
-            if stream and broken:
+            if stream and (broken or run.layout != stream.layout):
                 yield from stream.finish()
-            if stream is None or broken:
-                stream = _Stream(run)
+                stream = None
+            stream = stream or _Stream(run)
             yield from stream.push(run)
     if stream:
         yield from stream.finish()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,13 @@ from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
 
 CELL_HZ = 500  # cell k stands for the time k / CELL_HZ
 BRIDGE_S = 0.049  # the widest span between good samples that is interpolated; a 30 Hz tracker needs 0.033
-SETTLE = round(BRIDGE_S * CELL_HZ) + 1
+SETTLE = round(BRIDGE_S * CELL_HZ) + 1  # a cell is final once a sample has come this many cells after it
 HOP = round(HOP_S * CELL_HZ)
 BREAK_AHEAD_S = 2.0  # a longer silence is a pause or a jump of the clock
 BREAK_BACK_S = 0.1  # a smaller step back is jitter
-LONGEST_PART = 4096  # samples; it bounds the memory that a long chunk takes
+PART_SAMPLES, PART_S = 4096, 30.0  # a long chunk is taken in parts, which bounds the memory
+GATHERED_CHUNKS = 64
+LEAST_RATE_HZ = 25  # slower samples, with their jitter, lie further apart than BRIDGE_S
 PUPIL_RANGE_MM = (1.5, 9.0)  # Kret & Sjak-Shie 2019
 WIDEST_ANGLE_DEG = 180
 
@@ -50,15 +53,25 @@ def unbroken_runs(chunk: GazeChunk, latest: float | None) -> Iterator[tuple[bool
     if not dated.all():
         chunk = _select(chunk, dated)
     broken = False
-    while len(times := chunk.times[:LONGEST_PART]):
+    while len(times := chunk.times[:PART_SAMPLES]):
         reached = np.maximum.accumulate(np.concatenate(([times[0] if latest is None else latest], times)))
         ahead = times - reached[:-1]
         jumps = ((ahead > BREAK_AHEAD_S) | (ahead < -BREAK_BACK_S)).nonzero()[0]
-        end = jumps[0] if len(jumps) else len(ahead)
+        jump = jumps[0] if len(jumps) else -1
+        end = jump if jump >= 0 else len(times)
+        if end and reached[end] - reached[1] > PART_S:
+            end = reached.searchsorted(reached[1] + PART_S)
         if end:
             yield broken, GazeChunk(chunk.layout, reached[1 : end + 1], chunk.position_deg[:end], chunk.pupil[:end])
-        chunk, broken = _select(chunk, slice(end, None)), end < len(times)
-        latest = None if broken else reached[-1]
+        chunk, broken = _select(chunk, slice(end, None)), end == jump
+        latest = None if broken else reached[end]
+
+
+def gathered(chunks: Iterable[GazeChunk]) -> Iterator[GazeChunk]:
+    """The same samples in fewer chunks, for when nobody is waiting: a call costs as much as seconds of signal do."""
+    for layout, alike in groupby(chunks, lambda chunk: chunk.layout):
+        while batch := [chunk[1:] for chunk in islice(alike, GATHERED_CHUNKS)]:
+            yield GazeChunk(layout, *map(np.concatenate, zip(*batch, strict=True)))
 
 
 def _select(chunk: GazeChunk, rows: slice | NDArray[np.bool_]) -> GazeChunk:
@@ -95,7 +108,7 @@ class Grid(Stage):
         self._pupil = np.concatenate((self._pupil, chunk.pupil))
 
     def take(self, end: int) -> Cells:
-        """The cells up to `end`. Later samples cannot change them once one has come SETTLE cells after it."""
+        """The cells up to `end`. The samples that later cells do not need are dropped."""
         position = np.ascontiguousarray(self._position).view(complex)[..., 0].T
         position = np.where(np.abs(position) <= WIDEST_ANGLE_DEG, position, np.nan)
         least, most = self._pupil_range

@@ -22,8 +22,8 @@ class Threshold(NamedTuple):
 
 
 QUANTA_PER_DEG = 2**16  # positions are whole quanta, so that running sums are exact wherever a chunk begins
-WIDTHS = (2, 4, 8)  # a velocity is the difference between the mean positions of this many cells on either side
-QUIET_DEG_S = 4.5  # the narrowest width with less noise than this is used
+WIDTHS = (4, 8)  # a velocity is the difference between the mean positions of this many cells on either side
+QUIET_DEG_S = 6.0  # the narrowest width with less noise than this is used
 BLOCK = 20  # noise is measured in blocks of this many cells
 NOISE_BLOCKS = 25
 NOISE_QUANTILE = 0.3  # low enough to fall among the blocks that hold no saccade
@@ -32,9 +32,10 @@ LOOKAHEAD = REACH + WIDTHS[-1]
 HISTORY = BLOCK * (NOISE_BLOCKS + 1)
 
 FAST = Threshold(20.0, 3.0)  # degrees a second
-MOVED = Threshold(0.1, 0.07)  # degrees from BEFORE to AFTER; a spike is fast, but comes back
-BEFORE, AFTER = (-14, -2), (6, 18)
-STEADY = Threshold(15.0, 0.6)  # degrees a second
+MOVED = Threshold(0.05, 0.08)  # degrees; a spike is fast, but comes back
+SPAN = 10  # the gaze has moved if its mean over this many cells differs
+ACROSS = ((-12, 4), (-22, 14))  # between both these pairs of starts, since one spike can spoil only one pair
+STEADY = Threshold(15.0, 0.6)  # degrees a second, which the next 16 cells must all keep to
 
 
 class Motion(NamedTuple):
@@ -47,7 +48,7 @@ class Motion(NamedTuple):
     noise: Floats  # (blocks,): the speed of a still eye in that row
     lost: bytes
     triggers: bytes  # a fixation cannot go on
-    unsteady: bytes  # a fixation cannot begin
+    steady: bytes  # a fixation can begin
 
 
 def measure(position: Points, *, finished: bool) -> Motion:
@@ -72,12 +73,16 @@ def measure(position: Points, *, finished: bool) -> Motion:
     each = np.arange(blocks)
     noise, suited = noises[width, each], speed.reshape(-1, blocks, BLOCK)[width, each]
 
-    moved_deg = np.abs(summed(*AFTER) - summed(*BEFORE)) / ((AFTER[1] - AFTER[0]) * QUANTA_PER_DEG)
+    near, far = (np.abs(summed(after, after + SPAN) - summed(before, before + SPAN)) for before, after in ACROSS)
+    moved_deg = np.minimum(near, far) / (SPAN * QUANTA_PER_DEG)
     moved = moved_deg.reshape(blocks, BLOCK) > MOVED.at(noises[-1])[:, None]
     triggers = (moved & (suited > FAST.at(noise)[:, None])).ravel() | lost
-    unsteady = (suited > STEADY.at(noise)[:, None]).ravel() | lost
+    coming = np.where(lost, np.inf, speed)
+    for lag in (1, 2, 4, 8):  # each pass doubles the span of the running maximum
+        coming[:, :-lag] = np.maximum(coming[:, :-lag], coming[:, lag:])
+    steady = coming.reshape(-1, blocks, BLOCK)[width, each] < STEADY.at(noise)[:, None]
     limit = known if finished else known - LOOKAHEAD
-    return Motion(limit, velocity, speed, width, noise, lost.tobytes(), triggers.tobytes(), unsteady.tobytes())
+    return Motion(limit, velocity, speed, width, noise, lost.tobytes(), triggers.tobytes(), steady.tobytes())
 
 
 def _joint_shift(position: Points) -> Points:

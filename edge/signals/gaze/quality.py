@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.signals.base import HOP_S
 from edge.signals.gaze.grid import HOP, Cells, Points, Stage
@@ -51,7 +52,7 @@ class EyeQuality(Stage):
         return [self._verdict(eye) for eye in range(len(self._seen))] if self._seen.size else []
 
     @property
-    def _frozen(self) -> np.ndarray:
+    def _frozen(self) -> NDArray[np.bool_]:
         return self._still_hops >= RECENT_HOPS
 
     def _verdict(self, eye: int) -> str:

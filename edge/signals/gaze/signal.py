@@ -12,7 +12,7 @@ from edge.messages import Reason
 from edge.signals.base import HOP_S, Frame, SignalStatus
 from edge.signals.gaze import pupil, scanning
 from edge.signals.gaze.baseline import PupilBaseline
-from edge.signals.gaze.grid import BREAK_AHEAD_S, HOP, SETTLE, Grid, unbroken_runs
+from edge.signals.gaze.grid import BREAK_AHEAD_S, HOP, LEAST_RATE_HZ, SETTLE, Grid, unbroken_runs
 from edge.signals.gaze.quality import CURES, EyeQuality
 from edge.state import State
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
@@ -149,6 +149,8 @@ class GazeSignal:
 def _fault(run: _Run) -> str | None:
     """What is wrong with the first eye that is not good, and its cure."""
     for eye, verdict in zip(run.layout.eyes, run.quality.verdicts(), strict=False):
+        if verdict != "good" and 0 < run.layout.rate_hz < LEAST_RATE_HZ:
+            return f"gaze comes at {run.layout.rate_hz:g} Hz; set the tracker to 30 Hz or more"
         if verdict != "good":
             return f"{'the gaze' if eye == 'both' else f'the {eye} eye'} {CURES[verdict]}"
     return None

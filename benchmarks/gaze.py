@@ -1,0 +1,75 @@
+"""Gaze events against REMoDNaV, and the cost of the whole gaze signal. Run by itself, it prints their accuracy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import Row, cpu_seconds
+from edge.signals.gaze import GazeSignal
+from tests.support import labelled_gaze
+from tests.support.gaze_peers import ivt_codes, remodnav_codes
+from tests.support.labelled_gaze import FIXATION, SACCADE, Coded, kappa, our_codes, split
+from tests.support.scripted_gaze import cut, scripted
+
+DURATION_S = 60
+
+
+def rows() -> Iterator[Row]:
+    for name, recordings in _held_out().items() if "OPSTATE_DATA" in os.environ else _simulated().items():
+        yield _against_remodnav(name, recordings)
+    for rate_hz in (60, 1200):
+        yield _live(rate_hz)
+
+
+def _against_remodnav(name: str, recordings: list[Coded]) -> Row:
+    per_sample_us = 1e6 / sum(len(each.times) for each in recordings)
+    ours = cpu_seconds(lambda: [our_codes(each) for each in recordings])
+    theirs = cpu_seconds(lambda: [remodnav_codes(each) for each in recordings], repeats=2)
+    return Row(
+        f"gaze events, {name}", ours * per_sample_us, "µs/sample", "REMoDNaV", theirs * per_sample_us, at_least=10
+    )
+
+
+def _live(rate_hz: int) -> Row:
+    chunks = cut(scripted(DURATION_S, rate_hz, blinks=range(2, DURATION_S, 4)), [rate_hz // 4])
+
+    def run() -> None:
+        signal = GazeSignal()
+        signal.start_baseline(0, 20)
+        for chunk in chunks:
+            signal.push(chunk)
+
+    return Row(f"gaze and pupil features, two eyes at {rate_hz} Hz", cpu_seconds(run) * 1000 / DURATION_S, "ms/s")
+
+
+def _held_out() -> dict[str, list[Coded]]:
+    data = Path(os.environ["OPSTATE_DATA"])
+    lund, irf, hooge = (split(read(data))[1] for read in (labelled_gaze.lund, labelled_gaze.irf, labelled_gaze.hooge))
+    return {"Lund images": lund, "IRF": irf, "Hooge infants": hooge, "Lund at 60 Hz": [r.thinned(60) for r in lund]}
+
+
+def _simulated() -> dict[str, list[Coded]]:
+    chunk = scripted(DURATION_S, 500)
+    return {"simulated": [Coded("script", chunk.times, chunk.position_deg[:, 0], codes=None)]}
+
+
+def _print_accuracy() -> None:
+    sets = _held_out()
+    lund = sets["Lund images"]
+    people = {each.person for each in lund}
+    videos = labelled_gaze.lund(Path(os.environ["OPSTATE_DATA"]), "video")
+    sets |= {"Lund at 30 Hz": [r.thinned(30) for r in lund], "Lund videos": [r for r in videos if r.person in people]}
+    print("| held out: kappa, fixation / saccade | recordings | opstate | REMoDNaV | I-VT |\n|---|---|---|---|---|")
+    for name, recordings in sets.items():
+        codes = [code for code in (FIXATION, SACCADE) if any(code in each.codes for each in recordings)]
+        cells = [name, str(len(recordings))]
+        for detector in (our_codes, remodnav_codes, ivt_codes):
+            detected = [detector(each) for each in recordings]
+            cells.append(" / ".join(f"{kappa(recordings, detected, code):.3f}" for code in codes))
+        print(f"| {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    _print_accuracy()
