@@ -1,12 +1,12 @@
-"""Simulated EEG, artifacts to add to any EEG, and a short way to run EegSignal."""
+"""Simulated EEG, and a short way to run EegSignal."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from edge.signals.eeg import EegSignal
-from edge.signals.eeg.montage import positions
 from firmware_bridge.chunks import EegChunk, EegLayout
+from training.fitting.eeg_artifacts import noise, spread
 
 MUSE = ("TP9", "AF7", "AF8", "TP10")
 OPENBCI = ("Fp1", "Fp2", "C3", "C4", "P7", "P8", "O1", "O2")
@@ -20,19 +20,6 @@ CAP_64 = (
 )
 
 
-def spread(channels, centre, focus):
-    """(channels,): a smooth scalp pattern that peaks at one on the channel nearest a point."""
-    nearness = positions(channels) @ (centre / np.linalg.norm(centre))
-    return np.exp(focus * (nearness - nearness.max()))
-
-
-def noise(rng, samples, columns, rate_hz, amplitude):
-    """Unit-variance noise whose spectrum is `amplitude(hz)`."""
-    hz = np.fft.rfftfreq(samples, 1 / rate_hz)
-    shaped = np.fft.irfft(np.fft.rfft(rng.standard_normal((columns, samples))) * amplitude(hz), samples).T
-    return shaped / shaped.std(axis=0)
-
-
 def simulated_eeg(channels=CAP_19, rate_hz=250, duration_s=30, *, seed=0, alpha_uv=10.0, offset_uv=20_000):
     """(n, channels) in µV: a 1/f background, posterior alpha, sensor noise, mains hum and electrode offsets."""
     head, rng, samples = np.random.default_rng(1), np.random.default_rng(seed), round(rate_hz * duration_s)
@@ -43,26 +30,6 @@ def simulated_eeg(channels=CAP_19, rate_hz=250, duration_s=30, *, seed=0, alpha_
     eeg += rng.standard_normal(eeg.shape)
     hum = np.sin(2 * np.pi * 50 * np.arange(samples) / rate_hz)
     return eeg + np.outer(hum, head.uniform(5, 30, len(channels))) + head.uniform(-offset_uv, offset_uv, len(channels))
-
-
-def blinks(channels, rate_hz, samples, *, seed=0, peak_uv=150, every_s=4.0):
-    rng, times = np.random.default_rng(seed), np.arange(samples) / rate_hz
-    centres = np.arange(2, times[-1] - 1, every_s)
-    wave = sum(
-        rng.uniform(0.7, 1.3) * np.exp(-0.5 * ((times - centre - rng.uniform(-0.5, 0.5)) / 0.07) ** 2)
-        for centre in centres
-    )
-    return peak_uv * np.outer(wave, spread(channels, np.array([0, 1, 0]), 3.5))
-
-
-def bursts(channels, rate_hz, samples, *, seed=0, rms_uv=60, from_s=0.0, every_s=5.0):
-    """Half a second to a second of broadband noise, each time from another place on the scalp."""
-    rng, added = np.random.default_rng(seed), np.zeros((samples, len(channels)))
-    for start_s in np.arange(from_s + 2, samples / rate_hz - 2, every_s):
-        start, length = round((start_s + rng.uniform()) * rate_hz), round(rng.uniform(0.5, 1) * rate_hz)
-        wave = noise(rng, length, 1, rate_hz, lambda hz: (hz > 2) & (hz < 45))[:, 0] * np.hanning(length) ** 0.25
-        added[start : start + length] = rms_uv * np.outer(wave, spread(channels, rng.standard_normal(3), 8))
-    return added
 
 
 class Run(NamedTuple):

@@ -21,7 +21,7 @@ TAKING = Problem("warming_up", "the baseline is being taken; the operator should
 WRONG_SITES = Problem(
     "unsupported_montage",
     "workload needs electrodes with 10-05 names, one of them behind the ears or the crown (such as TP9, P3 or O1); "
-    "name them with [eeg] channels",
+    "name them with [eeg] labels",
 )
 
 
