@@ -16,7 +16,7 @@ TOLERANCE_S = 0.05  # between two programs' stamps of one marker, after the drif
 _TRIED = 8  # each of this many first markers is paired with every one like it in the other file
 
 # Each recorder writes these by itself, at moments that have nothing to do with the other's.
-_AUTOMATIC = re.compile(r"(recording|segment)\W*(start|end|stop)\w*|start|end|stop|new segment|boundary|sync on")
+_AUTOMATIC = re.compile(r"(recording|segment)\W*(start|end|stop)\w*|new segment|boundary|sync on")
 
 
 def shift_between(reference: Iterable[Marker], other: Iterable[Marker]) -> float | None:

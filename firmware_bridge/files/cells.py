@@ -23,23 +23,26 @@ def key(heading: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", heading.casefold()))
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that a sample of a table's cells uses for decimals: "." or ",", or None where that is open."""
+def decimal_marks(cells: Iterable[str], separator: str) -> str:
+    """The marks that make a fraction of such a number as 1,234, going by a sample of a table's cells."""
     numbers = [match for cell in cells if (match := _NUMBER.fullmatch(cell.strip()))]
     marks = {match["mark"] for match in numbers if not _EITHER_WAY.fullmatch(match[0])}
-    marks = marks or {match["mark"] for match in numbers}
-    return marks.pop() if len(marks) == 1 else None
+    if not marks and separator != ",":  # where commas part the cells, a quoted 1,234 is as likely to be thousands
+        marks = {match["mark"] for match in numbers}
+        if not marks:
+            return ".,"
+    return "," if marks == {","} else "."
 
 
-def number(cell: str, mark: str | None = ".") -> float:
-    """A cell's number, or NaN for an empty one. `mark` is the table's decimal mark. May raise ValueError."""
+def number(cell: str, marks: str = ".") -> float:
+    """A cell's number, or NaN for an empty one. `marks` are from `decimal_marks`. May raise ValueError."""
     text = cell.strip().replace("\N{MINUS SIGN}", "-")
     if text.lower() in MISSING:
         return math.nan
     if text.endswith("%") and len(text) > 1:
-        return number(text[:-1], mark) / 100
+        return number(text[:-1], marks) / 100
     if _EITHER_WAY.fullmatch(text):
-        if text[-4] != (mark or "."):
+        if text[-4] not in marks:
             raise ValueError(
                 f'"{text}" may be a fraction or thousands; use one decimal mark and no thousands separator'
             )

@@ -10,6 +10,8 @@ from firmware_bridge.chunks import Chunk, Item
 from firmware_bridge.events import Arrival
 from firmware_bridge.settings import EegSettings, GazeSettings
 
+CUT_OFF = "it is cut off; what is whole is read"  # a note
+
 
 class Options(NamedTuple):
     """The settings that say what a file leaves unsaid."""

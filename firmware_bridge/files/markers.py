@@ -31,10 +31,11 @@ def marker_events(files: Iterable[tuple[Path, Contents, float]], triggers: Trigg
     problems = []
     last: dict[str, tuple[float, Path]] = {}
     for time, text, path in sorted(markers, key=lambda marker: marker[0]):
-        before, where = last.get(text, (time, path))
+        label = code_in(text) or text
+        before, where = last.get(label, (time, path))
         if where != path and time - before < ECHO_S:
             continue
-        last[text] = time, path
+        last[label] = time, path
         try:
             event = decode_marker(text)
         except EventError as error:

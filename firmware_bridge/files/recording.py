@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 PathLike = Path | str
 SIGNALS = ("eeg", "gaze")
+LONGEST_S = 1e12  # beyond this a float64 cannot tell one sample's time from the next
 SAME_RUN_S = 5.0  # how far the wall clock may drift against the engine's from one part of a run to the next
 
 
@@ -101,7 +102,7 @@ def _stated_offsets(parts: Sequence[_Part], offsets: Mapping[str, float]) -> dic
     stated = {}
     for name, offset in offsets.items():
         named = [part.path for part in parts if part.path.name == name or part.path.resolve() == Path(name).resolve()]
-        if len(named) != 1 or not abs(offset) < 1e12:
+        if len(named) != 1 or not abs(offset) < LONGEST_S:
             names = ", ".join(part.path.name for part in parts)
             raise UserError(f"the offset {name}={offset} must give a number of seconds for one of {names}")
         stated[named[0]] = offset
@@ -155,7 +156,9 @@ def _sequence(parts: Sequence[_Part], kind: str) -> list[tuple[_Part, Stream]]:
         if later_part.shift_s + later.start_s < part.shift_s + stream.end_s - TICK_S:
             cure = f"choose one as [{kind}] name" if part is later_part else "give one, or an offset that parts them"
             raise UserError(f"{later_part.path}: {stream.name} and {later.name} are both {kind} and overlap; {cure}")
-    for _, stream in sequence:
+    for part, stream in sequence:
+        if not abs(part.shift_s + stream.end_s) < LONGEST_S:
+            raise UserError(f"{part.path} has a sample dated {stream.end_s:g} s; mend or remove that time")
         next(stream.chunks(), None)  # asks for what the settings lack now, and not in the middle of a replay
     return sequence
 

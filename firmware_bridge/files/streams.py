@@ -15,7 +15,7 @@ from firmware_bridge import UserError
 from firmware_bridge.channels import Column, EegColumns, map_eeg
 from firmware_bridge.chunks import EegChunk, EegLayout, Floats, GazeChunk, GazeLayout
 from firmware_bridge.files.contents import Marker, Stream
-from firmware_bridge.files.timing import CLOCK_JUMP_S, measured_rate
+from firmware_bridge.files.timing import CLOCK_JUMP_S, LONGEST_STEP_S, measured_rate
 from firmware_bridge.gaze import require_geometry, to_degrees
 from firmware_bridge.settings import EegSettings, GazeSettings
 from firmware_bridge.triggers import TriggerChannel
@@ -120,8 +120,8 @@ def gaze_stream(
     unit = settings.unit or unit if "x" in measured else "deg"
 
     def chunks() -> Iterator[GazeChunk]:
-        if not rate_hz:
-            raise UserError(f"{path} has too few distinct sample times to give a rate")
+        if not 1 / LONGEST_STEP_S <= rate_hz <= 1000 / LONGEST_STEP_S:
+            raise UserError(f"{path} has times that give {rate_hz:g} Hz, which is no tracker's rate; check their unit")
         require_geometry(str(path), unit, settings)
         for part in slices(len(times), 3 * len(eyes)):
             seen = np.isfinite(position[part]).all(axis=2, keepdims=True)

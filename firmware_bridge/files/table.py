@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ SEPARATORS = ",\t;|"
 HEAD_ROWS = 60  # the header is looked for among these, and the decimal mark learnt from them
 BLOCK_CHARS = 1 << 18
 _WORD = re.compile(r"[\s#%\"]*[^\W\d]")
+_DIGITS = re.compile(r"\s*[-+]?\d")
 
 Row = tuple[int, list[str]]  # the number of its line, and its cells
 
@@ -58,8 +59,9 @@ class Table:
         self._skipped = line if headed else line - 1
         self.header = [cell.strip() if headed else str(place) for place, cell in enumerate(first, 1)]
         self.keys = [cells.key(heading) for heading in self.header]
-        self.preamble = [row for _, row in head.rows[: head.header]]
-        self.mark = cells.decimal_mark(cell for _, row in head.rows[head.header :] for cell in row)
+        self.cut_off = False  # `columns` found the last line cut short
+        self._sample = [row for _, row in head.rows[head.header + headed :]]
+        self._marks = cells.decimal_marks(chain.from_iterable(self._sample), self._source)
 
     def place(self, *names: str) -> int | None:
         """The index of the column with the first of these headings that the table has."""
@@ -72,7 +74,12 @@ class Table:
 
     def number(self, cell: str) -> float:
         """A cell's number, or NaN for an empty one. Raises ValueError with the cause."""
-        return cells.number(cell, self.mark)
+        return cells.number(cell, self._marks)
+
+    def holds_text(self, place: int) -> bool:
+        """Whether a column has words and no number in its first rows."""
+        filled = [row[place] for row in self._sample if "".join(row[place : place + 1]).lower() not in cells.MISSING]
+        return bool(filled) and all(map(_WORD.match, filled))
 
     def rows(self) -> Iterator[Row]:
         """The rows under the header that hold something, stripped, with at least a cell for each heading."""
@@ -101,7 +108,9 @@ class Table:
                 self._convert(islice(rows, 1), numbers, texts, dtype)  # the fast path does not look for misfits
             blocks = [self._parse(lines, before, numbers, texts, dtype) for lines, before in self._blocks()]
         blocks = blocks or [np.empty(0, dtype)]
-        return np.concatenate([each["numbers"] for each in blocks]), np.concatenate([each["texts"] for each in blocks])
+        values = np.concatenate([each["numbers"] for each in blocks])
+        values[np.isinf(values)] = np.nan
+        return values, np.concatenate([each["texts"] for each in blocks])
 
     def _heads(self) -> Iterator[tuple[str, list[Row]]]:
         if self._sheets is not None:
@@ -110,8 +119,8 @@ class Table:
             return
         with open_text(self.path) as file:
             lines = file.readlines(BLOCK_CHARS // 4)
-        if any("\0" in line for line in lines[:2]):
-            raise UserError(f"{self.path} is not UTF-8 text; if it is a table, save it as CSV in UTF-8")
+        if "\0" in "".join(lines[:1]):
+            raise UserError(f"{self.path} is in no known format; if it is a table, save it as CSV in UTF-8")
         for separator in SEPARATORS:
             with suppress(csv.Error):
                 reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -144,6 +153,7 @@ class Table:
             while lines := file.readlines(BLOCK_CHARS):
                 if not lines[-1].endswith("\n") and self._is_cut(lines):
                     lines.pop()
+                    self.cut_off = True
                 yield lines, before
                 before += len(lines)
 
@@ -157,8 +167,8 @@ class Table:
     ) -> NDArray[Any]:
         """NumPy parses a block of plain numbers alone, and with our help one with empty cells or decimal commas."""
         for_texts: dict[int, Callable[[str], Any]] = dict.fromkeys(texts, _text)
-        for_numbers = dict.fromkeys(numbers, _comma_number if self.mark == "," else _point_number)
-        for converters in (for_texts, for_texts | for_numbers)[self.mark == "," :]:
+        for_numbers = dict.fromkeys(numbers, _QUICK_NUMBERS[self._marks])
+        for converters in (for_texts, for_texts | for_numbers)[self._marks == "," :]:
             with suppress(ValueError), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # of a block with no rows
                 return np.loadtxt(
@@ -193,15 +203,20 @@ class Table:
 
 
 def _rate(source: str, rows: list[Row], wanted: set[str]) -> _Head:
-    """The header is the first row with the most expected headings, and then with the most words."""
+    """The header is the first row with the most expected headings, and then with the most words.
+
+    Failing that, the table has none and starts at its first row of numbers.
+    """
     scores = []
     for _, row in rows:
-        known = len(wanted.intersection(cells.key(cell) for cell in row if _WORD.match(cell)))
+        words = [cell for cell in row if _WORD.match(cell)]
+        known = len(wanted.intersection(map(cells.key, words)))
         comment = row[0].startswith(("#", "%")) and not known
-        scores.append((known, -1 if comment else sum(bool(_WORD.match(cell)) for cell in row)))
+        numbers = sum(bool(_DIGITS.match(cell)) for cell in row)
+        score = (known, len(words), False) if known or len(words) > 1 else (0, 0, numbers > 1)
+        scores.append((0, 0, False) if comment else score)
     header = scores.index(max(scores))
-    known, words = scores[header]
-    return _Head((known, max(words, 0), len(rows[header][1])), source, rows, header)
+    return _Head((*scores[header][:2], len(rows[header][1])), source, rows, header)
 
 
 def _text(cell: str) -> str:
@@ -216,3 +231,10 @@ def _comma_number(cell: str) -> float:
     if "." in cell:
         raise ValueError(cell)
     return float(cell.replace(",", ".")) if cell else math.nan
+
+
+def _either_number(cell: str) -> float:
+    return float(cell.replace(",", ".")) if cell else math.nan
+
+
+_QUICK_NUMBERS = {".": _point_number, ",": _comma_number, ".,": _either_number}

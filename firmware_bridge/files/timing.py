@@ -10,6 +10,7 @@ from firmware_bridge.chunks import Floats
 
 LEAST_GAP_S = 0.03  # a smaller step in a stream's delay is the transport's, and no sign of lost samples
 CLOCK_JUMP_S = 1.0  # stamps that go back further than this are on another clock
+LONGEST_BURST_S = 0.6  # a USB serial adapter may hold samples back for half a second
 SMOOTHING_S = 10.0
 LONGEST_STEP_S = 0.2
 ODD_RATE, WRONG_RATE = 0.02, 0.1  # as fractions of the declared rate
@@ -23,7 +24,11 @@ def measured_rate(times: Floats) -> float:
         return 0.0
     # Stamps may be rounded or come in bursts, so the usual step is one of the longer ones.
     usual = np.sort(steps)[int(0.9 * (len(steps) - 1))]
-    period = (steps[steps <= 1.6 * usual] if usual > 0 else steps).mean()
+    steps = steps[steps <= 1.6 * usual] if usual > 0 else steps
+    # Where nearly all agree, the few that do not are repeated or misdated samples.
+    whole_ms = np.abs(steps * 1000 - np.rint(steps * 1000)).max() < 0.01
+    regular = np.abs(steps - np.median(steps)) <= 0.1 * np.median(steps) + 0.001 * whole_ms
+    period = (steps[regular] if usual > 0 and regular.mean() > 0.93 else steps).mean()
     if period <= 0:
         return 0.0
     rate = float(1 / period)
@@ -59,7 +64,8 @@ def steady(stamps: Floats, rate_hz: float) -> Floats:
     window = max(2, round(rate_hz))
     if len(stamps) <= window:
         return stamps
-    period = float(np.median(stamps[window:] - stamps[:-window])) / window
+    spans = stamps[window:] - stamps[:-window]  # about a second each, give or take a burst
+    period = float(spans[np.abs(spans - np.percentile(spans, 50, method="lower")) <= LONGEST_BURST_S].mean()) / window
     delay = stamps - period * np.arange(len(stamps))
     least_gap = max(3 * period, LEAST_GAP_S)
     steps = np.diff(delay)
@@ -69,8 +75,15 @@ def steady(stamps: Floats, rate_hz: float) -> Floats:
         step = delay[after : after + window].min() - delay[max(starts[-1], after - window) : after].min()
         if step > least_gap or (step < -CLOCK_JUMP_S and steps[after - 1] < 0):
             starts.append(int(after))
-    runs = [stamps[start:stop] for start, stop in pairwise([*starts, len(stamps)])]
-    return np.concatenate([_smooth(run, period, window) for run in runs])
+
+    def fit(starts: list[int]) -> Floats:
+        runs = [stamps[start:stop] for start, stop in pairwise([*starts, len(stamps)])]
+        return np.concatenate([_smooth(run, period, window) for run in runs])
+
+    # Where the runs on both sides turn out to meet, the delay had only wandered.
+    times = fit(starts)
+    gaps = [start for start in starts[1:] if not -CLOCK_JUMP_S < times[start] - times[start - 1] - period < least_gap]
+    return times if gaps == starts[1:] else fit([0, *gaps])
 
 
 def _smooth(stamps: Floats, period: float, window: int) -> Floats:

@@ -14,8 +14,8 @@ from pathlib import Path
 from types import ModuleType
 
 from firmware_bridge import UserError
-from firmware_bridge.files.contents import Contents, Options
-from firmware_bridge.files.opening import open_bytes
+from firmware_bridge.files.contents import CUT_OFF, Contents, Options
+from firmware_bridge.files.opening import WORKBOOKS, open_bytes
 from firmware_bridge.files.table import Table
 
 # They are asked in this order, so the tables come last.
@@ -61,10 +61,12 @@ def read(path: Path, options: Options) -> Contents:
     for module in _modules():
         if module.recognises(file):
             contents: Contents = module.read(file, options)
+            if "table" in vars(file) and file.table.cut_off:
+                contents.notes.append(CUT_OFF)
             return contents
-    begins = ", ".join(file.table.header)[:80]
+    begins = file.text.splitlines()[0] if path.suffix.lower() not in WORKBOOKS else ", ".join(file.table.header)
     raise UserError(
-        f"{path} is in no known format (its header reads {begins!r}); a table of events needs a `type` column, "
+        f"{path} is in no known format (it begins {begins[:60]!r}); a table of events needs a `type` column, "
         "one of gaze needs `time_s`, and `opstate inspect --help` lists the other formats"
     )
 

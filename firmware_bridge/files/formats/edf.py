@@ -66,7 +66,7 @@ def _stream(records: _Records, signals: list[int], options: Options) -> Stream:
         rate_hz=round(length / records.duration_s, 6),
         samples=length * len(records.onsets),
         start_s=float(records.onsets[0]),
-        end_s=float(records.onsets[-1]) + records.duration_s,
+        end_s=float(records.onsets.max()) + records.duration_s,
         left_out=[labels[index] for index in signals if index not in kept],
     )
 

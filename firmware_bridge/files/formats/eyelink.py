@@ -11,7 +11,7 @@ import numpy as np
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
-from firmware_bridge.files.contents import Contents, Marker, Options
+from firmware_bridge.files.contents import CUT_OFF, Contents, Marker, Options
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import open_text
 from firmware_bridge.files.streams import gaze_stream
@@ -57,7 +57,9 @@ def read(file: File, options: Options) -> Contents:
         rate_hz=asc.rate_hz,
         pupil_unit="arbitrary",
     )
-    return Contents(format="EyeLink ASC", streams=[stream], markers=asc.markers, start_s=stream.start_s)
+    return Contents(
+        format="EyeLink ASC", streams=[stream], markers=asc.markers, start_s=stream.start_s, notes=asc.notes
+    )
 
 
 class _Asc:
@@ -66,6 +68,7 @@ class _Asc:
     def __init__(self, path: Path) -> None:
         self.runs: list[Floats] = []  # each (n, 7): ms, then x, y and pupil diameter of the left eye and of the right
         self.markers: list[Marker] = []
+        self.notes: list[str] = []
         self.seen: set[str] = set()
         self.rate_hz = 0.0
         self._path = path
@@ -84,7 +87,7 @@ class _Asc:
                 self.parse_run()
         elif message := _MESSAGE.match(line):
             self._message(float(message[1].replace(",", ".")) - int(message[2] or 0), message[3].strip())
-        elif (words := line.upper().replace(",", ".").split()) and line.endswith("\n") | (words[0] == "END"):
+        elif (words := line.upper().replace(",", ".").split()) and (line.endswith("\n") or words[0] == "END"):
             try:
                 self._keyword(words)
             except (ValueError, IndexError):
@@ -93,7 +96,8 @@ class _Asc:
     def parse_run(self) -> None:
         lines, self._lines = self._lines, []
         if len(lines) > 1 and not lines[-1].endswith("\n") and len(lines[-1].split()) < len(lines[-2].split()):
-            lines.pop()  # cut off
+            lines.pop()
+            self.notes.append(CUT_OFF)
         lines = _LOST.sub("nan", "".join(lines).replace(",", ".")).splitlines()
         if not lines:
             return

@@ -24,7 +24,8 @@ def read(file: File, options: Options) -> Contents:
     time = table.place("timestamps", "timestamp")
     assert time is not None
     marked = [place for place, key in enumerate(table.keys) if key.startswith(("marker", "stim"))]
-    channels = [place for place, key in enumerate(table.keys) if key and place not in (time, *marked)]
+    named = [place for place, key in enumerate(table.keys) if key and place not in (time, *marked)]
+    channels = [place for place in named if not table.holds_text(place)]
     values, texts = table.columns([time, *channels], marked)
     timed = np.isfinite(values[:, 0])
     stamps = to_seconds(values[timed, 0])

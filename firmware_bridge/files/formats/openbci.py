@@ -48,6 +48,8 @@ def read(file: File, options: Options) -> Contents:
     stamped = [] if unix is None else [unix]
     values, texts = table.columns([table.place("sample_index") or 0, *channels, *stamped], _texts(clock, unix, marker))
     counted = np.isfinite(values[:, 0])
+    if not counted.any():
+        raise UserError(f"{file.path} is cut off in its first sample, and holds nothing to read")
     values, texts = values[counted], texts[counted]
     stamps = _unix_stamps(values[:, -1]) if stamped else _clock_stamps(texts[:, 0]) if clock else None
     declared_hz = _stated(file, "Sample Rate")

@@ -1,4 +1,4 @@
-"""A plain table of gaze: `time_s`, then `x_deg` and `y_deg` or `x_px` and `y_px`, and perhaps `pupil_mm`."""
+"""Plain gaze: `time_s`, then `x_deg` and `y_deg` or `x_px` and `y_px`, and perhaps `pupil_mm` and `marker`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 from firmware_bridge import UserError
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.streams import gaze_stream
+from firmware_bridge.files.streams import cell_markers, gaze_stream
 
 _SIGNAL = ("x_deg", "y_deg", "x_px", "y_px", "pupil_mm")
 HEADINGS = ("time_s", *_SIGNAL)
@@ -29,7 +29,8 @@ def read(file: File, options: Options) -> Contents:
             "x_deg and y_deg or x_px and y_px, so that the units are known"
         )
     given = {column: place for column, place in enumerate((time, x, y, pupil)) if place is not None}
-    stored, _ = table.columns(list(given.values()))
+    marker = table.place("marker")
+    stored, texts = table.columns(list(given.values()), [] if marker is None else [marker])
     values = np.full((len(stored), 4), np.nan)
     values[:, list(given)] = stored
     timed = np.isfinite(values[:, 0])
@@ -40,4 +41,5 @@ def read(file: File, options: Options) -> Contents:
         file.path, values[:, 0], values[:, None, 1:3], values[:, 3:], settings, eyes=("both",), unit=unit
     )
     notes = [f"{untimed} rows have no time, and are left out"] if untimed else []
-    return Contents(format="gaze (table)", streams=[stream], start_s=stream.start_s, notes=notes)
+    markers = [] if marker is None else cell_markers(values[:, 0], texts[timed, 0], "marker")
+    return Contents(format="gaze (table)", streams=[stream], markers=markers, start_s=stream.start_s, notes=notes)

@@ -119,7 +119,7 @@ def _recordings(columns: Columns) -> Iterator[tuple[str, NDArray[np.intp]]]:
         back = np.diff(stamps) * _second(stamps[sampled[rows]]) < -CLOCK_JUMP_S
         parts = [rows] if "recording" in columns else np.split(rows, np.flatnonzero(back) + 1)
         for count, part in enumerate(parts, 1):
-            if sampled[part].any():
+            if sampled[part].sum() > 1:
                 yield " / ".join(filter(None, [*key, str(count) * (len(parts) > 1)])), part
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from firmware_bridge import UserError
-from firmware_bridge.files.contents import Contents, Options
+from firmware_bridge.files.contents import CUT_OFF, Contents, Options
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.formats.tobii_sdk import CLOCKS, EYES, FLAGS, POINTS, from_fields
 from firmware_bridge.files.opening import open_text
@@ -39,7 +39,10 @@ def read(file: File, options: Options) -> Contents:
                 line = text.count("\n", 0, match.start()) + 1
                 raise UserError(f"{file.path}, line {line}: this is not one of the SDK's samples ({error})") from None
     fields = dict(zip(names, np.array(values).reshape(-1, len(names)).T, strict=True))
-    return from_fields(file.path, fields, options, "Tobii SDK (JSON)")
+    contents = from_fields(file.path, fields, options, "Tobii SDK (JSON)")
+    if text.rfind("{") > text.rfind("}"):
+        contents.notes.append(CUT_OFF)
+    return contents
 
 
 def _row(text: str) -> list[float]:

@@ -41,7 +41,7 @@ class _Stored:
         if not timed.all():
             self.stamps, self.values = self.stamps[timed], np.asarray(self.values)[timed]
         described = _child(_child(info, "desc"), "channels").get("channel", [])
-        self.columns = [Column(*(_text(channel or {}, field) for field in Column._fields)) for channel in described]
+        self.columns = [_column(channel or {}) for channel in described]
         count = int(_text(info, "channel_count"))
         self.columns = (self.columns + [Column()] * count)[:count]
 
@@ -62,7 +62,7 @@ def read(file: File, options: Options) -> Contents:
                 stored.kind = kind if stored in chosen else None if stored.kind == kind else stored.kind
     for stored in streams:
         if not len(stored.stamps):
-            contents.notes.append(f"the stream {stored.name} is empty")
+            contents.notes.append(f"the stream {stored.name!r} is empty")
         elif stored.kind == "eeg":
             times, rate_hz, notes = settle(stored.stamps, stored.declared_hz)
             contents.streams.append(
@@ -76,7 +76,7 @@ def read(file: File, options: Options) -> Contents:
         elif stored.is_text or stored.type.lower().startswith(_MARKER_TYPES):
             contents.markers += _markers(stored)
         else:
-            contents.notes.append(f"the stream {stored.name} is of type {stored.type or 'none'}, and is not used")
+            contents.notes.append(f"the stream {stored.name!r} is of type {stored.type!r}, and is not used")
     starts = [stream.start_s for stream in contents.streams] + [marker.time for marker in contents.markers]
     contents.start_s = min(starts, default=0.0)
     return contents
@@ -146,6 +146,11 @@ def _markers(stored: _Stored) -> list[Marker]:
         return [Marker(time, str(code), stored.name) for time, code in onsets]
     texts = (str(sample[0]) if stored.is_text else f"{sample[0]:.15g}" for sample in stored.values)
     return [Marker(time, text, stored.name) for time, text in zip(stored.stamps.tolist(), texts, strict=True)]
+
+
+def _column(channel: dict[str, Any]) -> Column:
+    label = _text(channel, "label") or _text(channel, "name")
+    return Column(label, _text(channel, "type"), _text(channel, "unit"), _text(channel, "eye"))
 
 
 def _child(element: dict[str, Any], name: str) -> dict[str, Any]:

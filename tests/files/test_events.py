@@ -1,0 +1,95 @@
+import pytest
+
+from firmware_bridge import UserError
+from firmware_bridge.events import Decision, Operator, Queue, Report, Task, Trial
+from firmware_bridge.files import open_recording
+
+LINES = """\
+{"type": "operator", "operator": "op-1", "time": 0}
+{"type": "trial", "id": 7, "time": 1.5, "relied": true, "correct": false, "errors": 2, "assistance": "high"}
+{"type": "report", "trust": 0.75}
+{"type": "decision", "id": "d-1", "time": 4, "context": {"difficulty": 0.3, "side": "Left"}}
+{"type": "operator", "operator": null, "time": 5}
+"""
+TABLES = [
+    """\
+type,time,id,operator,relied,correct,errors,assistance,trust,context
+operator,0,,op-1
+trial,1.5,7,,true,false,2,high
+report,,,,,,,,0.75
+decision,4,d-1,,,,,,,"{""difficulty"": 0.3, ""side"": ""Left""}"
+operator,5
+""",
+    """\
+Second day;;;
+
+TYPE;Time (s);ID;Operator;Relied;Correct;Errors;Assistance;Trust;CONTEXT.DIFFICULTY;context.side;Remarks
+Operator;0;;op-1
+Trial;1,5;7,0;;YES;0,0;2,0;High;NA;;;checked
+;;;
+REPORT;;;;;;;;75%
+Decision;4;d-1;;;;;;;0,3;Left
+Operator;5
+""",
+]
+
+
+def opened(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    return open_recording(tmp_path / name)
+
+
+@pytest.mark.parametrize("text", TABLES)
+def test_a_table_gives_the_events_that_json_gives(tmp_path, text):
+    expected = opened(tmp_path, "e.jsonl", LINES)
+    found = opened(tmp_path, "e.csv", text)
+    assert list(found.items()) == list(expected.items())
+    assert [arrival.time for arrival in found.events] == [0, 1.5, 1.5, 4, 5]
+    assert (found.problems, found.signals, found.duration_s) == ((), (), 5)
+
+
+def test_a_json_array_serves_too(tmp_path):
+    array = "[\n" + ",\n".join(LINES.splitlines()) + "]"
+    assert opened(tmp_path, "e.json", array).events == opened(tmp_path, "e.jsonl", LINES).events
+
+
+def test_a_row_without_a_type_holds_each_event_that_it_fills(tmp_path):
+    text = "relied,trust,fidelity,reaction_time_s,length,confidence\n1,0.5\n,,high,0.4,3\n,,,1.2,,0.9\n"
+    assert [arrival.event for arrival in opened(tmp_path, "e.csv", text).events] == [
+        Trial(relied=True),
+        Report(trust=0.5),
+        Task(fidelity="high", reaction_time_s=0.4),
+        Queue(length=3),
+        Decision(id="row-4", reaction_time_s=1.2),
+        Report(id="row-4", confidence=0.9, decision="row-4"),
+    ]
+
+
+def test_an_operator_column_signs_each_person_in(tmp_path):
+    events = opened(tmp_path, "e.csv", "operator,time,relied\nNA,9,1\nNA,12,0\nb,1,1\n").events
+    assert [type(arrival.event) for arrival in events] == [Operator, Trial, Trial, Operator, Trial]
+    assert [(arrival.event.operator, arrival.time) for arrival in events[::3]] == [("NA", 0), ("b", 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "causes"),
+    [
+        ("e.csv", "type,relied,trust\ntrial,maybe\ntrial,1\nreport,,7\n", ["line 2: `relied`", "line 4: `trust`"]),
+        ("e.jsonl", '{"type": "tral"}\n\n{"type": "trial"}\n{"type": "tri', ["line 1: `type`", "line 4: an event"]),
+    ],
+)
+def test_bad_rows_are_named_and_the_others_play(tmp_path, name, text, causes):
+    recording = opened(tmp_path, name, text)
+    assert [arrival.event.type for arrival in recording.items()] == ["trial"]
+    for problem, cause in zip(recording.problems, causes, strict=True):
+        assert f"{name}, {cause}" in problem
+
+
+def test_a_misspelt_column_is_reported(tmp_path, caplog):
+    opened(tmp_path, "e.csv", "type,automaton_correct\ntrial,1\n")
+    assert "ignored: automaton_correct" in caplog.text
+
+
+def test_a_file_with_no_readable_event_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"no event could be read; .*line 2"):
+        opened(tmp_path, "e.csv", "type,trust\nreport,6\n")

@@ -1,0 +1,108 @@
+import gzip
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from firmware_bridge import UserError
+from firmware_bridge.files import cells, table
+from firmware_bridge.files.table import Table
+
+CLEAN = "time_s,x_deg,label\n0.5,-1.25,a\n1.5,,b\n2.5,1200,c\n"
+EXPECTED = [[0.5, -1.25], [1.5, math.nan], [2.5, 1200]]
+
+
+def read(path):
+    found = Table(path, ["time_s", "x_deg"])
+    return found.columns([found.place("time_s"), found.place("x_deg")], [found.place("label")])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace(",,", ",NA,"),
+        CLEAN.replace("1200", '"1,200.0"'),
+        CLEAN.replace("time_s,x_deg", "Time (s),X_DEG"),
+        CLEAN.rstrip(),
+        CLEAN + "3.5,1",
+        "\ufeff" + CLEAN,
+        "# " + CLEAN,
+        "sep=,\nStudy 3, desk 1, second day, morning\n,,\n" + CLEAN,
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    values, texts = read(tmp_path / "t.csv")
+    np.testing.assert_array_equal(values, EXPECTED)
+    assert texts[:, 0].tolist() == ["a", "b", "c"]
+
+
+def test_gzip_and_the_right_sheet_of_a_workbook(tmp_path):
+    import openpyxl
+
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    book = openpyxl.Workbook()
+    book.active.append(["Notes", "on", "the", "study"])
+    sheet = book.create_sheet("data")
+    for row in [["Title"], [], ["time_s", "x_deg", "label"], [0.5, -1.25, "a"], [1.5, None, "b"], [2.5, 1200.0, "c"]]:
+        sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    for name in ("t.csv.gz", "t.xlsx"):
+        np.testing.assert_array_equal(read(tmp_path / name)[0], EXPECTED)
+    assert [line for line, _ in Table(tmp_path / "t.xlsx", ["time_s"]).rows()] == [4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("1200", "about 3"), 'line 4, column x_deg: "about 3" is not a number'),
+        (CLEAN.replace("1200", '"1,200"'), "line 4, column x_deg: .* fraction or thousands"),
+        ('time_s,x_deg,label\n1,"1,200",a\n', "fraction or thousands"),
+        (CLEAN.replace(".", ","), "line 2: the row has more cells"),
+        (CLEAN.replace("label", "X_deg"), "two columns named x_deg"),
+        (CLEAN.replace("0.5", '"0.5'), "line 2: .* check the quotes"),
+        (CLEAN.encode("utf-16").decode("latin-1"), "UTF-8"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_named(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text, encoding="latin-1")
+    with pytest.raises(UserError, match=message):
+        read(tmp_path / "t.csv")
+
+
+def test_decimal_commas_are_read_when_the_first_rows_have_no_fraction(tmp_path):
+    (tmp_path / "t.tsv").write_text("time_s\tx_deg\tlabel\n" + "1\t\ta\n" * 100 + "2\t3,580\tb\n")
+    assert read(tmp_path / "t.tsv")[0][-1, 1] == 3.58
+
+
+@given(
+    rows=st.lists(st.tuples(st.floats(-1e6, 1e6), st.none() | st.floats(-1e6, 1e6)), min_size=1, max_size=40),
+    style=st.sampled_from([(",", "."), (";", ","), ("\t", ","), ("\t", ".")]),
+    block=st.integers(200, 600),
+)
+def test_the_fast_path_gives_the_numbers_that_were_written(tmp_path_factory, rows, style, block):
+    separator, mark = style
+    path = tmp_path_factory.getbasetemp() / "fast.csv"
+    lines = [[*("" if value is None else repr(value).replace(".", mark) for value in row), "a"] for row in rows]
+    path.write_text("".join(separator.join(line) + "\n" for line in [["time_s", "x_deg", "label"], *lines]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table, "BLOCK_CHARS", block)
+        np.testing.assert_array_equal(read(path)[0], np.array(rows, float))
+
+
+@pytest.mark.parametrize(
+    ("cell", "marks", "value"),
+    [("1.234,5", ",", 1234.5), ("1 234,5", ",", 1234.5), ("1,234,567", ".", 1234567), ("45%", ".", 0.45)],
+)
+def test_formatted_numbers(cell, marks, value):
+    assert cells.number(cell, marks) == value
