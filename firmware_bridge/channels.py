@@ -49,13 +49,14 @@ class EegColumns(NamedTuple):
     columns: NDArray[np.intp]  # (channels + eog,): where each is in the source
     scale_uv: Floats  # (channels + eog,): the microvolts in one of the source's units
     trigger: int | None  # the column of trigger codes
+    as_is: bool  # every column is used, in its order, and is in microvolts
 
     def chunk(self, times: Floats, samples: NDArray[Any]) -> EegChunk:
         """`samples` is (n, the source's columns). Where nothing needs changing, the chunk shares its memory."""
-        if not np.array_equal(self.columns, np.arange(samples.shape[1])):
+        if not self.as_is or samples.dtype.kind != "f":
             samples = samples[:, self.columns]
-        if samples.dtype.kind != "f" or (self.scale_uv != 1).any():
-            samples = samples * self.scale_uv
+            if samples.dtype.kind != "f" or (self.scale_uv != 1).any():
+                samples = samples * self.scale_uv
         return EegChunk(self.layout, times, samples)
 
 
@@ -98,7 +99,8 @@ def map_eeg(
         rail_uv=rail_uv,
     )
     trigger = kinds.index("trigger") if "trigger" in kinds else None
-    return EegColumns(layout, np.array(list(used), np.intp), np.array(scales, float), trigger)
+    as_is = list(used) == list(range(len(columns))) and set(scales) == {1}
+    return EegColumns(layout, np.array(list(used), np.intp), np.array(scales, float), trigger, as_is)
 
 
 def _relabel(name: str, columns: Sequence[Column], settings: EegSettings) -> list[Column]:

@@ -48,7 +48,7 @@ class CounterClock:
         """The times of one or more packets, from their counters and the times by which each had been read."""
         first = self._counter is None
         previous = int(counters[0]) - 1 if self._counter is None else self._counter
-        steps = (np.diff(counters.astype(np.int64), prepend=previous) - 1) % self._modulus + 1
+        steps = np.mod(np.diff(counters.astype(np.int64), prepend=previous) - 1, self._modulus) + 1
         ahead = np.cumsum(steps)
         if not first:
             ahead += self._modulus * self._hidden_turns(steps, arrived - self._time - ahead * self._period_s)
@@ -112,8 +112,8 @@ class StampClock:
         self.offset_s = 0.0
         self._astray_since: float | None = None
 
-    def date(self, stamps: Floats, now: float) -> Floats:
-        """The times of some samples, with NaN for those that are stale or cannot be placed yet."""
+    def date(self, stamps: Floats, now: float) -> tuple[Floats, NDArray[np.bool_] | slice]:
+        """The times of some samples, and which to keep: not those that are stale or cannot be placed yet."""
         newest = float(stamps[-1])
         if abs(newest + self.offset_s - now) <= _ASTRAY_S:
             self._astray_since = None
@@ -122,11 +122,11 @@ class StampClock:
         elif now - self._astray_since >= _PATIENCE_S and np.isfinite(newest):
             known = (offset for offset in (0.0, from_unix(0.0)) if abs(newest + offset - now) <= _ASTRAY_S)
             self.offset_s, self._astray_since = next(known, now - newest), None
-        times = stamps + self.offset_s
+        times = stamps + self.offset_s if self.offset_s else stamps
         if self._astray_since is not None:
-            times[:] = np.nan
-        times[times > now + _ASTRAY_S] = np.nan
-        return times
+            return times, slice(0)
+        # Stamps that jump ahead and back within one read; a NaN fails the same test.
+        return times, slice(None) if times.max() <= now + _ASTRAY_S else times <= now + _ASTRAY_S
 
 
 class RateMeter:

@@ -117,7 +117,8 @@ class Link:
         if rate_hz is None or abs(rate_hz / nominal_hz - 1) <= RATE_TOLERANCE:
             return self._flowing()
         finding = f"{self._status.name} should give {nominal_hz:g} Hz and gives {rate_hz:.0f}"
-        step_s = float(np.median(np.diff(times))) if len(times) > 2 else 0.0
+        # Lost samples leave the usual step between stamps as it should be; a wrong rate does not.
+        step_s = float(np.median(np.diff(times))) if len(times) > 1 else 1 / rate_hz
         if rate_hz > nominal_hz or step_s * nominal_hz > 1 + RATE_TOLERANCE:
             self._heard = time.monotonic()
             raise UserError(f"{finding}; correct the rate that is declared")

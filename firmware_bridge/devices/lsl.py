@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from firmware_bridge import UserError
 from firmware_bridge.channels import map_eeg
 from firmware_bridge.chunks import Floats
-from firmware_bridge.clock import StampClock, from_unix
+from firmware_bridge.clock import RateMeter, StampClock, from_unix
 from firmware_bridge.devices import liblsl
 from firmware_bridge.devices.base import Device, Reading, Station
 from firmware_bridge.devices.link import RATE_TOLERANCE, SILENCE_S, Absent, Inbox, Link
@@ -106,8 +106,7 @@ class _Inlet(Link):
 
     def _synchronise(self, inlet: Any) -> None:
         # On this machine liblsl's clock is ours already, and its probing would only cost wake-ups.
-        remote_s = inlet.time_correction(_ANSWER_S) if self._remote else 0.0
-        self._correction_s = remote_s + round(time.monotonic() - liblsl.load_pylsl().local_clock(), 1)
+        self._correction_s = inlet.time_correction(_ANSWER_S) if self._remote else 0.0
 
     def _check_replaced(self, info: Any) -> None:
         """A frozen program or a vanished host closes no connection, so look for a successor."""
@@ -135,7 +134,7 @@ class _SignalInlet(_Inlet):
         if inlet.np_dtype is None:
             raise UserError(f"{info.name()} carries text; set [{self._kind}] name to a stream of samples")
         self._prepare(info)
-        self._clock = StampClock()
+        self._clock, self._meter = StampClock(), RateMeter()
         self._newest = np.nan
         self._pull_size = max(256, int(info.nominal_srate() / 2))  # two hops
         inlet.open_stream(_ANSWER_S)
@@ -150,7 +149,6 @@ class _SignalInlet(_Inlet):
         finally:
             with self._in_use:
                 self._inlet = None
-            self._meter = type(self._meter)()
 
     def _collect(self) -> list[Reading]:
         with self._in_use:
@@ -163,12 +161,9 @@ class _SignalInlet(_Inlet):
             if self._heard is None or now - self._heard > SILENCE_S:
                 raise Absent(f"the LSL stream {self._status.name} sends no samples; check the device and its program")
             return []
-        times = self._clock.date(stamps + self._correction_s, now)
+        times, keep = self._clock.date(stamps + self._correction_s if self._correction_s else stamps, now)
         self._advice = "its stamps are not on LSL's clock, so its timing is rough" if self._clock.offset_s else None
-        dated = np.isfinite(times)
-        if not dated.all():
-            self._status.lost_samples += int((~dated).sum())
-            times, samples = times[dated], samples[dated]
+        times, samples = times[keep], samples[keep]
         return self._convert(times, samples) if len(times) else []
 
     def _pull(self) -> list[tuple[NDArray[Any], Floats]]:
@@ -230,7 +225,7 @@ class _GazeInlet(_SignalInlet):
         self._rate_checked = True
         if min(abs(layout.rate_hz / measured_hz - 1), abs(layout.rate_hz * step_s - 1)) > RATE_TOLERANCE:
             # Rounded coarsely, so that the layout is the same after a reconnection.
-            rate_hz = max(round(measured_hz, -1 if measured_hz < 280 else -2), 10.0)
+            rate_hz = max(round(measured_hz, -1 if measured_hz < 700 else -2), 10.0)
             self._columns = self._columns._replace(layout=msgspec.structs.replace(layout, rate_hz=rate_hz))
 
 
@@ -253,12 +248,12 @@ class _MarkerInlet(_Inlet):
             for stamp, marker in found:
                 self._inbox.put((marker, float(stamp) + self._correction_s, time.monotonic()))
             if found:
+                self._status.lost_samples = self._inbox.dropped
                 self._station.wake()
             elif self._remote and not len(stamps):
                 self._check_replaced(info)
 
     def _collect(self) -> list[Reading]:
-        self._status.lost_samples = self._inbox.dropped
         return [reading for marker in self._inbox.take() for reading in self._interpret(*marker)]
 
     def _interpret(self, marker: Any, stamp: float, arrived: float) -> list[Reading]:

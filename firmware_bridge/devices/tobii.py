@@ -113,14 +113,23 @@ def calibration_path(state_dir: Path, operator: str) -> Path:
     return state_dir / "operators" / operator / "tobii.calibration"
 
 
-def ask_tracker(settings: TobiiSettings, answer: str, **request: Any) -> Any:
-    """Connect once, and return the tracker's description ("tracker") or what it answers to a request."""
+def find_trackers(settings: TobiiSettings) -> list[str]:
+    """The serial numbers that one search finds."""
     with Child(settings) as child:
-        child.send(**request)
-        message = next(message for message in child.messages() if "found" in message or answer in message)
-        if "found" in message:
-            raise child.no_tracker(message["found"])
-        return message[answer]
+        message = next(child.messages())
+    return message["found"] if "found" in message else [message["tracker"]["serial"]]
+
+
+def retrieve_calibration(settings: TobiiSettings) -> bytes:
+    """The calibration that the tracker holds now."""
+    with Child(settings) as child:
+        child.send(retrieve=True)
+        message = next(message for message in child.messages() if message.keys() & {"found", "calibration"})
+    if "found" in message:
+        raise child.no_tracker(message["found"])
+    if not message["calibration"]:
+        raise UserError("the tracker holds no calibration; make one in Tobii Pro Eye Tracker Manager first")
+    return base64.b64decode(message["calibration"])
 
 
 class _Display:

@@ -41,8 +41,8 @@ class _TriggerBox(Link):
                 for code in data.replace(b"\0", b""):  # 0 only clears the lines
                     self._inbox.put((code, now))
                 if data:
+                    self._status.lost_samples = self._inbox.dropped
                     self._station.wake()
 
     def _collect(self) -> list[Reading]:
-        self._status.lost_samples = self._inbox.dropped
         return [arrival for code, now in self._inbox.take() for arrival in self._station.triggers.arrivals(code, now)]

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import click
+
+from firmware_bridge import UserError
+
+
+@click.command("init")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path, dir_okay=False, allow_dash=True),
+    default="station.toml",
+    show_default=True,
+    help="The file to write, or - for stdout.",
+)
+@click.option("--tobii-python", metavar="PATH", help="A Python 3.10 that has Tobii's SDK.")
+def command(config: Path, tobii_python: str | None) -> None:
+    """Write commented settings for the devices that are found."""
+    from edge.daemon.scaffold import settings_text, summary, survey
+
+    if config.exists():
+        raise UserError(f"{config} exists already; move it away, or name another file with --config")
+    found = survey(tobii_python and str(Path(tobii_python).absolute()))
+    with click.open_file(config, "w" if str(config) == "-" else "x", encoding="utf-8") as file:
+        file.write(settings_text(found))
+    click.echo("\n".join(summary(found)), err=True)
+    if str(config) != "-":
+        click.echo(f"wrote {config}; check it with `opstate doctor --config {config}`", err=True)
