@@ -12,7 +12,20 @@ import click
 from edge import __version__
 from firmware_bridge import UserError
 
-COMMANDS = ("demo", "run", "init", "doctor", "send", "watch", "console", "replay", "inspect", "gaze-events", "forget")
+COMMANDS = (
+    "demo",
+    "run",
+    "init",
+    "doctor",
+    "send",
+    "watch",
+    "console",
+    "replay",
+    "inspect",
+    "gaze-events",
+    "save-calibration",
+    "forget",
+)
 
 
 class _Commands(click.Group):

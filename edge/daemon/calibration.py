@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from edge.daemon.forget import _become_owner as become_owner
-from edge.daemon.store import make_private_folder
+from edge.daemon.store import become_owner, make_private_folder
 from edge.engine import ANONYMOUS
 from edge.settings import Settings
 from firmware_bridge import UserError

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
 
-from edge.daemon.store import Store
+from edge.daemon.store import Store, become_owner
 from edge.settings import Settings
 from edge.state import State, dump_state
 from firmware_bridge import UserError
@@ -19,7 +18,7 @@ def forget(settings: Settings, operator: str) -> list[Path]:
     """Erase their state, calibrations and recordings, and return the places that held something."""
     if not re.search(NAME_PATTERN, operator):
         raise UserError(f"{operator!r} cannot be an operator: {NAME_RULE}")
-    _become_owner(settings.state_dir)
+    become_owner(settings.state_dir)
     store = Store(settings.state_dir)
     erased = [file for station in store.stations() for file in _forget_at(store, station, operator)]
     for folder in (store.profile_file(operator).parent, settings.recordings / operator):
@@ -27,18 +26,6 @@ def forget(settings: Settings, operator: str) -> list[Path]:
             shutil.rmtree(folder)
             erased.append(folder)
     return erased
-
-
-def _become_owner(folder: Path) -> None:
-    """What root wrote there, the service could not read. Anyone else would see nothing, and think it erased."""
-    if not folder.exists():
-        return
-    owner = folder.stat()
-    if os.geteuid() == 0:
-        os.setgid(owner.st_gid)
-        os.setuid(owner.st_uid)
-    elif not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-        raise UserError(f"{folder} belongs to another user; run this with sudo")
 
 
 def _forget_at(store: Store, station: str, operator: str) -> list[Path]:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from paho.mqtt.client import MQTTMessage
 
-from edge.daemon.outbox import unix_shift
 from edge.messages import Ack
+from firmware_bridge.clock import from_unix
 from firmware_bridge.events import MAX_EVENT_BYTES, Arrival, EventError, decode_event
 
 MAX_BYTES = 1_000_000  # waiting to be applied: some 4,000 ordinary events
@@ -81,4 +81,4 @@ def _read(message: MQTTMessage, now: float, queued: bool, repeated: bool) -> Arr
         return refusal(
             EventError("this is the broker's retained copy; send events without retain", event.type, event.id)
         )
-    return Arrival(event, now if event.time is None else event.time - unix_shift(), now, queued)
+    return Arrival(event, now if event.time is None else from_unix(event.time), now, queued)

@@ -58,6 +58,7 @@ class Station:
         self._counts = status.EventCounts()
         self._backlog_until = self._status_at = 0.0
         self._gist: object = None
+        self._logged: dict[str, str] = {}
         self._reload_problem: str | None = None
         self._stored_decisions = False
         self._operator = self._engine.operator
@@ -210,6 +211,17 @@ class Station:
         self._stored_decisions = bool(decisions)
         return {"marks": list(self._inbox.marks), "decisions": decisions}
 
+    def _log_changes(self, report: status.Status) -> None:
+        for kind, device in report.devices.items():
+            said = (
+                f"{device.state} ({device.detail})" if device.detail and device.state != "streaming" else device.state
+            )
+            if device.baseline and device.baseline.state != "none":
+                said += f"; baseline {device.baseline.state}"
+            if said != self._logged.get(kind):
+                log.info("%s: %s", kind, said)
+            self._logged[kind] = said
+
     def _report(self, now: float) -> None:
         problems = (self._keeper.problem, self._recorder.problem, self._reload_problem, self.rivals.problem(now))
         report = status.Status.of(
@@ -226,6 +238,7 @@ class Station:
             conflict=self.rivals.conflict(now),
             problems=[*filter(None, problems), *self._store.set_aside],
         )
+        self._log_changes(report)
         baselines = [device.baseline.state for device in report.devices.values() if device.baseline]
         self._keeper.note_baselines(baselines, ready=any(state != "none" for state in baselines))
         gist = report.gist()

@@ -92,6 +92,18 @@ class Store:
             os.close(folder)
 
 
+def become_owner(folder: Path) -> None:
+    """For commands that work in the service's folder: what root wrote there, the service could not read."""
+    if not folder.exists():
+        return
+    owner = folder.stat()
+    if os.geteuid() == 0:
+        os.setgid(owner.st_gid)
+        os.setuid(owner.st_uid)
+    elif not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        raise UserError(f"{folder} belongs to another user; run this with sudo")
+
+
 def make_private_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_private_folder(folder.parent)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import signal
 import sys
@@ -76,6 +77,7 @@ def run_demo(duration_s: float | None, broker_port: int, console_port: int) -> N
             )
             view = threading.Thread(target=terminal.show, args=(board, stop, heading))
             if sys.stdout.isatty():
+                logging.disable(logging.INFO)  # a line of log would tear the view
                 view.start()
             else:
                 print(heading, file=sys.stderr, flush=True)
