@@ -148,6 +148,12 @@ def test_each_eye_has_its_own_quality_until_the_stream_falls_silent():
     assert (signal.status().channels, signal.status().quality) == ({}, None)
 
 
+def test_gaze_that_is_all_noise_gives_no_features():
+    frame = frames(GazeSignal(), scripted(12, noise_deg=4), kind="gaze-trust")[11]
+    assert (frame.values, frame.reason) == (None, "poor_signal")
+    assert "jumps about" in frame.detail
+
+
 def test_a_tracker_that_is_too_slow_is_told_so():
     assert "30 Hz or more" in frames(GazeSignal(), scripted(12, 10), kind="gaze-trust")[11].detail
 

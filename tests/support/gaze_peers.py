@@ -3,6 +3,7 @@
 import logging
 import warnings
 from functools import partial
+from itertools import pairwise
 from unittest.mock import patch
 
 import numpy as np
@@ -49,7 +50,7 @@ def ivt_codes(recording):
     speed[half:-half] = np.linalg.norm(position[2 * half :] - position[: -2 * half], axis=1) * rate_hz / (2 * half)
     codes = np.select([speed < 30, speed >= 30], [FIXATION, SACCADE])
     fixations = _runs(codes == FIXATION)
-    for first, second in zip(fixations, fixations[1:], strict=False):
+    for first, second in pairwise(fixations):
         apart_deg = np.linalg.norm(position[first].mean(axis=0) - position[second].mean(axis=0))
         if second.start - first.stop < 0.075 * rate_hz and apart_deg < 0.5:
             codes[first.stop : second.start] = FIXATION

@@ -13,17 +13,20 @@ from firmware_bridge.chunks import Floats
 class KnownWeight(LogisticRegression):
     """The other features are scaled and fitted without the known one. `coef_` is in the features' own units."""
 
-    def __init__(self, column: int, weight: float, C: float) -> None:
+    def __init__(self, column: int, weight: float, neutral: float, C: float) -> None:
+        """The known feature adds `weight * (value - neutral)` to the log-odds."""
         super().__init__(C=C)
         self.column = column
         self.weight = weight
+        self.neutral = neutral
 
     def fit(self, values: Floats, labels: Floats, sample_weight: Floats | None = None) -> KnownWeight:
         scale = 1 / values.std(axis=0)
         scale[self.column] = 0
         fitted = LogisticRegression(C=self.C).fit(values * scale, labels, sample_weight)
-        self.classes_, self.intercept_, self.coef_ = fitted.classes_, fitted.intercept_, fitted.coef_ * scale
+        self.classes_, self.coef_ = fitted.classes_, fitted.coef_ * scale
         self.coef_[0, self.column] = self.weight
+        self.intercept_ = fitted.intercept_ - self.weight * self.neutral
         return self
 
 

@@ -13,9 +13,10 @@ from training.recipes.base import Trained
 from training.recipes.windows import WindowClassifier, Windows
 from training.reports.sections import Section, Table
 
-# Effort widens the pupil (Kahneman & Beatty 1966), but in the public set arithmetic always came last, when tired
-# pupils were narrower. A weight fitted there has the wrong sign, so it is set: a tenth wider adds 1 to the log-odds.
-DILATION_WEIGHT = 10.0
+# Effort widens the pupil, but in the public set arithmetic always came last, and
+# pupils were narrower by then. A weight fitted there has the wrong sign, so it is set.
+DILATION_WEIGHT = 10.0  # a pupil a tenth wider adds 1 to the log-odds
+NEUTRAL_DILATION = 0.04  # about half of what effort gives, so that a pupil as at rest speaks for normal workload
 
 
 def _candidates(seed: int) -> dict[str, Any]:
@@ -32,7 +33,8 @@ def _shipped_candidates(seed: int) -> dict[str, Any]:
     from training.fitting.known_weight import KnownWeight
 
     column = PUPIL_FEATURES["names"].index("dilation")
-    return {"logistic regression, with the weight of dilation set": KnownWeight(column, DILATION_WEIGHT, C=0.01)}
+    model = KnownWeight(column, DILATION_WEIGHT, NEUTRAL_DILATION, C=0.01)
+    return {"logistic regression, with the weight of dilation set": model}
 
 
 def _explain(fitted: Any, windows: Windows) -> list[Section]:

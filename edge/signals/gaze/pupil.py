@@ -56,7 +56,7 @@ class PupilCleaner(Stage):
 
     def _blinks(self, hop: Cells) -> tuple[int, float, float]:
         """The blinks that ended in this hop, their length, and the time for which an eye was open."""
-        opened = (np.isfinite(hop.pupil) | np.isfinite(hop.position)).any(axis=0).nonzero()[0]
+        opened = np.flatnonzero((np.isfinite(hop.pupil) | np.isfinite(hop.position)).any(axis=0))
         if len(opened) == HOP and not self._shut_cells:
             return 0, 0.0, HOP_S
         shut = np.diff(opened, prepend=-1 - self._shut_cells, append=HOP) - 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.signals.base import HOP_S
 from edge.signals.gaze.events import EventDetector, GazeEvent, detect_events
-from edge.signals.gaze.grid import CELL_HZ, HOP, Cells, Grid, cell_at, unbroken_runs
+from edge.signals.gaze.grid import CELL_HZ, HOP, Cells, Grid, Stage, cell_at, unbroken_runs
 from edge.signals.gaze.pupil import SIZES, PupilCleaner
 from edge.state import State
 from firmware_bridge.chunks import Floats, GazeChunk
@@ -36,7 +36,7 @@ STRIDE = 25  # dispersion needs only one position in 50 ms
 RECENT = round(1.5 * CELL_HZ / STRIDE)  # gaze that has been lost for longer than any blink ends the estimates
 
 
-class ScanWindow:
+class ScanWindow(Stage):
     """The events and positions of the last WINDOW_S."""
 
     def __init__(self, eyes: int, first: int) -> None:
@@ -59,12 +59,12 @@ class ScanWindow:
         return _nine(events, start, WINDOW_S, self._x_deg, pupil_rows[-round(WINDOW_S / HOP_S) :, SIZES].T)
 
     def snapshot(self) -> State:
-        return {"detector": self._detector.snapshot(), "events": self._events, "x_deg": self._x_deg}
+        return {**super().snapshot(), "_detector": self._detector.snapshot()}
 
     def restore(self, state: State) -> None:
-        self._detector.restore(state["detector"])
-        self._events = [GazeEvent(*event) for event in state["events"]]
-        self._x_deg = state["x_deg"]
+        self._detector.restore(state["_detector"])
+        self._events = [GazeEvent(*event) for event in state["_events"]]
+        self._x_deg = state["_x_deg"]
 
 
 def gaze_features(chunk: GazeChunk) -> Floats | None:

@@ -140,6 +140,8 @@ class GazeSignal:
     def _scan_frame(self, run: _Run, time: float) -> Frame:
         frame = Frame("gaze-trust", time, scanning.WINDOW_S, run.scan.features(time, run.rows))
         if frame.values is not None:
+            if {"good", "intermittent"}.isdisjoint(run.quality.verdicts()):
+                return frame._replace(values=None, reason="poor_signal", detail=_fault(run))
             return frame
         if len(run.rows) * HOP_S < scanning.WINDOW_S:
             return frame._replace(reason="warming_up", detail="the gaze window is filling")
