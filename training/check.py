@@ -5,42 +5,64 @@ from __future__ import annotations
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 
 from rich.console import Console
 from rich.table import Table
 
+from edge.estimators.base import Estimator
+from edge.messages import Estimate
+from edge.signals.base import Frame
 from firmware_bridge import UserError
 from firmware_bridge.events import Baseline
 from training.recipes import MODELS, find_recipe
-from training.studies.features import FRAME_KINDS, FrameCollector, baseline_source, collect
+from training.studies.features import baseline_source, collect, why_withheld
 from training.studies.labels import count_labels, shortfall
 from training.studies.study import Study, Take
 
+Usable = Counter[str]  # how many windows of one kind were USABLE, and how many were withheld for each reason
+USABLE = "usable"
+RARE = 0.03  # a reason for fewer windows than this is not listed
 
-def describe_study(study: Study, windows: Sequence[list[str]] | None) -> Iterator[str]:
-    """`windows` are from `count_windows`."""
+
+def count_windows(study: Study) -> list[dict[str, Usable]]:
+    """For each take and each kind of frame, what the engine made of the signals."""
+    signals = sorted({signal for take in study.takes for signal in take.signals})
+    return [counter.counts for counter in collect(study, _WindowCounter, signals)]
+
+
+class _WindowCounter(Estimator):
+    name = "windows"
+
+    def __init__(self) -> None:
+        self.counts: dict[str, Usable] = {}
+
+    def on_frame(self, frame: Frame) -> Sequence[Estimate]:
+        self.counts.setdefault(frame.kind, Counter())[why_withheld(frame) if frame.values is None else USABLE] += 1
+        return ()
+
+
+def describe_study(study: Study, windows: Sequence[dict[str, Usable]] = ()) -> Iterator[str]:
+    """`windows` are from `count_windows`, where the signals were run."""
     yield f"{study.name}: {study.data.origin} data; people: {len(study.people)}, recordings: {len(study.takes)}\n"
-    counted = dict(zip(map(id, study.takes), windows or (), strict=False))
+    counted = dict(zip(map(id, study.takes), windows, strict=False))
     for who, own in study.people.items():
         for index, take in enumerate(own):
-            lines = [*take.notes, _events(take), *_baseline(own, index), *counted.get(id(take), ())]
+            lines = [*take.notes, _events(take), *_baseline(own, index), *_windows(counted.get(id(take), {}))]
             yield "\n  ".join([who if take.name == who else f"{who}: {take.name}", *lines])
 
-    recipes = [find_recipe(model) for model in MODELS]
-    reasons = {recipe.kind: shortfall(recipe, study, training=True) for recipe in recipes}
-    for recipe in recipes:
-        counts = count_labels(recipe, study)
-        if counts:
+    reasons = {}
+    for model in MODELS:
+        recipe = find_recipe(model)
+        reasons[model] = shortfall(recipe, study, training=True) or _no_window(model, windows)
+        if counts := count_labels(recipe, study):
             names = list(dict.fromkeys([*recipe.classes, *(name for own in counts.values() for name in own)]))
-            counts["(all)"] = sum(counts.values(), Counter[str]())
-            rows = [[who, *(str(own[name]) for name in names)] for who, own in counts.items()]
-            yield f"\nLabels for {recipe.kind}\n{_table(['operator', *names], rows)}"
+            totals = [*counts.items(), ("(all)", sum(counts.values(), Counter[str]()))]
+            rows = [[who, *(str(own[name]) for name in names)] for who, own in totals]
+            yield f"\nLabels for {model}\n{_table(['operator', *names], rows)}"
     for rating, least in study.high_from.items():
-        yield f"\n{rating} counts as high from {least:.2f} on the scale of 0 to 1"
-    yield "\n" + _table(
-        ["model", "can be trained"], [[kind, f"no: {why}" if why else "yes"] for kind, why in reasons.items()]
-    )
+        yield f"\n{rating} counts as high from {least:.2f}, on our scale of 0 to 1"
+    verdicts = [[model, f"no: {reason}" if reason else "yes"] for model, reason in reasons.items()]
+    yield "\n" + _table(["model", "can be trained"], verdicts)
     if all(reasons.values()):
         raise UserError(f"{study.name} can train no model; the table above says what each one lacks")
 
@@ -49,9 +71,9 @@ def _events(take: Take) -> str:
     if not take.events:
         return "events: none"
     counts = ", ".join(f"{count} {kind}" for kind, count in Counter(each.event.type for each in take.events).items())
-    return f"events: {counts}" + (
-        f"; from {take.events[0].time:.1f} to {take.events[-1].time:.1f} s" if take.signals else ""
-    )
+    first, last = take.events[0].time, take.events[-1].time
+    when = f"at {first:.1f} s" if first == last else f"from {first:.1f} to {last:.1f} s"
+    return f"events: {counts}; {when}" if take.signals else f"events: {counts}"
 
 
 def _baseline(takes: Sequence[Take], index: int) -> list[str]:
@@ -69,19 +91,18 @@ def _baseline(takes: Sequence[Take], index: int) -> list[str]:
     ]
 
 
-def count_windows(study: Study) -> list[list[str]]:
-    """For each take, how many windows of each kind the engine could use, and why not the rest."""
-    signals = sorted({signal for take in study.takes for signal in take.signals})
-    collectors = collect(study, partial(FrameCollector, FRAME_KINDS), signals)
-    accounts: list[list[str]] = []
-    for take, collector in zip(study.takes, collectors, strict=True):
-        accounts.append([])
-        for kind in FRAME_KINDS:
-            frames = collector.frames(take, kind)
-            if total := len(frames.times) + frames.withheld.total():
-                reasons = "".join(f"\n    {count / total:4.0%} {why}" for why, count in frames.withheld.most_common(3))
-                accounts[-1].append(f"{kind}: {len(frames.times) / total:.0%} of {total} windows usable{reasons}")
-    return accounts
+def _windows(counts: dict[str, Usable]) -> Iterator[str]:
+    for kind, count in sorted(counts.items()):
+        total = count.total()
+        yield f"{kind}: {count[USABLE] / total:.0%} of {total} windows usable"
+        yield from (
+            f"  {n / total:4.0%} {why}" for why, n in count.most_common() if why != USABLE and n >= total * RARE
+        )
+
+
+def _no_window(model: str, windows: Sequence[dict[str, Usable]]) -> str | None:
+    count = sum((own[model] for own in windows if model in own), Counter[str]())
+    return f"no window is usable ({count.most_common(1)[0][0]})" if count and not count[USABLE] else None
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

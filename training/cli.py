@@ -121,14 +121,14 @@ def check(study: Path, operators: tuple[str, ...], jobs: int, quick: bool) -> No
 def evaluate(folder: str, study: Path, operators: tuple[str, ...], jobs: int) -> None:
     """Score an existing model on a study, as JSON.
 
-    FOLDER is a model's folder or the name of a shipped model. The scores are held out only if the model was not trained
-    on these people.
+    FOLDER is a model's folder or the name of a shipped model.
     """
     from training import workbench
     from training.reports.scores import verdict
 
     evaluation = workbench.evaluate(folder, study, operators=operators, jobs=jobs)
     log.info("%s", verdict(evaluation))
+    log.info("this is a held-out score only if the model was not trained on these people")
     click.echo(json.dumps(evaluation, indent=2))
 
 

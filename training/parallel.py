@@ -32,7 +32,8 @@ def _results(work: Callable[[T], R], items: list[T]) -> Iterator[R]:
     for done, item in enumerate(items, start=1):
         start = time.perf_counter()
         yield _alone(work, item)
-        if (time.perf_counter() - start) * (len(items) - done) > 2 * WORKER_START_S:
+        took_s = time.perf_counter() - start - (WORKER_START_S / 2 if done == 1 else 0)  # the first pays for imports
+        if len(items) - done > 1 and took_s * (len(items) - done) > 2 * WORKER_START_S:
             yield from joblib.Parallel(return_as="generator")(joblib.delayed(_alone)(work, x) for x in items[done:])
             return
 

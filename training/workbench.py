@@ -15,7 +15,7 @@ import msgspec
 from edge.models.cards import SHIPPED, Card, read_model
 from firmware_bridge import UserError
 from training.check import count_windows, describe_study
-from training.folder import require_replaceable, site_name, write_model
+from training.folder import CARD, require_replaceable, site_name, write_model
 from training.recipes import MODELS, find_recipe, find_shipped
 from training.studies.folders import open_study
 from training.studies.labels import require_labels
@@ -54,7 +54,7 @@ def evaluate(
     model: Place, study: Study | Place, *, operators: Collection[str] = (), jobs: int = ALL_CORES
 ) -> dict[str, Any]:
     """Score a model's folder, or a shipped model by its name, on a study."""
-    loaded = read_model(model if isinstance(model, str) else Path(model))
+    loaded = read_model(Path(model) if Path(model, CARD).is_file() else str(model))
     recipe = find_recipe(loaded.card.kind)
     with joblib.parallel_config(n_jobs=jobs):
         study = require_labels(recipe, _open(study, operators), training=False)
@@ -67,7 +67,7 @@ def check(
     """An account of a study, a paragraph at a time. It ends with a UserError if the study can train nothing."""
     with joblib.parallel_config(n_jobs=jobs):
         study = _open(study, operators)
-        windows = None if quick else count_windows(study)
+        windows = [] if quick else count_windows(study)
     return describe_study(study, windows)
 
 

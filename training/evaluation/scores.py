@@ -73,6 +73,7 @@ def score_classifier(
         **_mean("brier", [errors[rows].mean() for rows in held.rows.values()]),
         "calibration_error": _plain(np.average(np.abs(forecast - observed), weights=counts)),
         "pooled_auc": _plain(metrics.auc(truth, columns)),
+        "pooled_baselines": {name: _plain(metrics.auc(truth, answers)) for name, answers in naive.items()},
         "classes": list(classes),
         "confusion": metrics.confusion(truth, columns).tolist(),
     }

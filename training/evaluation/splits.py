@@ -36,18 +36,19 @@ class Split:
     seed: int = 0
     clock: Floats | None = None  # (n,) seconds, where rows of different groups can overlap in time
     gap_s: float = 0.0
+    most_folds: int = OUTER_FOLDS
 
     @property
     def description(self) -> str:
         count = len(np.unique(self.groups))
         gap = f", with a gap of {self.gap_s:g} s" if self.clock is not None else ""
-        return f"{self.unit} held out: {count} in {min(count, OUTER_FOLDS)} folds{gap}"
+        return f"{self.unit} held out: {count}, in {min(count, self.most_folds)} folds{gap}"
 
-    def folds(self, rows: Rows | None = None, count: int = OUTER_FOLDS, repeat: int = 0) -> list[Fold]:
+    def folds(self, rows: Rows | None = None, count: int | None = None, repeat: int = 0) -> list[Fold]:
         """Hold out each group once. For tuning, `rows` are the training rows of an outer fold."""
         rows = np.arange(len(self.groups)) if rows is None else rows
         names, group = np.unique(self.groups[rows], return_inverse=True)
-        count = min(count, len(names))
+        count = min(count or self.most_folds, len(names))
         fold = np.random.default_rng([self.seed, repeat]).permutation(len(names))[group] % count
         return [Fold(self._apart(rows[fold != k], rows[fold == k]), rows[fold == k]) for k in range(count)]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from edge.models.cards import Data, Model
@@ -28,9 +28,18 @@ class Trained(NamedTuple):
     signals: Signals = ()  # those that it reads
 
 
-def option(default: T, help: str, choices: Sequence[str] = (), type: type | None = None) -> T:
+def option(
+    default: T, help: str, choices: Sequence[str] = (), type: type | None = None, within: tuple[int, int] | None = None
+) -> T:
     """A recipe's field that users can set: `--its-name` on the command line, a keyword of `train` in Python."""
-    return field(default=default, metadata={"help": help, "choices": choices, "type": type})
+    return field(default=default, metadata={"help": help, "choices": choices, "type": type, "within": within})
+
+
+def answered(answer: T | None, model: Model, study: Study) -> T:
+    """What an exported model said, for `evaluate`: the daemon's runtime gives None for what is not finite."""
+    if answer is None:
+        raise UserError(f"{model.card.name} gives no finite answer on {study.name}; train it again")
+    return answer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +49,15 @@ class Recipe(ABC):
     signals: Signals = ()  # those that it cannot do without
     classes: tuple[str, ...] = ()  # of a classifier, which needs two or more to occur
     one_person: bool = False  # it can be trained and tested on one person, in blocks of time
-    seed: int = option(0, "The same seed and study give the same model.")
+    seed: int = option(0, "The same seed and study give the same model.", within=(0, 2**31 - 1))
 
     def __post_init__(self) -> None:
-        if not 0 <= self.seed < 2**31:
-            raise UserError(f"the seed is a whole number from 0 to {2**31 - 1}, not {self.seed}")
+        for each in fields(self):
+            value, choices, within = getattr(self, each.name), each.metadata.get("choices"), each.metadata.get("within")
+            if choices and value not in choices:
+                raise UserError(f"{each.name} is one of {', '.join(choices)}, not {value}")
+            if within and value is not None and not within[0] <= value <= within[1]:
+                raise UserError(f"{each.name} is a whole number from {within[0]} to {within[1]}, not {value}")
 
     @abstractmethod
     def labels(self, study: Study, take: Take) -> Iterable[str]:

@@ -17,12 +17,12 @@ from edge.models.onnx import OnnxModel
 from edge.signals.base import HOP_S
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
-from firmware_bridge.events import Report
+from firmware_bridge.events import Baseline, Report
 from training.evaluation.metrics import mean_auc
 from training.evaluation.scores import score_classifier
 from training.evaluation.splits import Rows, hold_out, nested
 from training.export import sklearn_to_onnx
-from training.recipes.base import Recipe, Trained
+from training.recipes.base import Recipe, Trained, answered
 from training.reports.scores import score_section
 from training.reports.sections import Section, Table
 from training.studies.features import Frames, collect_frames
@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 
 STRIDE_S = 1.0  # windows a hop apart are near copies, so one a second is kept
 GAP_S = 30.0  # longer than a window and the smoothing behind it
-ORDER_AUC = 0.25  # how far from chance the order of the windows may score before the report warns of it
+DRIFT_AUC = 0.25  # how far from chance the time alone may score before the report warns of it
+_DRIFT = "the model may have learnt fatigue or drift as well as workload."
 
 
 class Span(NamedTuple):
@@ -67,6 +68,11 @@ class WindowClassifier(Recipe):
     def labels(self, study: Study, take: Take) -> Iterator[str]:
         return (self.classes[span.high] for span in rated_spans(study, take))
 
+    def shortfall(self, study: Study) -> str | None:
+        if any(take.snapshot or take.timed(Baseline) for take in study.takes):
+            return None
+        return "no recording has a baseline; add `baseline` events, or name the rest under [baseline] in study.toml"
+
     def windows(self, study: Study) -> Windows:
         frames = collect_frames(study, self.kind, self.signals[0])
         windows = label_frames(study, frames)
@@ -82,11 +88,9 @@ class WindowClassifier(Recipe):
         return windows
 
     def train(self, study: Study) -> Trained:
-        altered = [
-            label_frames(study, collect_frames(study.altered(alter), self.kind, self.signals[0]))
-            for alter in self.alterations
-        ]
-        return self.fit(study, self.windows(study), altered)
+        windows = self.windows(study)
+        replays = (collect_frames(study.altered(alter), self.kind, self.signals[0]) for alter in self.alterations)
+        return self.fit(study, windows, [label_frames(study, frames) for frames in replays])
 
     def fit(self, study: Study, windows: Windows, altered: Sequence[Windows] = ()) -> Trained:
         labels, reports = windows.labels, windows.reports
@@ -97,18 +101,17 @@ class WindowClassifier(Recipe):
         candidates = {name: partial(_predict, each, windows, altered) for name, each in estimators.items()}
         result = nested(candidates, labels, split)
         scores = score_classifier(labels, result.probabilities, split, self.classes, reports=reports)
-        winner = _fit(estimators[result.winner], windows, altered, np.arange(len(labels)))
-        order_auc = mean_auc(labels, np.arange(len(labels)) / len(labels), windows.people)
+        winner = fit_windows(estimators[result.winner], windows, altered, np.arange(len(labels)))
         return Trained(
             description=self.description,
             features=self.features,
             files={"model.onnx": sklearn_to_onnx(winner, windows.values)},
-            evaluation={**scores.summary, "chosen": result.winner, "order_auc": round(order_auc, 4)},
+            evaluation={**scores.summary, "chosen": result.winner},
             data=study.data,
             signals=self.signals,
             sections=[
                 score_section(scores),
-                _method_section(windows, {name: result.chosen[name] for name in estimators}, result.winner, order_auc),
+                _method_section(windows, {name: result.chosen[name] for name in estimators}, result.winner),
                 *(self.explain(winner, windows) if self.explain else ()),
             ],
         )
@@ -117,9 +120,7 @@ class WindowClassifier(Recipe):
         model.require_features(self.features)
         classifier = OnnxModel(model.files["model.onnx"])
         windows = self.windows(study)
-        probabilities = classifier(windows.values)
-        if probabilities is None:
-            raise UserError(f"{model.card.name} gives no finite answer on {study.name}; train it again")
+        probabilities = answered(classifier(windows.values), model, study)
         return score_classifier(
             windows.labels, probabilities, windows.people, self.classes, reports=windows.reports
         ).summary
@@ -157,7 +158,7 @@ def label_frames(study: Study, frames: Sequence[Frames]) -> Windows:
     return Windows(*map(np.concatenate, columns))
 
 
-def _fit(estimator: Any, windows: Windows, altered: Sequence[Windows], rows: Rows) -> Any:
+def fit_windows(estimator: Any, windows: Windows, altered: Sequence[Windows], rows: Rows) -> Any:
     """Fit to these rows and to the altered windows of the same moments, so that none comes from a held-out one."""
     from sklearn.base import clone
     from sklearn.utils.class_weight import compute_sample_weight
@@ -177,7 +178,7 @@ def _fit(estimator: Any, windows: Windows, altered: Sequence[Windows], rows: Row
 
 
 def _predict(estimator: Any, windows: Windows, altered: Sequence[Windows], train: Rows, test: Rows) -> Floats:
-    probabilities: Floats = _fit(estimator, windows, altered, train).predict_proba(windows.values[test])
+    probabilities: Floats = fit_windows(estimator, windows, altered, train).predict_proba(windows.values[test])
     return probabilities
 
 
@@ -190,7 +191,7 @@ def _commonest(frames: Sequence[Frames]) -> str:
     return reasons.most_common(1)[0][0] if reasons else "no whole window of signal lies in what the reports cover"
 
 
-def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str, order_auc: float) -> Section:
+def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str) -> Section:
     parts: list[str | Table] = [
         f"The engine computed {windows.values.shape[1]} features for each window, as the daemon does. One window a "
         f"second was kept where a report covers all of it: {len(windows.labels):,} windows under "
@@ -200,10 +201,9 @@ def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str, or
     if len(chosen) > 1:
         caption = "Each fold chose on its own training data, so the choice does not flatter the scores."
         parts.append(Table(("Candidate", "Folds that chose it"), list(chosen.items()), caption))
-    if abs(order_auc - 0.5) > ORDER_AUC:
-        parts.append(
-            f"Take care: the order of the windows alone gives AUC {max(order_auc, 1 - order_auc):.2f}, with recordings "
-            "taken in the order of their names. If the conditions did come in the same order for everyone, the model "
-            "may have learnt fatigue or drift as well as workload."
-        )
+    drift_auc = mean_auc(windows.labels, windows.times, windows.takes)
+    if np.isnan(drift_auc):
+        parts.append(f"Each recording holds one class. If they came in the same order for everyone, {_DRIFT}")
+    elif abs(drift_auc - 0.5) > DRIFT_AUC:
+        parts.append(f"The time into a recording alone gives AUC {max(drift_auc, 1 - drift_auc):.2f}, so {_DRIFT}")
     return Section("What was fitted", parts)

@@ -32,7 +32,6 @@ STYLE: Any = {
     "svg.hashsalt": "opstate",  # else the ids are random, and the same seed would give another page
     "text.parse_math": False,  # a dollar sign in someone's data is a dollar sign
 }
-PIXELS_PER_INCH = 100
 
 
 def render_page(model: Model, sections: Sequence[Section], folder: Path) -> str:
@@ -48,7 +47,6 @@ def render_page(model: Model, sections: Sequence[Section], folder: Path) -> str:
         sections=sections,
         settings="\n".join(settings_lines(model, folder)),
         version=__version__,
-        pixels_per_inch=PIXELS_PER_INCH,
     )
 
 
@@ -61,7 +59,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return "\N{EN DASH}" if math.isnan(value) else f"{value:,.3f}"
+        return "\N{EN DASH}" if math.isnan(value) else f"{value:.1g}" if 0 < abs(value) < 0.0005 else f"{value:,.3f}"
     return "\N{EN DASH}" if value is None else str(value)
 
 
@@ -71,5 +69,5 @@ def _picture(plot: Plot) -> str:
         figure = Figure(plot.size_in, layout="constrained")
         plot.draw(figure)
         image = io.BytesIO()
-        figure.savefig(image, format="svg", dpi=2 * PIXELS_PER_INCH, metadata={"Date": None, "Creator": None})
+        figure.savefig(image, format="svg", bbox_inches="tight", dpi=200, metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

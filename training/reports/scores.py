@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MEASURES = {
-    "auc": ("AUC", "how often it ranks two cases of different classes rightly; 0.5 is chance"),
+    "auc": ("AUC", "how often it ranks two cases rightly; 0.5 is chance"),
     "rmse": ("RMSE", "its typical error; lower is better"),
     "gain": ("Gain over the best baseline", "above 0 where the model is the better"),
-    "balanced_accuracy": ("Balanced accuracy", "the share that it gets right, with each class counting alike"),
-    "mcc": ("MCC", "the correlation of its answers with the truth; 0 is chance"),
-    "kappa": ("Kappa", "its agreement with the truth beyond chance; 1 is perfect"),
+    "balanced_accuracy": ("Balanced accuracy", "the share that it gets right, each class counting alike"),
+    "mcc": ("MCC", "its correlation with the truth; 0 is chance"),
+    "kappa": ("Kappa", "its agreement beyond chance; 1 is perfect"),
     "brier": ("Brier score", "the squared error of its probabilities; lower is better"),
-    "calibration_error": ("Calibration error", "the mean distance between its probabilities and what happened"),
+    "calibration_error": ("Calibration error", "how far its probabilities are from what happened"),
 }
 NAMED_GROUPS = 40  # more names than this do not fit under a plot
 
@@ -51,10 +51,7 @@ def score_section(scores: Scores, title: str = "How it does on data that it neve
         for key, (name, meaning) in MEASURES.items()
         if key in summary
     ]
-    rows[1:1] = [
-        (f"{scores.metric.upper()} of the baseline: {name}", value, "", "")
-        for name, value in summary["baselines"].items()
-    ]
+    rows[1:1] = [(f"Baseline: {name}", value, "", "") for name, value in summary["baselines"].items()]
     parts: list[str | Table | Plot] = [
         f"{verdict(summary)} Split: {summary['split']}.",
         Table(
@@ -67,7 +64,7 @@ def score_section(scores: Scores, title: str = "How it does on data that it neve
     if scores.classes:
         caption = (
             "All cases pooled. Left: a curve nearer the top left corner separates better. Middle: on the diagonal, "
-            "probabilities mean what they say. Right: right answers lie on the diagonal."
+            "probabilities mean what they say; larger dots hold more cases. Right: right answers lie on the diagonal."
         )
         parts.append(Plot(partial(_draw_classifier, scores), caption, (9.0, 3.1)))
     else:
@@ -85,8 +82,8 @@ def _draw_groups(scores: Scores, figure: Figure) -> None:
     axes.plot(places, naive, "_", color=NAIVE, markeredgewidth=2, label=scores.summary["baseline"])
     named = len(names) <= NAMED_GROUPS
     axes.set_xticks(places if named else [], names if named else [], rotation=90 if len(names) > 8 else 0)
-    axes.set(ylabel=scores.metric.upper(), xlabel=scores.unit, ylim=(0, 1.03) if scores.classes else (0, None))
-    axes.legend()
+    axes.set(ylabel=scores.metric.upper(), xlabel=scores.unit)
+    figure.legend(loc="outside upper right", ncols=2)
 
 
 def _draw_classifier(scores: Scores, figure: Figure) -> None:
@@ -96,7 +93,6 @@ def _draw_classifier(scores: Scores, figure: Figure) -> None:
     roc.set(xlabel="false alarm rate", ylabel="hit rate", title=f"ROC for “{last}”")
     forecast, observed, counts = metrics.calibration(happened, scores.answers[:, -1])
     calibration.plot([0, 1], [0, 1], ":", color=NAIVE)
-    calibration.plot(forecast, observed, color=OURS, linewidth=1)
     calibration.scatter(forecast, observed, s=8 + 80 * counts / counts.max(), color=OURS)
     calibration.set(xlabel=f"probability of “{last}”", ylabel="share that was", title="Calibration")
     _draw_confusion(confusion, scores)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from array import array
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import NamedTuple, TypeVar
@@ -28,8 +29,6 @@ from training.studies.study import Study, Take
 C = TypeVar("C", bound=Estimator)
 Builders = Mapping[str, Callable[[], Signal]]
 
-FRAME_KINDS = ("eeg-workload", "pupil-workload", "gaze-trust")
-
 
 class Frames(NamedTuple):
     """The valid frames of one kind in one take."""
@@ -41,38 +40,38 @@ class Frames(NamedTuple):
     withheld: Counter[str]  # why the other frames had no values
 
 
-class FrameCollector(Estimator):
+class _FrameCollector(Estimator):
     name = "frames"
 
-    def __init__(self, kinds: Collection[str]) -> None:
-        self._valid: dict[str, list[Frame]] = {kind: [] for kind in kinds}
-        self._withheld: dict[str, Counter[str]] = {kind: Counter() for kind in kinds}
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._times, self._window_s, self._values = array("d"), array("d"), array("f")  # a long shift stays small
+        self._withheld: Counter[str] = Counter()
 
     def on_frame(self, frame: Frame) -> Sequence[Estimate]:
-        if frame.kind in self._valid:
-            if frame.values is None:
-                self._withheld[frame.kind][
-                    f"{frame.reason}: {frame.detail}" if frame.detail else f"{frame.reason}"
-                ] += 1
-            else:
-                self._valid[frame.kind].append(frame._replace(values=frame.values.astype(np.float32)))
+        if frame.kind != self._kind:
+            return ()
+        if frame.values is None:
+            self._withheld[why_withheld(frame)] += 1
+        else:
+            self._times.append(frame.time)
+            self._window_s.append(frame.window_s)
+            self._values.extend(frame.values.tolist())
         return ()
 
-    def frames(self, take: Take, kind: str) -> Frames:
-        valid = self._valid[kind]
-        return Frames(
-            take,
-            times=np.array([frame.time for frame in valid]),
-            window_s=np.array([frame.window_s for frame in valid]),
-            values=np.array([frame.values for frame in valid], dtype=np.float32),
-            withheld=self._withheld[kind],
-        )
+    def frames(self, take: Take) -> Frames:
+        values = np.asarray(self._values).reshape(len(self._times), -1 if self._times else 0)
+        return Frames(take, np.asarray(self._times), np.asarray(self._window_s), values, self._withheld)
+
+
+def why_withheld(frame: Frame) -> str:
+    return f"{frame.reason}: {frame.detail}" if frame.detail else f"{frame.reason}"
 
 
 def collect_frames(study: Study, kind: str, signal: str) -> list[Frames]:
     """The frames of one kind, for each of `study.takes`."""
-    collectors = collect(study, partial(FrameCollector, [kind]), [signal])
-    return [collector.frames(take, kind) for take, collector in zip(study.takes, collectors, strict=True)]
+    collectors = collect(study, partial(_FrameCollector, kind), [signal])
+    return [collector.frames(take) for take, collector in zip(study.takes, collectors, strict=True)]
 
 
 def collect(study: Study, collector: Callable[[], C], signals: Sequence[str]) -> list[C]:

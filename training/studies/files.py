@@ -12,14 +12,14 @@ from typing import Any
 
 import msgspec
 
-from edge.engine import Engine
+from edge.engine import ANONYMOUS, Engine
 from edge.state import State, load_state
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk, EegChunk, GazeChunk
 from firmware_bridge.events import Arrival, Baseline, Operator, Report
 from firmware_bridge.files import Recording, open_recording
 from firmware_bridge.files.timeline import merge_events
-from training.studies.layout import Found, plain
+from training.studies.layout import Found, Spellings, plain
 from training.studies.settings import StudySettings
 from training.studies.study import Stream, Take
 from training.studies.tables import Row
@@ -42,11 +42,14 @@ def read_take(settings: StudySettings, found: Found, rows: Sequence[Row]) -> Tak
     recording = open_whole(found.paths, **options)
     snapshot = load_state(recording.snapshot) if recording.snapshot else None
     people = events_by_person(recording.events, snapshot)
-    if len(named := sorted(set(people) - {"anonymous"})) > 1:
+    if len(named := sorted(set(people) - {ANONYMOUS})) > 1:
         raise UserError(
             f"{found.place} holds the events of {' and '.join(named)}; give each person their own recording"
         )
     own = sorted((each for events in people.values() for each in events), key=lambda arrival: arrival.arrived)
+    if not snapshot and (rating := _timeless_rating(own)):
+        own.remove(rating)
+        rows = [*rows, Row(str(found.place), found.operator, found.recording, [rating.event])]
     has_baseline = any(isinstance(arrival.event, Baseline) for arrival in own)
     baseline = [] if has_baseline else _baseline(settings, found, recording)
     return Take(
@@ -70,7 +73,7 @@ def open_whole(paths: Sequence[Path], **options: Any) -> Recording:
         ) from None
     if problems := recording.problems:
         more = f", and {len(problems) - 1} more cannot be read" if len(problems) > 1 else ""
-        raise UserError(f"{problems[0]}{more}; correct the file, or describe its columns and scales in study.toml")
+        raise UserError(f"{problems[0]}{more}; correct it, or describe it as a [[table]] in study.toml")
     return recording
 
 
@@ -81,12 +84,13 @@ def events_by_person(events: Sequence[Arrival], snapshot: State | None = None) -
         engine.restore(snapshot)
     implied = not snapshot and not any(isinstance(arrival.event, Operator) for arrival in events)
     people: dict[str, list[Arrival]] = {}
+    spellings = Spellings()
     for arrival in events:
         if implied and arrival.event.operator not in (None, engine.operator):
             engine.apply(arrival._replace(event=Operator(operator=arrival.event.operator)))
         applied = engine.apply(arrival)[0].result == "applied"
         if applied and engine.operator and not isinstance(arrival.event, Operator):
-            people.setdefault(engine.operator, []).append(arrival)
+            people.setdefault(spellings[engine.operator], []).append(arrival)
     return people
 
 
@@ -99,6 +103,20 @@ def _chunks(paths: Sequence[Path], options: dict[str, Any]) -> Iterator[Chunk]:
     finally:
         readers.setLevel(level)
     return (item for item in recording.items() if isinstance(item, EegChunk | GazeChunk))
+
+
+def _timeless_rating(events: Sequence[Arrival]) -> Arrival | None:
+    """A recording's only rating of workload, where its file gave it no time and it took that of the line before."""
+    rated = [
+        (i, each.event)
+        for i, each in enumerate(events)
+        if isinstance(each.event, Report) and each.event.workload is not None
+    ]
+    if len(rated) != 1:
+        return None
+    index, report = rated[0]
+    borrowed = events[index - 1].time if index and report.duration_s is None else 0.0
+    return events[index] if report.time is None and events[index].time == borrowed else None
 
 
 def _baseline(settings: StudySettings, found: Found, recording: Recording) -> list[Arrival]:

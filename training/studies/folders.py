@@ -14,7 +14,7 @@ from firmware_bridge.files.contents import Options
 from training.parallel import each
 from training.studies import layout
 from training.studies.files import events_by_person, holds_baseline, open_whole, read_take
-from training.studies.layout import Found, natural, plain
+from training.studies.layout import Found, Spellings, natural, plain
 from training.studies.settings import STUDY_FILE, StudySettings, load_study_settings
 from training.studies.study import Study, Take
 from training.studies.tables import Row, read_rows
@@ -101,6 +101,8 @@ def _folder_takes(folder: Path, settings: StudySettings) -> list[Take]:
     if not found:
         return _row_takes(rows)
 
+    spellings = Spellings()
+    found = [recording._replace(operator=spellings[recording.operator]) for recording in found]
     found.sort(key=lambda recording: (natural(recording.operator), natural(recording.recording)))
     if settings.baseline and not any(holds_baseline(settings.baseline.recording, recording) for recording in found):
         names = _some(list(dict.fromkeys(recording.recording for recording in found)))
@@ -118,7 +120,8 @@ def _deal(rows: Sequence[Row], found: Sequence[Found], settings: StudySettings) 
         people.setdefault(plain(recording.operator), []).append(recording)
     about: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
-        about.setdefault((row.operator, row.recording), []).append(row)
+        if row.events:
+            about.setdefault((row.operator, row.recording), []).append(row)
 
     dealt: dict[Found, list[Row]] = {recording: [] for recording in found}
     strays = []
@@ -149,12 +152,12 @@ def _deal(rows: Sequence[Row], found: Sequence[Found], settings: StudySettings) 
 
 def _row_takes(rows: Iterable[Row]) -> list[Take]:
     """A study of tables alone. Events keep the order of their rows."""
-    spelling: dict[str, str] = {}
+    spellings = Spellings()
     takes: dict[tuple[str, str], tuple[str, list[Arrival]]] = {}
-    for row in rows:
+    for row in (row for row in rows if row.events):
         if not row.operator:
             raise UserError(f"{row.place} has no `operator`; fill it in, and name that column in study.toml")
-        who = spelling.setdefault(plain(row.operator), row.operator)
+        who = spellings[row.operator]
         _, arrivals = takes.setdefault((who, plain(row.recording)), (row.recording or who, []))
         for event in row.events:
             arrivals.append(Arrival.at(event.time or (arrivals[-1].time if arrivals else 0.0), event))

@@ -36,7 +36,7 @@ def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
     counts = count_labels(recipe, study)
     classes = sum(counts.values(), Counter[str]())
     if not counts:
-        return f"it has no labels; it needs {recipe.needs}, in its files or through study.toml"
+        return f"it has no labels; it needs {recipe.needs}"
     if recipe.classes and len(classes) < 2:
         others = " or ".join(name for name in recipe.classes if name not in classes)
         return (
@@ -46,6 +46,16 @@ def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
     if training and len(counts) < MIN_GROUPS and not (recipe.one_person and len(counts) == 1):
         alone = ", or train on one with --operator" if recipe.one_person else ""
         return f"too few people have labels ({', '.join(counts)}); holding people out takes {MIN_GROUPS} or more{alone}"
+    if recipe.classes:
+        varied = [who for who, own in counts.items() if len(own) > 1]
+        needed = MIN_GROUPS if training and len(counts) > 1 else 1
+        if len(varied) < needed:
+            return (
+                f"too few people have labels of more than one class ({', '.join(varied) or 'nobody'}); a score "
+                f"compares the classes within a person, so record {needed} or more in each condition"
+            )
+        if training and len(counts) == 1 and classes.most_common(2)[1][1] < MIN_GROUPS:
+            return f"one person needs {MIN_GROUPS} or more labels of each class; record more, or more people"
     return recipe.shortfall(study)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +13,8 @@ from typing import NamedTuple
 from firmware_bridge import UserError
 from firmware_bridge.files import formats
 from firmware_bridge.files.contents import Options
+
+log = logging.getLogger(__name__)
 
 _PLACES = {"{operator}": r"(?P<operator>[^/]+?)", "{recording}": r"(?P<recording>[^/]+?)", "*": r"[^/]*"}
 
@@ -34,8 +38,21 @@ class Found(NamedTuple):
 
 
 def plain(name: str) -> str:
-    """A name without what spreadsheets change in it: letter case and leading zeros."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", name.strip().casefold())
+    """A name without what spreadsheets change in it: letter case, leading zeros and the coding of accents."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+class Spellings(dict[str, str]):
+    """Each name's first spelling: p1 and P01 are one person, who must not be on both sides of a split."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def __missing__(self, name: str) -> str:
+        first = self[name] = self._first.setdefault(plain(name), name)
+        if first != name:
+            log.warning("%s is taken to be the same person as %s", name, first)
+        return first
 
 
 def natural(name: str) -> list[str]:
@@ -72,10 +89,8 @@ def by_pattern(pattern: str, folder: Path, files: Sequence[Path]) -> list[Found]
     if "{operator}" not in pattern:
         raise UserError('study.toml: `recordings` must say whose each file is, as in "{operator}_{recording}.edf"')
     groups: dict[tuple[str, str], list[Path]] = {}
-    spelling: dict[str, str] = {}  # p01 and P01 are one person, who must not be on both sides of a split
     for file, names in match_pattern(pattern, folder, files).items():
-        operator = spelling.setdefault(plain(names["operator"]), names["operator"])
-        groups.setdefault((operator, names.get("recording", _stem(file))), []).append(file)
+        groups.setdefault((names["operator"], names.get("recording", _stem(file))), []).append(file)
     if not groups:
         there = f", such as {files[0].relative_to(folder)}" if files else ""
         raise UserError(f"study.toml: `recordings` is {pattern}, which fits none of the files in {folder}{there}")

@@ -30,7 +30,7 @@ class Row(NamedTuple):
 def read_rows(
     path: Path, named: Mapping[str, str], settings: TableSettings, scales: Mapping[str, Scale]
 ) -> Iterator[Row]:
-    """The rows that hold events. `named` is what the file's name says of the operator and the recording."""
+    """`named` is what the file's name says of the operator and the recording. Rows without events come too."""
     headings = _headings(settings)
     table = Table(path, list(headings.values()) or FIELDS, settings.sheet)
     places = _places(table, headings)
@@ -49,8 +49,9 @@ def read_rows(
             fields = {**fixed, **{name: cell for name, cell in read.items() if cell}}
             operator = fields.pop("operator", operator)  # merged cells hold the name once, in their first row
             recording = fields.pop("recording", "")
-            if not _TELLING.isdisjoint(name.partition(".")[0] for name in fields):
-                yield Row(place, operator, recording, row_events(_from_onset(fields), fallback_id=f"row-{line}"))
+            empty = _TELLING.isdisjoint(name.partition(".")[0] for name in fields)
+            events = [] if empty else row_events(_from_onset(fields), fallback_id=f"row-{line}")
+            yield Row(place, operator, recording, events)
         except (UserError, ValueError) as error:
             raise UserError(f"{place}: {error}") from None
 
