@@ -26,7 +26,7 @@ from firmware_bridge.events import Arrival, Report, Trial
 
 GAZE_LASTS_S = 5.0  # after the last usable window; long enough to bridge a glance away
 LAPSE_SLACK_S = 1.0  # lets the message without gaze arrive before the one with it expires
-FRAME_WEIGHT = 0.25  # of a window beside a trial, in changing the calibration: windows overlap
+FRAME_WEIGHT = 0.5  # of a window beside a trial, in changing the calibration: windows overlap
 
 
 def _load_forest(model: Model) -> GazeForest:

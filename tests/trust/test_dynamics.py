@@ -46,7 +46,7 @@ def walk(ratings, kinds, draw):
 
 @given(st.lists(st.sampled_from(trials.COMPLETE.tolist()), min_size=1, max_size=6), st.integers(0, 99))
 def test_the_filter_is_the_exact_conditional_of_the_plain_model(kinds, seed):
-    shares, ratings, _ = SHIPPED.population
+    shares, ratings, *_ = SHIPPED.population
     draws = 3 * len(kinds) + 4
 
     def reports_from(shocks):
@@ -128,6 +128,8 @@ def test_a_sites_model_is_trained_scored_and_used(tmp_path):
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert {row["calibration"] for row in rows} == {"under", "calibrated", "over"}
     assert all(row["trust"] == row["reported"] for row in rows if row["reported"])
+    with pytest.raises(UserError, match="exists already"):
+        train("trust-dynamics", study, folder, jobs=1, filled=str(table))
 
 
 @pytest.mark.parametrize("round_of_work", [[Report(trust=1.0)], [Trial(automation_correct=True), Report(trust=0.0)]])

@@ -11,9 +11,9 @@ from scipy.special import expit, logit
 
 from edge.models.trust import trials
 from edge.models.trust.dynamics import Population
-from edge.models.trust.ratings import Dynamics, RatingParameters
+from edge.models.trust.ratings import SELF_CONFIDENCE, TRUST, Dynamics, RatingParameters
 from edge.models.trust.reliance import Reliance, RelianceParameters
-from edge.models.trust.scales import ratings_of
+from edge.models.trust.scales import fitting_steps, ratings_of
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Event, Report, Trial
 
@@ -122,8 +122,12 @@ def fit_population(people: Sequence[History], seed: int = 0) -> Population:
         chances = forecast_reliance(Reliance(RelianceParameters(**batch)), history.kinds, estimates)[:, chose]
         return logit(chances), chances[0] * (1 - chances[0]), relied - chances[0]
 
-    reliance_parameters = _maximise(reliance, RELIANCE_PRIORS)
-    return Population(shares, RatingParameters(**rating_parameters), RelianceParameters(**reliance_parameters))
+    return Population(
+        shares,
+        RatingParameters(**rating_parameters),
+        RelianceParameters(**_maximise(reliance, RELIANCE_PRIORS)),
+        likert=(_on_likert_scale(history.reports[..., TRUST]), _on_likert_scale(history.reports[..., SELF_CONFIDENCE])),
+    )
 
 
 def forecast_ratings(dynamics: Dynamics, history: History) -> tuple[Floats, Floats, Floats]:
@@ -183,6 +187,11 @@ def _trial_shares(kinds: NDArray[np.intp]) -> Floats:
     for _ in range(ITERATIONS):
         shares = counts @ trials.completions(shares) + 1
     return shares / shares.sum()
+
+
+def _on_likert_scale(reports: Floats) -> bool:
+    """Also true where there are none: the priors then leave as much noise as such a scale has."""
+    return all(fitting_steps(None, value) for value in np.unique(reports[~np.isnan(reports)]))
 
 
 def _stack(people: Sequence[History], seed: int) -> History:

@@ -101,7 +101,7 @@ class _Stream:
             layout, *arrays = self._block
             first, self._taken = self._taken, int(self._block.times.searchsorted(until))
             if self._taken > first:
-                yield self._block._make([layout, *(array[first : self._taken] for array in arrays)])
+                yield type(self._block)(layout, *(array[first : self._taken] for array in arrays))  # type: ignore[arg-type,index]
             if self._taken < len(self._block.times):
                 return
             self._block = None

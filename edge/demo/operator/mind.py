@@ -114,7 +114,7 @@ class Mind:
         confident = bool(rng.random() < 0.87 - 0.09 * difficulty)
         deadline_s = 0.75 * length_s
         reaction_s = min(self._usual_reaction_s * rng.lognormal(0 if confident else 0.3, 0.25), deadline_s)
-        opted_out = not confident and bool(rng.random() < 0.15)
+        opted_out = not confident and bool(rng.random() < 0.07)
         self._history.append(self._hidden(start, confident, id))
         self._send(start, Prompt(id=id))
         context: dict[str, float | str] = {"difficulty": difficulty, "display": "map" if rng.random() < 0.5 else "list"}

@@ -32,6 +32,7 @@ class Population(NamedTuple):
     trial_shares: Floats  # (8,): how common each of `trials.COMPLETE` is
     ratings: RatingParameters
     reliance: RelianceParameters
+    likert: tuple[bool, bool]  # whether each rating was given on a Likert scale
 
     def as_json(self) -> dict[str, Any]:
         return {**self._asdict(), "ratings": self.ratings._asdict(), "reliance": self.reliance._asdict()}
@@ -41,6 +42,7 @@ class _Stored(msgspec.Struct):
     trial_shares: list[float]
     ratings: dict[str, list[Any]]
     reliance: dict[str, list[float]]
+    likert: tuple[bool, bool]
 
 
 class TrustDynamics:
@@ -54,7 +56,7 @@ class TrustDynamics:
         model.require_features(DYNAMICS_FEATURES)
         stored = msgspec.json.decode(model.files[PARAMETERS_FILE], type=_Stored)
         ratings, reliance = _arrays(RatingParameters, stored.ratings), _arrays(RelianceParameters, stored.reliance)
-        return cls(Population(np.array(stored.trial_shares), ratings, reliance))
+        return cls(Population(np.array(stored.trial_shares), ratings, reliance, stored.likert))
 
 
 def _arrays(kind: type[P], lists: dict[str, list[Any]]) -> P:
@@ -66,7 +68,7 @@ class Person:
 
     def __init__(self, dynamics: TrustDynamics) -> None:
         self._reliance = dynamics.reliance
-        self._ratings = RatingFilter(dynamics.ratings)
+        self._ratings = RatingFilter(dynamics.ratings, dynamics.population.likert)
         self._habit = dynamics.reliance.prior
         self.forecasts = self._ratings.forecasts()
 

@@ -6,6 +6,7 @@ own sensitivity. Levels and sensitivities are in the state, so reports teach the
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -130,10 +131,11 @@ class Forecast(NamedTuple):
 
 
 class RatingFilter:
-    """One person's ratings. `dynamics` holds the temperaments of one population."""
+    """One person's ratings."""
 
-    def __init__(self, dynamics: Dynamics) -> None:
-        self._dynamics = dynamics
+    def __init__(self, dynamics: Dynamics, likert: Sequence[bool]) -> None:
+        """`dynamics` holds one population's temperaments, and `likert` says which ratings it gave on a Likert scale."""
+        self._dynamics, self._likert = dynamics, likert
         self._belief = dynamics.prior
         self._fits = np.zeros((len(TEMPERAMENTS), 2))  # how well each has forecast each rating, in log-likelihood
         self._scales: list[list[int] | None] = [None, None]  # the Likert scales that fit each rating's reports
@@ -157,9 +159,9 @@ class RatingFilter:
 
     def forecasts(self) -> list[Forecast]:
         means, variances = (array[:, 0] for array in self._dynamics.forecast(self._belief))
-        # SHARES suit answers on a Likert scale. Those on a finer one are often far steadier, so all start level there.
-        fine = [scales == [] for scales in self._scales]
-        weights = np.where(fine, 1.0, SHARES[:, None]) * np.exp(self._fits - self._fits.max(axis=0))
+        # Answers on a finer scale than the population's are often far steadier, so there no temperament is favoured.
+        finer = [likert and scales == [] for likert, scales in zip(self._likert, self._scales, strict=True)]
+        weights = np.where(finer, 1.0, SHARES[:, None]) * np.exp(self._fits - self._fits.max(axis=0))
         weights /= weights.sum(axis=0)
         mean = np.vecdot(weights, means, axis=0)
         noise = np.vecdot(weights, self._dynamics.noise_variance[:, 0], axis=0)

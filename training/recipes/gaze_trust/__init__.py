@@ -14,14 +14,13 @@ from edge.models.cards import Model
 from edge.models.trust.calibration import CALLS, FEWEST_OUTCOMES, call
 from edge.models.trust.forest import CLASSIFIER_FILE, LAYERS_FILE, REGRESSOR_FILE, GazeForest, Layers
 from edge.signals.gaze import GAZE_FEATURES
-from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from training.evaluation import metrics
 from training.evaluation.scores import score_classifier
 from training.evaluation.splits import Rows, cross_predict, hold_out
 from training.export import sklearn_to_onnx, to_json
 from training.fitting.gaze_forest import CALIBRATED, TwoLayers, all_states, fit_layers
-from training.recipes.base import Recipe, Trained
+from training.recipes.base import Recipe, Trained, answered
 from training.recipes.gaze_trust.windows import Windows, label_windows, labelled_course
 from training.recipes.windows import GAP_S
 from training.reports.scores import score_section
@@ -33,6 +32,18 @@ DESCRIPTION = (
     "Whether the last 10 s of gaze look like under-, calibrated or over-trust; it corrects `trust` between trials. "
     "Gaze follows the display and the task, so it holds only for the station and the task that it was trained on."
 )
+
+FEATURE_WORDS = {
+    "sac_fix": "Saccades against fixations",
+    "sac_time": "Time in saccades",
+    "fix_time": "Time in fixations",
+    "pos_x_sd": "Horizontal spread of gaze",
+    "speed_var": "Variance of saccade speed",
+    "fix_mode": "Commonest fixation length",
+    "pupil_sd": "Variation of the pupil",
+    "speed_gap": "Range of saccade speed",
+    "speed_mean": "Mean saccade speed",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,11 +93,8 @@ class GazeTrustRecipe(Recipe):
         model.require_features(GAZE_FEATURES)
         forest, windows = GazeForest(model), label_windows(study)
         inputs = np.column_stack([windows.features, windows.reliability])
-        chances = forest.classifier(windows.features)
-        gaps = forest.regressor(inputs) if forest.regressor else np.zeros(len(inputs))
-        if chances is None or gaps is None:
-            raise UserError(f"{model.card.name} gives no finite answer on {study.name}; train it again")
-        chances = all_states(chances, forest.layers.gaps)
+        chances = all_states(answered(forest.classifier(windows.features), model, study), forest.layers.gaps)
+        gaps = answered(forest.regressor(inputs), model, study) if forest.regressor else np.zeros(len(inputs))
         scores = score_classifier(windows.labels, chances, windows.people, CALLS, reports=windows.spells)
         return {**scores.summary, **_beside_reliability(windows, gaps.ravel())}
 
@@ -116,7 +124,7 @@ def _features_section(layers: TwoLayers) -> Section:
         shares = zip(layer.forest.feature_importances_.tolist(), layer.kept, strict=True) if layer else ()
         return [share if kept else None for share, kept in shares]
 
-    names = [*GAZE_FEATURES["names"], "reliability"]
+    names = [*(FEATURE_WORDS[name] for name in GAZE_FEATURES["names"]), "Reliability"]
     rows = zip_longest(names, layers.correlations.tolist(), importances(layers.first), importances(layers.second))
     caption = (
         "A positive correlation rises from under- to over-trust. A dash marks a feature that a layer was not given."

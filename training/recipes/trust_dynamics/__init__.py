@@ -37,17 +37,21 @@ TITLES = {"trust": "Trust", "self_confidence": "Self-confidence", "reliance": "R
 
 @dataclass(frozen=True, kw_only=True)
 class TrustDynamicsRecipe(Recipe):
-    reveal_every: int = option(6, "Trials between the reports that forecasts may use; all reports are scored.")
-    filled: str | None = option(None, "Also write the filled-in trust of each recording to this CSV file.", type=str)
+    reveal_every: int = option(
+        6, "Trials between the reports that forecasts may use; all are scored.", within=(1, 1000)
+    )
+    filled: str | None = option(
+        None, "Also write the filled-in trust of each recording to this new CSV file.", type=str
+    )
 
     def labels(self, study: Study, take: Take) -> Iterator[str]:
         return ("trust" for _, report in take.timed(Report) if ratings_of(report)[0] is not None)
 
     def train(self, study: Study) -> Trained:
+        if self.filled and Path(self.filled).exists():
+            raise UserError(f"{self.filled} exists already; remove it, or give --filled a new file")
         people = self._people(study)
         courses = [(take, course) for take in study.takes if (course := fill_in(take.events))]
-        if self.filled:
-            write_filled(courses, Path(self.filled))
         names, histories = list(people), [history_of(events) for events in people.values()]
         split = by_people(names, self.seed)
 
@@ -58,12 +62,14 @@ class TrustDynamicsRecipe(Recipe):
         folds = each(hold_out, split.folds(), "Cross-validating")
         protocol = f"{split.description}; one step ahead, with a report revealed every {self.reveal_every} trials"
         scores = score({who: forecasts for fold in folds for who, forecasts in fold.items()}, protocol)
-        population = fit_population(histories, self.seed)
+        summary, population = _summary(study, scores), fit_population(histories, self.seed)
+        if self.filled:
+            write_filled(courses, Path(self.filled))
         return Trained(
             description=DESCRIPTION,
             features=DYNAMICS_FEATURES,
             files={PARAMETERS_FILE: to_json(population.as_json())},
-            evaluation={**_summary(study, scores), "beta_fit_rmse": round(beta_rmse([c for _, c in courses]), 4)},
+            evaluation={**summary, "beta_fit_rmse": round(beta_rmse([c for _, c in courses]), 4)},
             data=study.data,
             sections=[
                 *(_score_section(name, result) for name, result in scores.items()),
@@ -78,8 +84,6 @@ class TrustDynamicsRecipe(Recipe):
         return _summary(study, score(forecasts, None))
 
     def _people(self, study: Study) -> dict[str, list[Trial | Rating]]:
-        if self.reveal_every < 1:
-            raise UserError(f"--reveal-every is {self.reveal_every}; give 1 or more")
         return {who: thinned(events, self.reveal_every) for who, events in study.events().items()}
 
 

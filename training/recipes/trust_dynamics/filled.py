@@ -47,7 +47,7 @@ def beta_section(courses: Courses) -> Section:
 
 def write_filled(courses: Courses, path: Path) -> None:
     try:
-        with path.open("w", newline="", encoding="utf-8") as file:
+        with path.open("x", newline="", encoding="utf-8") as file:
             table = csv.writer(file)
             table.writerow(("operator", "recording", "time", "reported", "beta", "trust", "reliability", "calibration"))
             for take, course in courses:

@@ -11,7 +11,6 @@ from edge.models.trust.dynamics import Person, TrustDynamics
 from edge.models.trust.ratings import SELF_CONFIDENCE, TRUST
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Trial
-from training.evaluation import metrics
 from training.evaluation.scores import Scores, score_classifier, score_regression
 from training.evaluation.splits import Split
 from training.fitting.beta_trust import BetaTrust, fit_beta
@@ -98,12 +97,9 @@ def score(people: Mapping[str, Forecasts], split: str | None) -> dict[str, Score
             baselines = dict(zip(RATING_BASELINES, naive, strict=True))
             scores[name] = result = score_regression(truth, answers, groups, baselines, split=split)
             result.summary["interval_coverage"] = round(float(np.mean((low <= truth) & (truth <= high))), 4)
-            pooled = {key: float(np.sqrt(np.mean((values - truth) ** 2))) for key, values in baselines.items()}
+            errors = np.sqrt(np.mean((naive - truth) ** 2, axis=1))
+            result.summary["pooled_baselines"] = dict(zip(RATING_BASELINES, errors.round(4).tolist(), strict=True))
         elif any(len(np.unique(part[:, 0])) > 1 for part in parts):
             baselines = dict(zip(RELIANCE_BASELINES, others, strict=True))
             scores[name] = score_classifier(truth, answers, groups, ("own way", "relied"), baselines, split=split)
-            pooled = {key: metrics.auc(truth, values) for key, values in baselines.items()}
-        else:
-            continue
-        scores[name].summary["pooled_baselines"] = {key: round(value, 4) for key, value in pooled.items()}
     return scores
