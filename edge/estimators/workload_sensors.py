@@ -43,7 +43,7 @@ def _build_pupil(model: Model) -> Classifier:
     return Classifier(OnnxModel(model.files["model.onnx"]), model.label, is_shipped)
 
 
-EEG = ModelKind("eeg-workload", None, _build_eeg, "eeg")
+EEG = ModelKind("eeg-workload", "eeg-workload", _build_eeg, "eeg")
 PUPIL = ModelKind("pupil-workload", "pupil-workload", _build_pupil, "gaze")
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from firmware_bridge.chunks import Floats
 
 MAX_POINTS = 300  # with three or four hidden states the grid is coarsened to this, which bounds time and memory
-_TOLERANCE = 1e-6  # of the span of the rewards
+_TOLERANCE = 1e-6  # of the largest reward
 
 
 class Choice(NamedTuple):
@@ -73,7 +73,7 @@ def solve(choices: Sequence[Choice], discount: float, belief_step: float) -> Sol
     rewards = np.stack([choice.reward @ grid.points.T for choice in choices])  # (actions, visible, points)
     visible = np.stack([discount * choice.visible for choice in choices])
     beliefs = np.stack([_belief_transition(grid, choice).T for choice in choices])
-    tolerance = _TOLERANCE * (1 - discount) * max(float(np.ptp(rewards)), 1.0)
+    tolerance = _TOLERANCE * (1 - discount) * max(float(np.abs(rewards).max()), 1.0)
     best = np.zeros(rewards.shape[1:])
     while True:
         values = rewards + visible @ best @ beliefs

@@ -164,5 +164,5 @@ class CoupledFilter:
         self.belief, surprise = weigh(self.belief, chance if happened else 1 - chance)
         self.log_likelihood -= surprise
 
-    def _mean(self, values: ArrayLike) -> float:
+    def _mean(self, values: Floats) -> float:
         return min(float(self.belief @ values), 1.0)  # rounding can pass 1

@@ -112,7 +112,8 @@ def _emission(response: Response) -> Floats:
 def _binned(output: Gaussian, most: float) -> Floats:
     """(bins, states) of an output that lies from 0 to `most`. The first and last bins are open."""
     mean, sd = np.array(output.mean), np.array(output.sd)
-    edges = np.linspace(*np.clip([(mean - 2 * sd).min(), (mean + 2 * sd).max()], 0, most), _GAUSSIAN_BINS - 1)
+    first, last = np.clip([(mean - 2 * sd).min(), (mean + 2 * sd).max()], 0, most)
+    edges = np.linspace(first, last, _GAUSSIAN_BINS - 1)
     return np.diff([output.chance(edge, -1) for edge in edges], axis=0, prepend=0, append=1)
 
 

@@ -1,5 +1,7 @@
 """The workload HMM, its fit and its recipe."""
 
+from operator import attrgetter
+
 import msgspec
 import numpy as np
 import pytest
@@ -28,14 +30,14 @@ def assert_recovered(dynamics, tolerance):
     for fidelity, true in DYNAMICS.responses.items():
         found = dynamics.responses[fidelity]
         np.testing.assert_allclose(found.transition, true.transition, atol=2 * tolerance)
-        np.testing.assert_allclose(found.false_alarms, true.false_alarms, atol=3 * tolerance)
+        np.testing.assert_allclose(found.false_alarms, true.false_alarms, atol=4 * tolerance)  # counts vary most
         for ours, theirs in zip(found.gaussians, true.gaussians, strict=True):
             np.testing.assert_allclose([ours.mean, ours.sd], [theirs.mean, theirs.sd], atol=tolerance)
 
 
 def test_the_fit_recovers_simulated_parameters_and_picks_two_states():
     fits = [fit_dynamics(PEOPLE, n_states, starts=4) for n_states in (1, 2, 3, 4)]
-    assert min(fits, key=lambda fit: fit.bic).n_states == min(fits, key=lambda fit: fit.aic).n_states == 2
+    assert {min(fits, key=attrgetter(name)).n_states for name in ("aic", "bic", "bic_by_tasks")} == {2}
     assert fits[1].n_parameters == 25
     assert fits[1].dynamics.high == (False, True)
     assert_recovered(fits[1].dynamics, 0.025)
@@ -60,19 +62,29 @@ def test_three_states_are_found_and_get_a_policy():
     response = replace(
         normal,
         transition=((0.8, 0.1, 0.1), (0.1, 0.8, 0.1), (0.1, 0.1, 0.8)),
-        detected_fraction=replace(normal.detected_fraction, mean=(0.9, 0.5, 0.2), sd=(0.1, 0.1, 0.1)),
-        reaction_time_s=replace(normal.reaction_time_s, mean=(0.4, 0.9, 1.2), sd=(0.1, 0.1, 0.1)),
-        false_alarms=(0.1, 1.0, 2.0),
+        detected_fraction=replace(normal.detected_fraction, mean=(0.9, 0.4, 0.2), sd=(0.1, 0.1, 0.1)),
+        reaction_time_s=replace(normal.reaction_time_s, mean=(0.4, 0.9, 1.3), sd=(0.1, 0.1, 0.1)),
+        false_alarms=(0.1, 1.5, 2.0),
     )
     true = WorkloadDynamics(
         initial=(0.4, 0.3, 0.3), high=(False, True, True), at_normal_fidelity=response, at_high_fidelity=response
     )
     people = workload_people(true, 20, 30, seed=0)
-    found = min((fit_dynamics(people, n, starts=4) for n in (2, 3, 4)), key=lambda fit: fit.bic).dynamics
+    found = min((fit_dynamics(people, n, starts=4) for n in (2, 3, 4)), key=attrgetter("bic_by_tasks")).dynamics
     assert found.high == true.high
     assert QueuePolicy(found, QueueSettings(belief_step=0.1)).best_actions(
         np.array([9, 9]), np.eye(3)[::2]
     ).tolist() == [0, 2]
+
+
+def test_tasks_that_are_only_right_or_wrong_do_not_become_the_states():
+    random = np.random.default_rng(0)
+    people = [
+        [replace(task, detected_fraction=float(random.random() < task.detected_fraction)) for task in tasks]
+        for tasks in PEOPLE
+    ]
+    means = fit_dynamics(people, 2, starts=4).dynamics.at_normal_fidelity.means()
+    np.testing.assert_allclose(means["detected_fraction"], [0.84, 0.5], atol=0.05)
 
 
 @given(

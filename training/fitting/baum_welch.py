@@ -17,7 +17,7 @@ from firmware_bridge.chunks import Floats
 STAY = -1  # the input of a step that no transition follows
 # The pass loops over steps and pads to the longest sequence. Cutting long ones keeps its cost in line with the data.
 _PIECE_STEPS = (40, 100)
-_BATCH_STEPS = 30_000  # models x steps in one pass: it stays in the processor's cache
+_BATCH_STEPS = 8000  # models x steps in one pass: it stays in the processor's cache
 _ROUND = 30  # iterations, after which the worse half of the starts is dropped
 _MAX_ITERATIONS = 500
 _TOLERANCE = 1e-6  # the gain in log-likelihood, for each step of data, at which a fit has converged
@@ -108,7 +108,7 @@ def baum_welch(batch: Batch, starts: M, maximise: Callable[[M, Counts], M]) -> t
         log_likelihood, counts = expect(batch, models.tables())
         if np.abs(log_likelihood - before).max() < _TOLERANCE * batch.statistics[:, 0].size:
             break
-    return float(log_likelihood.max()), _only(models, log_likelihood.argmax(keepdims=True))
+    return float(log_likelihood.max()), _only(models, log_likelihood.argmax(axis=0, keepdims=True))
 
 
 def _only(models: M, kept: NDArray[np.intp]) -> M:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
 from edge.models.workload_dynamics import Gaussian, Response, WorkloadDynamics
@@ -24,17 +25,19 @@ _POWERS = 3 * len(OUTPUTS)
 _ENDS, _OUTWARDS = np.array([0.0, 1.0]), np.array([-1, 1])
 # Without a floor a state can shrink onto one repeated value. These are the paper's steps for the two outputs.
 _LEAST_SD = (0.05, 0.025)
-_MOST_SD = np.array([1.0, np.inf])  # fractions that are only ever 0 or 1 would widen it without end
+_WIDEST = 30.0  # so wide a fraction is nearly always 0 or 1: it models tasks that are simply right or wrong
 _LEAST_RATE = 0.005
+_LEAST_MEAN = (-np.inf, 0, _LEAST_RATE)
 _SMOOTHING = 0.5  # imagined transitions from each state, so that none is impossible
 _LAPSE = 10  # a reaction this many times slower than the median is an absence, and would take a state for itself
+_DECIMALS = 8
 _WORSE = np.array([-1, 1, 1])  # the way each output moves under load
 
 
 class Pooled(NamedTuple):
     """The whole study's outputs at each fidelity, with no states."""
 
-    count: Floats  # (fidelities, outputs)
+    tasks: Floats  # (fidelities, outputs)
     mean: Floats
     sd: Floats
     least_sd: Floats  # (2,): of the Gaussian outputs
@@ -47,10 +50,10 @@ class Pooled(NamedTuple):
         powers[:, 0] += totals[:, _POWERS:] @ _ENDS[:, None] ** np.arange(3)
         # A fraction of few targets moves in steps, and a state narrower than half a step would hold just one of them.
         step = np.diff(np.union1d(statistics[:, 1], _ENDS)).min()
-        least_sd = np.maximum(_LEAST_SD, [step / 2, 0])
+        least_sd = np.maximum(_LEAST_SD, [step / 2 if step < 1 else _WIDEST, 0])
         count = np.maximum(powers[..., 0], 1)
         mean = powers[..., 1] / count
-        variance = np.maximum(powers[..., 2] / count - mean**2, [*least_sd**2, _LEAST_RATE])
+        variance = np.maximum(powers[..., 2] / count - mean**2, [*np.square(_LEAST_SD), _LEAST_RATE])
         return cls(powers[..., 0], mean, np.sqrt(variance), least_sd)
 
 
@@ -82,7 +85,8 @@ class Fit(NamedTuple):
     n_parameters: int
     log_likelihood: float
     aic: float
-    bic: float  # counts people, not tasks (eq. 1)
+    bic: float  # counts recordings, as the paper does (eq. 1)
+    bic_by_tasks: float  # stricter: a few long recordings would pay next to nothing for a further state
     dynamics: WorkloadDynamics | None  # None for one state, which is only a yardstick
 
 
@@ -94,7 +98,7 @@ def fit_dynamics(people: Sequence[Sequence[Task]], n_states: int, seed: int = 0,
     log_likelihood -= sum(
         math.lgamma((task.false_alarms or 0) + 1) for tasks in people for task in tasks if task.fidelity != "delegate"
     )
-    present = pooled.count > 0
+    present = pooled.tasks > 0
     per_state = (n_states - 1) * present.any(axis=1).sum() + (present * [2, 2, 1]).sum()
     n_parameters = int(n_states - 1 + n_states * per_state)
     return Fit(
@@ -103,6 +107,7 @@ def fit_dynamics(people: Sequence[Sequence[Task]], n_states: int, seed: int = 0,
         log_likelihood,
         aic=2 * n_parameters - 2 * log_likelihood,
         bic=n_parameters * math.log(len(people)) - 2 * log_likelihood,
+        bic_by_tasks=n_parameters * math.log(pooled.tasks.max(axis=1).sum()) - 2 * log_likelihood,
         dynamics=_named(best, pooled) if n_states > 1 else None,
     )
 
@@ -130,12 +135,13 @@ def random_starts(pooled: Pooled, n_states: int, n: int, seed: int) -> Parameter
     """A state starts alike at both fidelities, so that it means the same at both."""
     random = np.random.default_rng(seed)
     load, own = random.normal(0, 0.5, (n, n_states, 1, 1)), random.normal(0, 0.4, (n, n_states, 1, len(OUTPUTS)))
+    sd = np.maximum(pooled.sd, [*pooled.least_sd, 0])
     moves = random.dirichlet(np.ones(n_states), (n, n_states)) + np.eye(n_states)
     return Parameters(
         np.full((n, n_states), 1 / n_states),
         np.repeat(moves[..., None] / 2, len(FIDELITIES), axis=3),
-        np.maximum(pooled.mean + (load * _WORSE + own) * pooled.sd, pooled.mean / 10 + _LEAST_RATE),
-        np.tile(pooled.sd[:, :2], (n, n_states, 1, 1)),
+        np.maximum(pooled.mean + (load * _WORSE + own) * sd, _LEAST_MEAN),
+        np.tile(sd[:, :2], (n, n_states, 1, 1)),
     )
 
 
@@ -162,35 +168,41 @@ def maximise(pooled: Pooled, models: Parameters, counts: Counts) -> Parameters:
     return Parameters(
         initial / initial.sum(axis=1, keepdims=True),
         moves / moves.sum(axis=2, keepdims=True),
-        np.maximum(mean, [-np.inf, 0, _LEAST_RATE]),
-        np.sqrt(np.clip(variance[..., :2], pooled.least_sd**2, _MOST_SD**2)),
+        np.maximum(mean, _LEAST_MEAN),
+        np.sqrt(np.clip(variance[..., :2], pooled.least_sd**2, [_WIDEST**2, np.inf])),
     )
 
 
 def _named(fitted: Parameters, pooled: Pooled) -> WorkloadDynamics:
-    """Order the states of one model by how poor their results are, and call those high that lie nearer the poorest."""
-    initial, transitions, mean, sd = (part[0].round(8) for part in fitted)
-    load = (mean.clip(0, [1, np.inf, np.inf]) * _WORSE / pooled.sd * pooled.count).sum(axis=(1, 2))
+    """Order one model's states by how poor their results are. Those worse than the mean task count as high."""
+    load = np.zeros(fitted.initial.size)
+    for fidelity in range(len(FIDELITIES)):
+        if response := _response(fitted, pooled, fidelity, np.arange(len(load))):
+            weights = _WORSE * pooled.tasks[fidelity] / pooled.sd[fidelity]
+            for name, means in response.means().items():
+                output = OUTPUTS.index(name)
+                load += weights[output] * (means - pooled.mean[fidelity, output])
     order = np.argsort(load, kind="stable")
-    high = load[order] > (load.min() + load.max()) / 2
-    high[-1] = True  # even where all states came out alike
-
-    def response(fidelity: int) -> Response | None:
-        present = pooled.count[fidelity] > 0
-        if not present.any():
-            return None
-        means, sds = mean[order, fidelity].T.tolist(), sd[order, fidelity].T.tolist()
-        gaussians = [Gaussian(tuple(means[k]), tuple(sds[k])) if present[k] else None for k in range(2)]
-        return Response(
-            transition=tuple(map(tuple, transitions[order][:, order, fidelity].tolist())),
-            detected_fraction=gaussians[0],
-            reaction_time_s=gaussians[1],
-            false_alarms=tuple(means[2]) if present[2] else None,
-        )
-
+    high = load[order] > 0
+    high[0], high[-1] = False, True  # even where all states came out alike
     return WorkloadDynamics(
-        initial=tuple(initial[order].tolist()),
+        initial=tuple(fitted.initial[0, order].round(_DECIMALS).tolist()),
         high=tuple(high.tolist()),
-        at_normal_fidelity=response(0),
-        at_high_fidelity=response(1),
+        at_normal_fidelity=_response(fitted, pooled, 0, order),
+        at_high_fidelity=_response(fitted, pooled, 1, order),
+    )
+
+
+def _response(fitted: Parameters, pooled: Pooled, fidelity: int, order: NDArray[np.intp]) -> Response | None:
+    present = pooled.tasks[fidelity] > 0
+    if not present.any():
+        return None
+    means, sds = (part[0, order, fidelity].T.round(_DECIMALS).tolist() for part in (fitted.mean, fitted.sd))
+    gaussians = [Gaussian(tuple(means[k]), tuple(sds[k])) if present[k] else None for k in range(2)]
+    transition = fitted.transitions[0, order[:, None], order, fidelity].round(_DECIMALS)
+    return Response(
+        transition=tuple(map(tuple, transition.tolist())),
+        detected_fraction=gaussians[0],
+        reaction_time_s=gaussians[1],
+        false_alarms=tuple(means[2]) if present[2] else None,
     )

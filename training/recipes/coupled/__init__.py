@@ -40,12 +40,10 @@ class Coupled(Recipe):
     trust_reports: bool = option(
         True, "Observe reports of trust too. Without, as in the paper, trust follows reliance."
     )
-    starts: int = option(STARTS, "Random starts of the fit.")
+    starts: int = option(STARTS, "Random starts of the fit.", within=(1, 1000))
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 1 <= self.starts <= 1000:
-            raise UserError(f"starts is a whole number from 1 to 1000, not {self.starts}")
         if unknown := set(self._named_factors) - set(get_args(Factor)):
             raise UserError(f"`{min(unknown)}` cannot be an action; choose among {', '.join(get_args(Factor))}")
 

@@ -11,7 +11,7 @@ import numpy as np
 from edge.models.coupled import CoupledFilter, CoupledModel
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Report, Trial
-from training.evaluation.metrics import auc, mean_auc
+from training.evaluation.metrics import mean_auc
 from training.evaluation.scores import Scores, score_classifier
 from training.evaluation.splits import Split
 from training.fitting.coupled import Person
@@ -73,13 +73,7 @@ def score(
 
 def summary_of(scores: Mapping[str, Scores]) -> dict[str, Any]:
     """A card's `evaluation`: reliance, as in the paper, with the ratings under their names."""
-    summaries = {
-        target: {
-            **each.summary,
-            "pooled_baselines": {name: round(auc(each.truth, naive), 4) for name, naive in each.baselines.items()},
-        }
-        for target, each in scores.items()
-    }
+    summaries = {target: each.summary for target, each in scores.items()}
     return {"target": "relied", **summaries.pop("relied"), **summaries}
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge.models.coupled import SELF_CONFIDENCE_HIGH, TRUST_HIGH, CoupledModel, CoupledParameters, Transition
-from training.evaluation.metrics import auc
 from training.evaluation.scores import CHANCE, Scores
 from training.fitting.coupled import Person
 from training.recipes.coupled.regressions import regression_section
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 LEVELS = ("low", "high")
 TITLES = {"relied": "Reliance", "trust": "High trust", "self_confidence": "High self-confidence"}
-MOST_DIAGRAMS, DIAGRAMS_ACROSS = 24, 4
+MOST_DIAGRAMS = 24
 
 
 def sections(
@@ -47,8 +46,8 @@ def _forecast_section(scores: Mapping[str, Scores], likelihoods: Sequence[float]
     for target, each in scores.items():
         rows.append((TITLES[target], "model", each.summary["auc"], each.summary["pooled_auc"]))
         rows += [
-            ("", name, each.summary["baselines"][name], auc(each.truth, naive))
-            for name, naive in each.baselines.items()
+            ("", name, each.summary["baselines"][name], each.summary["pooled_baselines"][name])
+            for name in each.baselines
             if name != CHANCE
         ]
     return Section(
@@ -101,14 +100,16 @@ def _transition_section(model: CoupledModel) -> Section:
         "T is trust and S self-confidence, high (+) or low (-). An arrow is the chance of a change in one trial, and a "
         "circle holds that of staying. An action with few trials is poorly known."
     )
-    size_in = (10.0, 2.9 * math.ceil(len(rows) / DIAGRAMS_ACROSS))
-    return Section("What a trial does", [Plot(partial(_draw_actions, model, rows), caption, size_in)])
+    across = 2 if len(rows) <= 4 else 3
+    down = math.ceil(len(rows) / across)
+    plot = Plot(partial(_draw_actions, model, rows, (down, across)), caption, (3.2 * across, 3.6 * down))
+    return Section("What a trial does", [plot])
 
 
-def _draw_actions(model: CoupledModel, rows: Sequence[Transition], figure: Figure) -> None:
+def _draw_actions(model: CoupledModel, rows: Sequence[Transition], grid: tuple[int, int], figure: Figure) -> None:
     names = [f"T{'-+'[t]} S{'-+'[s]}" for t, s in zip(TRUST_HIGH, SELF_CONFIDENCE_HIGH, strict=True)]
     for number, row in enumerate(rows, start=1):
-        axes = figure.add_subplot(math.ceil(len(rows) / DIAGRAMS_ACROSS), min(len(rows), DIAGRAMS_ACROSS), number)
+        axes = figure.add_subplot(*grid, number)
         draw_transitions(axes, model.transition(row.action), names)
         levels = zip(model.parameters.factors, row.action, strict=True)
         lines = [f"{factor}: {'not given' if level is None else str(level).lower()}" for factor, level in levels]

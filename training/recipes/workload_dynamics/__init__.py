@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from edge.models.cards import Model
 from edge.models.workload_dynamics import FILE, MAX_STATES, WorkloadDynamics
 from edge.settings import load_settings
-from firmware_bridge import UserError
+from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Task
 from training.evaluation.splits import Rows, by_people, cross_predict
 from training.export import to_json
@@ -31,16 +31,9 @@ FOLD_SHARE = 3  # the fits of the cross-validation each take this fraction of th
 
 @dataclass(frozen=True, kw_only=True)
 class Dynamics(Recipe):
-    states: int | None = option(None, f"Hidden states, 2 to {MAX_STATES}. By default AIC and BIC choose.", type=int)
-    starts: int = option(STARTS, "Random starts of each fit.")
+    states: int | None = option(None, "Hidden states. By default BIC chooses.", type=int, within=(2, MAX_STATES))
+    starts: int = option(STARTS, "Random starts of each fit.", within=(1, 1000))
     config: str | None = option(None, "Settings whose [queue] section the report's policy follows.", type=str)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.states is not None and not 2 <= self.states <= MAX_STATES:
-            raise UserError(f"states is a whole number from 2 to {MAX_STATES}, not {self.states}")
-        if not 1 <= self.starts <= 1000:
-            raise UserError(f"starts is a whole number from 1 to 1000, not {self.starts}")
 
     def labels(self, study: Study, take: Take) -> list[str]:
         return [f"task at {task.fidelity} fidelity" for _, task in take.timed(Task) if has_results(task)]
@@ -56,20 +49,18 @@ class Dynamics(Recipe):
     def train(self, study: Study) -> Trained:
         queue = load_settings(None if self.config is None else Path(self.config)).queue
         tasks = Tasks.of(study)
-        split = by_people(tasks.people, self.seed)
+        split = replace(by_people(tasks.people, self.seed), most_folds=FOLDS)
         offered = range(2, MAX_STATES + 1) if self.states is None else [self.states]
 
-        def hold_out(train: Rows, test: Rows) -> np.ndarray:
+        def hold_out(train: Rows, test: Rows) -> Floats:
             sequences, starts = tasks.sequences(train), max(self.starts // FOLD_SHARE, 1)
             return tasks.forecast(self._best([fit_dynamics(sequences, n, self.seed, starts) for n in offered]), test)
 
-        folds = split.folds(count=FOLDS)
-        forecasts = cross_predict(hold_out, split, folds)
-        scores = tasks.score(forecasts, split, f"people held out: {len(set(tasks.people))} in {len(folds)} folds")
+        scores = tasks.score(cross_predict(hold_out, split), split)
         everyone = tasks.sequences(np.arange(len(tasks.events)))
         fits = each(lambda n: fit_dynamics(everyone, n, self.seed, self.starts), range(1, MAX_STATES + 1), "Fitting")
         dynamics = self._best([fit for fit in fits if fit.n_states in offered])
-        criteria = {name: {str(fit.n_states): round(getattr(fit, name), 1) for fit in fits} for name in ("aic", "bic")}
+        criteria = {name: {str(fit.n_states): round(getattr(fit, name), 1) for fit in fits} for name in report.CRITERIA}
         return Trained(
             description=(
                 "Workload from the results of finished tasks, and the fidelity policy built on it. "
@@ -88,8 +79,7 @@ class Dynamics(Recipe):
 
     @staticmethod
     def _best(fits: Sequence[Fit]) -> WorkloadDynamics:
-        """By the stricter criterion: BIC, unless there are under eight recordings."""
-        dynamics = min(fits, key=lambda fit: max(fit.aic, fit.bic)).dynamics
+        dynamics = min(fits, key=lambda fit: fit.bic_by_tasks).dynamics
         assert dynamics is not None  # one state is never offered
         return dynamics
 

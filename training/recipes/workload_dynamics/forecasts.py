@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,9 +66,13 @@ class Tasks(NamedTuple):
 
     @property
     def target(self) -> str:
-        """The output whose forecast is scored: the first that varies."""
-        varying = (name for name in self.outputs if np.nanstd(self.results[:, OUTPUTS.index(name)]) > 0)
-        return next(varying, self.outputs[0])
+        """The output whose forecast is scored: of those that vary, the one that most people have."""
+
+        def merit(name: str) -> tuple[bool, int]:
+            values = self.results[:, OUTPUTS.index(name)]
+            return bool(np.nanstd(values) > 0), len(set(self.people[np.isfinite(values)]))
+
+        return max(self.outputs, key=merit)
 
     def sequences(self, rows: Rows) -> list[list[Task]]:
         return [[self.events[row] for row in rows[part]] for part in group_rows(self.takes[rows]).values()]
@@ -88,9 +93,9 @@ class Tasks(NamedTuple):
                 answers.append((before @ expected.get(task.fidelity, lacking), dynamics.p_high(belief)))
         return np.array(answers)
 
-    def score(self, forecasts: Floats, split: Split | None = None, description: str | None = None) -> TaskScores:
+    def score(self, forecasts: Floats, split: Split | None = None) -> TaskScores:
         def groups(rows: NDArray[np.bool_]) -> Split | NDArray[np.str_]:
-            return Split(self.people[rows]) if split else self.people[rows]
+            return replace(split, groups=self.people[rows]) if split else self.people[rows]
 
         target = self.target
         values, (expected, belief) = self.results[:, OUTPUTS.index(target)], forecasts.T
@@ -98,16 +103,14 @@ class Tasks(NamedTuple):
         if not rows.any():
             raise UserError(f"the model has no `{target}` at the fidelities of these tasks; train one on this study")
         naive = {name: each[rows] for name, each in self._naive(values).items()}
-        forecast = score_regression(values[rows], expected[rows], groups(rows), naive, split=description)
+        forecast = score_regression(values[rows], expected[rows], groups(rows), naive)
 
         rows = np.isfinite(self.rated)
         if not rows.any() or math.isnan(mean_auc(self.rated[rows], belief[rows], self.people[rows])):
             return TaskScores(target, forecast, None)
         poorness = np.nan_to_num(np.column_stack([1 - self.results[:, 0], 1 - 1 / (1 + self.results[:, 1:])]), nan=0.5)
         naive = {f"the task's own {name}": poorness[rows, OUTPUTS.index(name)] for name in self.outputs}
-        ratings = score_classifier(
-            self.rated[rows], belief[rows], groups(rows), ("normal", "high"), naive, split=description
-        )
+        ratings = score_classifier(self.rated[rows], belief[rows], groups(rows), ("normal", "high"), naive)
         return TaskScores(target, forecast, ratings)
 
     def _naive(self, values: Floats) -> dict[str, Floats]:

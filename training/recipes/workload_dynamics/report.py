@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ACTIONS = ("normal", "high", "delegate")
+CRITERIA = {"aic": "AIC", "bic": "BIC by recordings", "bic_by_tasks": "BIC by tasks"}
 COLOURS = (NAIVE, OURS, ACCENT)
 
 
@@ -49,10 +51,15 @@ def sections(
 
 
 def _state_section(dynamics: WorkloadDynamics, fits: Sequence[Fit]) -> Section:
-    by_aic, by_bic = (min(fits, key=key).n_states for key in (lambda fit: fit.aic, lambda fit: fit.bic))
-    verdict = f"AIC prefers {by_aic} and BIC {by_bic}; the exported model has {len(dynamics.initial)}."
-    if by_bic == 1:
+    preferred = {name: min(fits, key=attrgetter(name)).n_states for name in CRITERIA}
+    verdict = ", ".join(f"{CRITERIA[name]} prefers {count}" for name, count in preferred.items())
+    verdict += f". The exported model has {len(dynamics.initial)}: unless `--states` is given, the last decides."
+    if preferred["bic_by_tasks"] == 1:
         verdict += " These tasks show no sign of hidden states, so its workload means little."
+    criteria = [
+        (fit.n_states, fit.n_parameters, *(f"{getattr(fit, name):,.1f}" for name in ("log_likelihood", *CRITERIA)))
+        for fit in fits
+    ]
     names = [f"{number}: {'high' if high else 'normal'}" for number, high in enumerate(dynamics.high, start=1)]
     rows = []
     for fidelity, response in dynamics.responses.items():
@@ -64,20 +71,17 @@ def _state_section(dynamics: WorkloadDynamics, fits: Sequence[Fit]) -> Section:
     return Section(
         "The hidden states",
         [
-            f"The number of states is judged by two criteria, where lower is better. {verdict}",
-            Table(
-                ("States", "Parameters", "Log-likelihood", "AIC", "BIC"),
-                [(f.n_states, f.n_parameters, *(f"{x:,.1f}" for x in (f.log_likelihood, f.aic, f.bic))) for f in fits],
-            ),
+            f"The number of states is judged by criteria where lower is better. {verdict}",
+            Table(("States", "Parameters", "Log-likelihood", *CRITERIA.values()), criteria),
             Table(
                 ("Fidelity", "State", *OUTPUTS),
                 rows,
-                "The mean results. States are ordered by how poor these are; those nearer the poorest count as high.",
+                "The mean results, best first. States that do worse than the mean task count as high.",
             ),
             Plot(
                 partial(_draw_dynamics, dynamics, names),
                 "An arrow is the chance of a change in one task, and a circle holds that of staying.",
-                (6.5, 1.5 if len(names) == 2 else 3.2),
+                (8.0, 1.9 if len(names) == 2 else 3.6),
             ),
         ],
     )
