@@ -25,7 +25,7 @@ _BANK = re.compile(r"(\d-)?[A-H]\d\d?", re.I)
 _EOG = re.compile(r"eog|^[lr]oc\b", re.I)
 _TRIGGER = re.compile(r"^(status|sti ?\d+|stim\w*|trig\w*|trg|markers?\d*|events?)$", re.I)
 _NOT_EEG = re.compile(
-    r"ecg|ekg|emg|aux|acc|gyr|count|packet|sample|index|time|batt|trig|marker|annotation|resp|temp|gsr|ppg|pleth|spo2"
+    r"ecg|ekg|emg|aux|acc|gyr|count|packet|sample|index|time|batt|trig|marker|annotation|resp|temp(?!oral)|gsr|ppg|pleth|spo2"
     r"|pulse|imped|quality|valid|analog|digital|misc|ergo|photo|other|^(eda|hr|bip|exg|erg|mag|dc|[xyz]) ?[\dxyz]*$",
     re.I,
 )
@@ -126,9 +126,9 @@ def _kind(column: Column) -> str:
         return "eog"
     if _TRIGGER.match(column.label) or _TRIGGER.match(stated):
         return "trigger"
-    if stated not in _EEG_TYPES or _NOT_EEG.search(column.label):
+    if _NOT_EEG.search(column.label) or _NOT_EEG.search(stated):
         return "other"
-    return "eeg"
+    return "eeg" if stated in _EEG_TYPES or standard_name(column.label) else "other"
 
 
 def _scalp(labels: dict[int, str]) -> dict[int, str]:

@@ -85,7 +85,7 @@ class _Cgx(SerialHeadset):
         settings = self._settings
         with open_port(settings.port, "eeg", settings.baud, rtscts=True) as port:
             port.write(bytes([IMPEDANCE_OFF]))  # its carrier, at a quarter of the rate, outweighs the EEG
-            data, bytes_per_s = self._listen(port)
+            data, span_s = self._listen(port)
             decoder = CgxDecoder.fitting(data)
             if decoder is None:
                 raise Absent(
@@ -97,17 +97,23 @@ class _Cgx(SerialHeadset):
                     f"the CGX headset on {port.name} sends {decoder.channels} channels and does not say which; "
                     'name them in order in [eeg] labels, with "aux" for those that are not EEG'
                 )
-            nearest_hz = RATES_HZ[np.argmin(abs(np.log(RATES_HZ * decoder.bytes_per_sample / bytes_per_s)))]
+            # By the counter, which also runs through lost packets.
+            steps = np.diff(decoder.decode(data).counters) % decoder.modulus
+            nearest_hz = RATES_HZ[np.argmin(abs(np.log(RATES_HZ * span_s / steps.sum())))]
             columns = map_eeg("CGX", settings.rate_hz or nearest_hz, [*map(Column, labels)], settings, RAIL_UV)
             self._stream(port, decoder, columns)
 
+    def _check_session(self, rate_hz: float) -> None:
+        measured_hz = self._status.rate_hz
+        if measured_hz and not self._settings.rate_hz and not 0.7 < measured_hz / rate_hz < 1.4:
+            raise Absent(f"the headset gives {measured_hz:g} Hz, not {rate_hz:g}; if this lasts, set [eeg] rate_hz")
+
     def _listen(self, port: Port) -> tuple[bytes, float]:
-        """A stretch of the stream, and its bytes a second. What the first read gives may have waited in a buffer."""
+        """A stretch of the stream, and its seconds. What the first read gives may have waited in a buffer."""
         blocks, (_, start) = [], port.read(_LISTEN_S)
         newest = start
         while time.monotonic() - start < _LISTEN_S and not self._closed.wait(0.005):
             data, now = port.read()
             blocks.append(data)
             newest = now if data else newest
-        data = b"".join(blocks)
-        return data[-200_000:], len(data) / max(newest - start, 0.005)
+        return b"".join(blocks), newest - start

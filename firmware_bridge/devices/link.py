@@ -19,7 +19,7 @@ from firmware_bridge.devices.base import DeviceStatus, Reading, Station
 SILENCE_S = 1.5  # longer than any burst of a working signal
 RATE_TOLERANCE = 0.1
 _RETRY_S = 0.5
-_CLOSE_S = 0.25
+_CLOSE_S = 0.15  # enough to stop a headset; a thread that waits in a library is left to end by itself
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -94,6 +94,10 @@ class SerialHeadset(Link):
     def __init__(self, source: str, station: Station) -> None:
         super().__init__(source, station)
         self._session: _Session | None = None
+        self._undecoded_since: float | None = None
+
+    def _check_session(self, rate_hz: float) -> None:
+        """Raise Absent if what was learnt at the connection no longer holds."""
 
     def _stream(self, port: Port, decoder: Decoder, columns: EegColumns) -> None:
         rate_hz = columns.layout.rate_hz
@@ -114,6 +118,7 @@ class SerialHeadset(Link):
                     raise Absent(f"the headset on {port.name} has gone silent; check its switch and its battery")
                 if heard - (self._undecoded_since or heard) > SILENCE_S:
                     raise Absent(f"{port.name} sends bytes that are not its packets; check [eeg] source and port")
+                self._check_session(rate_hz)
         finally:
             self._session = None
 

@@ -55,9 +55,35 @@ def describe(sdk: Any, tracker: Any) -> dict[str, Any]:
     return {"serial": tracker.serial_number, "rate_hz": tracker.get_gaze_output_frequency(), "corners": corners}
 
 
+class Calibrations:
+    """Gives the tracker one operator's calibration, and takes it back for the next."""
+
+    def __init__(self, sdk: Any, tracker: Any) -> None:
+        self._tracker = tracker
+        self._refusals = ValueError, sdk.EyeTrackerOperationFailedError, sdk.EyeTrackerInvalidOperationError
+        self._given = self._displaced = b""
+
+    def held(self) -> bytes:
+        return self._tracker.retrieve_calibration_data() or b""
+
+    def apply(self, calibration: bytes) -> bool:
+        """An empty one only takes the last back. False if the tracker refuses."""
+        try:
+            if self._displaced and self.held() == self._given:  # else someone has calibrated it since
+                self._tracker.apply_calibration_data(self._displaced)
+            self._displaced = b""
+            if calibration:
+                self._displaced = self.held()
+                self._tracker.apply_calibration_data(calibration)
+                self._given = self.held()
+        except self._refusals:
+            return False
+        return True
+
+
 def stream(sdk: Any, tracker: Any, requests: queue.SimpleQueue[dict[str, Any]], send: Callable[..., None]) -> None:
     samples: deque[bytes] = deque(maxlen=_HELD)
-    found_with: bytes | None = None  # the calibration that the tracker had before we gave it one
+    calibrations = Calibrations(sdk, tracker)
 
     def subscribe(topic: str, callback: Callable[[Any], None]) -> None:
         tracker.subscribe_to(topic, callback, as_dictionary=True)
@@ -81,21 +107,9 @@ def stream(sdk: Any, tracker: Any, requests: queue.SimpleQueue[dict[str, Any]], 
             if "describe" in request:
                 send(tracker=describe(sdk, tracker))
             if "retrieve" in request:
-                send(calibration=_text(tracker.retrieve_calibration_data() or b""))
-            if request.get("apply"):
-                found_with = (tracker.retrieve_calibration_data() or b"") if found_with is None else found_with
-                send(applied=_apply(sdk, tracker, base64.b64decode(request["apply"])))
-            elif "apply" in request and found_with:
-                _apply(sdk, tracker, found_with)
-                found_with = None
-
-
-def _apply(sdk: Any, tracker: Any, calibration: bytes) -> bool:
-    try:
-        tracker.apply_calibration_data(calibration)
-    except (ValueError, sdk.EyeTrackerOperationFailedError, sdk.EyeTrackerInvalidOperationError):
-        return False
-    return True
+                send(calibration=_text(calibrations.held()))
+            if "apply" in request:
+                send(applied=calibrations.apply(base64.b64decode(request["apply"])))
 
 
 def _text(data: bytes) -> str:

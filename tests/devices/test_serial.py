@@ -113,6 +113,13 @@ def test_a_cgx_of_64_channels_asks_for_its_labels_and_then_streams_at_1000_hz(tm
     assert np.mean(abs(np.diff(values(reader)[:, 63]) - 1) < 0.9) > 0.99
 
 
+def test_a_cgx_whose_rate_changes_is_measured_again(tmp_path):
+    with Cgx(tmp_path / "tty", cgx_packets(noise(20)), 250) as cgx, Reader(CgxSettings(port=str(cgx.path))) as reader:
+        assert reader.until_samples(1).chunks[0].layout.rate_hz == 250
+        cgx.change_rate(1000)
+        reader.until(lambda: reader.chunks[-1].layout.rate_hz == 1000)
+
+
 def test_a_wrong_rate_in_the_settings_is_refused(tmp_path):
     with (
         Cgx(tmp_path / "tty", cgx_packets(noise(20))) as cgx,

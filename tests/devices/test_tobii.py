@@ -103,8 +103,12 @@ def test_a_calibration_is_saved_applied_at_sign_in_and_not_passed_on(world, tmp_
         reader.device.sign_in("ben")
         reader.until_state("streaming", "ben has no saved calibration")
         reader.until(lambda: world.calibration.read_bytes() == b"the tracker's own")
+        reader.device.sign_in("ana")
+        reader.until(lambda: world.calibration.read_bytes() == anas).until_samples(60)
+        world.calibration.write_bytes(b"just made")
         reader.device.sign_in("cy")
         reader.until_state("streaming", "refused the calibration of cy")
+    assert world.calibration.read_bytes() == b"just made"
 
 
 def test_a_hung_call_costs_only_the_child(world, tmp_path, monkeypatch):

@@ -149,3 +149,6 @@ class Cgx(_Headset):
     def plug(self):
         self._start()
         super().plug()
+
+    def change_rate(self, rate_hz):
+        self._started, self._packet_hz = time.monotonic() - self._sent / rate_hz, rate_hz
