@@ -6,6 +6,7 @@ import numpy as np
 
 from edge.signals.eeg import EegSignal
 from firmware_bridge.chunks import EegChunk, EegLayout
+from firmware_bridge.files import open_recording
 from training.fitting.eeg_artifacts import noise, spread
 
 MUSE = ("TP9", "AF7", "AF8", "TP10")
@@ -30,6 +31,23 @@ def simulated_eeg(channels=CAP_19, rate_hz=250, duration_s=30, *, seed=0, alpha_
     eeg += rng.standard_normal(eeg.shape)
     hum = np.sin(2 * np.pi * 50 * np.arange(samples) / rate_hz)
     return eeg + np.outer(hum, head.uniform(5, 30, len(channels))) + head.uniform(-offset_uv, offset_uv, len(channels))
+
+
+def eegmat_rest(data, people, duration_s):
+    """The opening of each person's rest in EEGMAT, as (n, channels) of CAP_19 at 125 Hz."""
+    for person in people:
+        recording = open_recording(data / "eeg" / "eegmat" / f"Subject{person:02}_1.edf")
+        chunks = [item for item in recording.items() if isinstance(item, EegChunk)]
+        order = [chunks[0].layout.channels.index(name) for name in CAP_19]
+        yield np.concatenate([chunk.samples_uv for chunk in chunks])[: duration_s * 125, order]
+
+
+def band_powers(samples_uv, rate_hz):
+    """Five bands, summed over the channels, against the average reference."""
+    spectrum = np.abs(np.fft.rfft(samples_uv - samples_uv.mean(axis=1, keepdims=True), axis=0)) ** 2
+    return np.histogram(np.fft.rfftfreq(len(samples_uv), 1 / rate_hz), [1, 4, 8, 13, 30, 45], weights=spectrum.sum(1))[
+        0
+    ]
 
 
 class Run(NamedTuple):

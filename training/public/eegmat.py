@@ -11,7 +11,7 @@ from training.studies.files import file_chunks
 from training.studies.study import Study, Take
 
 DATA = Data(
-    source="EEG During Mental Arithmetic Tasks: Zyma, Tukaev, Seleznov, Kiyono, Popov, Chernykh & Shpenkov 2019, PhysioNet",
+    source="EEG During Mental Arithmetic Tasks: Zyma et al. 2019, PhysioNet",
     licence="ODC-By 1.0",
     origin="real",
 )

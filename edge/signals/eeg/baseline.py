@@ -13,18 +13,18 @@ from edge.signals.eeg.cleaning import Calibration, Cleaner, calibrate
 from edge.signals.eeg.features import BANDS_HZ
 from edge.signals.eeg.front import Filtered, FrontEnd
 from edge.signals.eeg.montage import Mask
-from edge.signals.eeg.quality import FEW_CHANNELS, enough
+from edge.signals.eeg.quality import FEW_CHANNELS, FLAT_UV, enough
 from edge.signals.eeg.spectra import SEGMENT_HOPS, Spectrum
 from edge.signals.eeg.stateful import Stateful
 from edge.state import State
 from firmware_bridge.chunks import EegLayout, Floats
 
-FORMAT = 1
 CALIBRATION_HOPS = 120  # only the first 30 s are held in memory; the rest passes through the cleaner as it comes
 MIN_GOOD_SHARE = 0.7  # of the hops, for a channel to count as measured
 MIN_CLEAN_SHARE = 0.5  # of the baseline's duration
 MAX_BURST_SHARE = 0.45  # of the hops; blinks are no bursts, so they may come as often as they like
 ARTIFACTS = "it held too much movement or muscle; rest, and take it again"
+ALL_ALIKE = "all channels carry the same signal; check the reference, and for gel between the electrodes"
 TOO_SHORT = "the EEG stopped or kept breaking off; check the stream, and take it again"
 
 
@@ -35,13 +35,10 @@ class Baseline(NamedTuple):
     bands: Floats  # (bands, channels, channels): the covariance of the cleaned signal
 
     def snapshot(self) -> State:
-        return {**self._asdict(), "layout": msgspec.to_builtins(self.layout), "format": FORMAT, "bands_hz": BANDS_HZ}
+        return {**self._asdict(), "layout": msgspec.to_builtins(self.layout)}
 
     @classmethod
-    def restored(cls, state: State) -> Baseline | None:
-        """None for one that another version took."""
-        if state["format"] != FORMAT or not np.array_equal(state["bands_hz"], BANDS_HZ):
-            return None
+    def restored(cls, state: State) -> Baseline:
         layout = msgspec.convert(state["layout"], EegLayout)
         return cls(layout, state["measured"], Calibration(*state["calibration"]), state["bands"])
 
@@ -99,7 +96,11 @@ class BaselineTaker(Stateful):
             return FEW_CHANNELS.detail
         if self._segments < MIN_CLEAN_SHARE * expected or self._burst_hops > MAX_BURST_SHARE * expected:
             return ARTIFACTS
-        return Baseline(self._front.layout, self._measured, self._calibration, self._bands / self._segments)
+        bands, measured = self._bands / self._segments, self._measured[: self._scalp]
+        total = bands.sum(axis=0, dtype=np.float64)[np.ix_(measured, measured)]
+        if np.diag(total).mean() - total.mean() < FLAT_UV**2:  # the power that the average reference leaves
+            return ALL_ALIKE
+        return Baseline(self._front.layout, self._measured, self._calibration, bands)
 
     def restore(self, state: State) -> None:
         super().restore(state)
@@ -118,7 +119,7 @@ class BaselineTaker(Stateful):
         """Pass the held hops through the cleaner, which the first of them calibrate."""
         if self._calibration is None:
             hops = [hop for hop in self._held if hop is not None]
-            self._measured = self._good_hops >= min(MIN_GOOD_SHARE * len(hops), self._good_hops.max())
+            self._measured = self._good_hops >= min(MIN_GOOD_SHARE * len(hops), self._good_hops[: self._scalp].max())
             self._calibration = calibrate(hops, self._front.rate_hz, self._measured, self._front.places)
         self._cleaner = self._cleaner or Cleaner(self._calibration, self._front.rate_hz, self._measured)
         for hop in self._held:

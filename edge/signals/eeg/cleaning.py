@@ -28,7 +28,7 @@ DETECTION_BELOW_HZ = 60.0
 ALPHA_HZ = (7.0, 14.0)
 ALPHA_WEIGHT = 0.4  # alpha waxes tenfold in healthy EEG, and is what workload is read from
 ENVELOPE_S = 0.1  # to each side
-GATE_POWER = 8.0  # half of a direction is removed where its envelope is this many times the baseline's
+GATE_POWER = 5.0  # times the baseline's; a source is left alone under this, and three quarters go at twice this
 MAX_LEFT_POWER = 5.0  # times the baseline's; a repair that leaves more has failed
 BLINK_SIGMAS = 6.0
 BLINK_UV = 25.0
@@ -49,7 +49,7 @@ class Cleaned(NamedTuple):
 
 def calibrate(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats) -> Calibration:
     """Fit to the (n, columns) hops of a baseline, which may hold blinks. `places` covers the scalp columns."""
-    powers = np.array([np.mean(hop * hop, axis=0) for hop in hops])[:, good]
+    powers = np.array([np.mean(hop * hop, axis=0) for hop in hops])[:, np.flatnonzero(good[: len(places)])]
     peaks = (powers / np.quantile(powers, QUIET_QUANTILE, axis=0)).max(axis=1)
     quiet = peaks < QUIET_RATIO * np.quantile(peaks, QUIET_QUANTILE)
     calm = [hop for hop, keep in zip(hops, quiet, strict=True) if keep]
@@ -58,9 +58,7 @@ def calibrate(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats
 
     cleaner = Cleaner(Calibration(covariance, blink, np.inf), rate_hz, good)
     starts = range(0, len(calm), 1 + len(calm) // CALIBRATION_WINDOWS)
-    leading = [
-        np.linalg.eigvalsh(cleaner.scatter(np.concatenate(calm[i : i + 2]) @ cleaner.whiten))[-1] for i in starts
-    ]
+    leading = [np.linalg.eigvalsh(cleaner.scatter(np.concatenate(calm[i : i + 2])))[-1] for i in starts]
     return Calibration(covariance, blink, BURST_RATIO * float(np.median(leading)))
 
 
@@ -72,38 +70,46 @@ class Cleaner:
         self._burst_power = calibration.burst_power
         covariance = calibration.covariance[np.ix_(good, good)].astype(np.float64)
         root = np.linalg.cholesky(covariance + RIDGE * np.median(np.diag(covariance)) * np.eye(len(covariance)))
-        self.whiten = np.zeros((len(good), len(root)), np.float32)  # (columns, directions)
+        self._whiten = np.zeros((len(good), len(root)), np.float32)  # (columns, directions)
         self._colour = np.zeros((len(root), len(good)), np.float32)
-        self.whiten[good], self._colour[:, good] = np.linalg.inv(root).T, root.T
-        blink = calibration.blink @ self.whiten
-        self._blink = (blink / np.linalg.norm(blink))[:, None] if blink.any() else None
+        self._whiten[good], self._colour[:, good] = np.linalg.inv(root).T, root.T
+        blink = calibration.blink @ self._whiten
+        self._blink = self._in_channels(blink[:, None] / np.linalg.norm(blink)) if blink.any() else None
 
     def __call__(self, previous_uv: Floats | None, samples_uv: Floats) -> Cleaned:
         """Clean (n, columns) samples, given the hop before them."""
-        white = (samples_uv if previous_uv is None else np.concatenate((previous_uv, samples_uv))) @ self.whiten
-        rest = white if self._blink is None else white - self._standing_out(white, self._blink)
-        scatter, count = self.scatter(rest), 0
-        if np.vdot(scatter, scatter) > self._burst_power**2:  # no eigenvalue exceeds this norm, so most hops stop here
-            powers, directions = np.linalg.eigh(scatter)
-            bursts = directions[:, powers > self._burst_power]
-            count = bursts.shape[1]
-            rest = rest - self._standing_out(rest, bursts)
-            if count > len(powers) / 2 or (count and np.mean(rest[-len(samples_uv) :] ** 2) > MAX_LEFT_POWER):
-                return Cleaned(None, count)
-        if rest is not white:
-            samples_uv = samples_uv - (white - rest)[-len(samples_uv) :] @ self._colour
-        return Cleaned(samples_uv, count)
+        window = samples_uv if previous_uv is None else np.concatenate((previous_uv, samples_uv))
+        if self._blink:
+            window = self._without(window, *self._blink)
+        scatter = self.scatter(window)
+        squared = scatter @ scatter
+        if np.linalg.norm(squared) <= self._burst_power**2:  # a close bound on the eigenvalues; most hops stop here
+            return Cleaned(window[-len(samples_uv) :], 0)
+        powers, directions = np.linalg.eigh(scatter)
+        count = int(np.count_nonzero(powers > self._burst_power))
+        if count:
+            window = self._without(window, *self._in_channels(directions[:, -count:]))
+        cleaned = window[-len(samples_uv) :]
+        failed = count > len(powers) / 2 or (count and np.mean((cleaned @ self._whiten) ** 2) > MAX_LEFT_POWER)
+        return Cleaned(None if failed else cleaned, count)
 
-    def scatter(self, white: Floats) -> Floats:
-        """The covariance of whitened samples, with alpha turned down."""
-        weighted = _detection_filter(len(white), self._rate_hz) @ white
-        return weighted.T @ weighted
+    def scatter(self, samples_uv: Floats) -> Floats:
+        """The whitened covariance, with alpha turned down."""
+        white = _detection_filter(len(samples_uv), self._rate_hz) @ samples_uv @ self._whiten
+        return white.T @ white
 
-    def _standing_out(self, white: Floats, directions: Floats) -> Floats:
-        """The part of the signal that lies along these directions, at the times when it is too large for EEG."""
-        sources = white @ directions
-        excess = (_smoother(len(white), self._rate_hz) @ (sources * sources) / GATE_POWER) ** 2
-        return np.dot(sources * excess / (1 + excess), directions.T)
+    def _in_channels(self, directions: Floats) -> tuple[Floats, Floats]:
+        """For whitened directions, the (columns, k) filters that read them and the (k, columns) patterns they make."""
+        return self._whiten @ directions, directions.T @ self._colour
+
+    def _without(self, samples_uv: Floats, filters: Floats, patterns: Floats) -> Floats:
+        """Take these sources out at the times when they are too large for EEG."""
+        sources = samples_uv @ filters
+        envelope = _smoother(len(sources), self._rate_hz) @ (sources * sources)
+        if envelope.max() <= GATE_POWER:
+            return samples_uv
+        share = 1 - (GATE_POWER / np.maximum(envelope, GATE_POWER)) ** 2
+        return samples_uv - np.dot(sources * share, patterns)
 
 
 def _blink_pattern(samples_uv: Floats, rate_hz: float, good: Mask, places: Floats) -> Floats:

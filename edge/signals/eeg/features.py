@@ -8,7 +8,6 @@ Neither changes with the amplifier's gain or reference.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from firmware_bridge.chunks import Floats
 KIND = "eeg-workload"
 WINDOW_S = 4.0
 MIN_SEGMENTS = 5  # of the 13 in a window
+MIN_LOG_POWER = -2.0  # a seventh of the baseline in all bands and regions is lost contact, not effort
 MIN_PLACED = 3
 BEHIND_Y = -0.2  # the CP and TP rows and all behind them
 
@@ -43,6 +43,7 @@ REGION_SCALES[BANDS_HZ.index((8, 11)), -2:] = 4.0
 TANGENT_BANDS = slice(1, -1)
 SITES = ("Fp1", "Fp2", "Fz", "T7", "C3", "C4", "T8", "P7", "Pz", "P8", "O1", "O2")
 RIDGE = 0.1  # of the mean site's power: directions that a montage cannot see, or that hold only noise, then give zero
+_IDENTITY = np.eye(len(SITES), dtype=np.float32)
 _ROWS, _COLUMNS = np.triu_indices(len(SITES))
 _PAIRS = _ROWS * len(SITES) + _COLUMNS
 _PAIR_SCALES = np.where(_ROWS == _COLUMNS, 1, 2**0.5).astype(np.float32)
@@ -85,9 +86,9 @@ class Projection:
         self.pooling /= self.pooling.sum(axis=0)
 
         at_rest = to_sites.T @ baseline[TANGENT_BANDS] @ to_sites
-        ridge = RIDGE * np.einsum("bii->b", at_rest)[:, None, None] / len(SITES) * np.eye(len(SITES))
+        ridge = RIDGE * np.einsum("bii->b", at_rest)[:, None, None] / len(SITES) * _IDENTITY
         self.ridge = ridge.astype(np.float32)
-        self.whiten = _of_eigenvalues(at_rest + ridge, lambda values: values**-0.5).astype(np.float32)
+        self.whiten = _inverse_root(at_rest + ridge).astype(np.float32)
 
 
 class WorkloadFeatures(Stateful):
@@ -121,10 +122,10 @@ class WorkloadFeatures(Stateful):
         view = self._projection(powers[-1] >= MIN_SEGMENTS)
         if view is None:
             return None
-        regional = np.log((powers[:-1] + 1e-6) / (powers[-1] + 1e-6)) @ view.pooling * REGION_SCALES
-        logarithms = _of_eigenvalues(covariances / segments, lambda values: np.log(np.maximum(values, 1e-6)))
-        tangent = logarithms.reshape(len(logarithms), -1).take(_PAIRS, axis=1) * _PAIR_SCALES
-        return np.concatenate((regional, tangent), axis=None)
+        regional = np.log((powers[:-1] + 1e-6) / (powers[-1] + 1e-6)) @ view.pooling
+        if regional.sum() < regional.size * MIN_LOG_POWER:
+            return None
+        return np.concatenate((regional * REGION_SCALES, tangent_vectors(covariances / segments)), axis=None)
 
     def _relative(self, coefficients: Floats, view: Projection) -> tuple[Floats, Floats]:
         """One segment over the baseline: the channels' band powers, and the sites' covariances."""
@@ -134,7 +135,16 @@ class WorkloadFeatures(Stateful):
         return np.concatenate((ratios, view.used[None])), view.whiten @ (covariances + view.ridge) @ view.whiten
 
 
-def _of_eigenvalues(matrices: Floats, function: Callable[[Floats], Floats]) -> Floats:
-    """A function of each of a stack of symmetric matrices."""
+def _inverse_root(matrices: Floats) -> Floats:
     values, vectors = np.linalg.eigh(matrices)
-    return (vectors * function(values)[:, None, :]) @ vectors.mT
+    return (vectors / np.sqrt(values)[:, None, :]) @ vectors.mT
+
+
+def tangent_vectors(covariances: Floats) -> Floats:
+    """(bands, pairs of sites) from whitened covariances, with the logarithm's first Padé approximant.
+
+    That is 2 (A - I) / (A + I), within 4% for eigenvalues from a half to two. It needs no eigendecomposition, and it
+    levels off at 2, so no artifact can weigh without limit.
+    """
+    logarithms = 2 * _IDENTITY - 4 * np.linalg.inv(covariances + _IDENTITY)
+    return logarithms.reshape(len(logarithms), -1).take(_PAIRS, axis=1) * _PAIR_SCALES

@@ -1,4 +1,4 @@
-"""High-pass, mains notch, anti-alias and decimation, as one matrix product a hop.
+"""High-pass, mains notch, anti-alias and decimation, as one matrix product for a block of samples.
 
 SciPy designed the two analogue prototypes. Importing scipy.signal costs 65 MB, so they stand here as numbers and are
 mapped to each rate by the bilinear transform; the tests compare the result with SciPy's own designs.
@@ -15,10 +15,11 @@ from firmware_bridge.chunks import Floats
 
 TARGET_RATE_HZ = 250
 HIGH_PASS_HZ = 1.0
-LOW_PASS_HZ = 60.0  # 60 dB down from 94 Hz, which also stops the harmonics of the mains
+LOW_PASS_HZ = 60.0  # 60 dB down from 98 Hz, which also stops the harmonics of the mains
 LOW_PASS_FROM_HZ = 150.0  # slower amplifiers have done this themselves
 NOTCH_WIDTH_HZ = 4.0
 BOTH_MAINS_HZ = (50.0, 60.0)
+BLOCK_SAMPLES = 128  # a block's cost grows with the square of its length, and each has a fixed cost too
 
 # One root of each conjugate pair.
 BUTTERWORTH_POLE = complex(-(0.5**0.5), 0.5**0.5)  # scipy.signal.buttap(2)
@@ -58,18 +59,20 @@ class BlockFilter(Stateful):
 
     def __init__(self, rate_hz: float, mains_hz: float | None) -> None:
         self._rate_hz, self._mains_hz = rate_hz, mains_hz
+        self._block = BLOCK_SAMPLES - BLOCK_SAMPLES % decimation_factor(rate_hz)
         self._state: Floats = np.empty(0)  # (states, columns)
 
     def __call__(self, samples_uv: Floats, restart: bool) -> Floats:
         """(n, columns) in, (n / factor, columns) of float32 out."""
-        from_state, from_samples = _block_matrices(self._rate_hz, self._mains_hz, len(samples_uv))
-        states = from_state.shape[1]
         if restart:
             self._state = np.outer(_resting_state(self._rate_hz, self._mains_hz), samples_uv[0])
-        both = from_samples @ samples_uv
-        both += from_state @ self._state
-        self._state = both[:states]
-        return both[states:].astype(np.float32)
+        states, outputs = len(self._state), []
+        for start in range(0, len(samples_uv), self._block):
+            block = samples_uv[start : start + self._block]
+            both = _block_matrix(self._rate_hz, self._mains_hz, len(block)) @ np.concatenate((self._state, block))
+            self._state = both[:states]
+            outputs.append(both[states:])
+        return np.concatenate(outputs, dtype=np.float32)
 
 
 def _section(zero: complex, pole: complex, unity_at: int = 1) -> Floats:
@@ -98,8 +101,8 @@ def _resting_state(rate_hz: float, mains_hz: float | None) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _block_matrices(rate_hz: float, mains_hz: float | None, length: int) -> tuple[Floats, Floats]:
-    """What the state, and what `length` samples, give to [next state; kept outputs]."""
+def _block_matrix(rate_hz: float, mains_hz: float | None, length: int) -> Floats:
+    """[state; `length` inputs] -> [next state; kept outputs]."""
     step = _step_matrix(rate_hz, mains_hz)
     states, factor = len(step) - 1, decimation_factor(rate_hz)
     current = np.eye(states + 1, states + length)
@@ -110,5 +113,4 @@ def _block_matrices(rate_hz: float, mains_hz: float | None, length: int) -> tupl
         current = step @ current
         if (index + 1) % factor == 0:
             outputs.append(current[-1].copy())
-    both = np.vstack((current[:-1], outputs))
-    return both[:, :states].copy(), both[:, states:].copy()
+    return np.vstack((current[:-1], outputs))

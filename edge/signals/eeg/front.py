@@ -61,7 +61,7 @@ class FrontEnd(Stateful):
             problem = self.quality.push(hop, filtered)
             if self._hops <= SETTLE_HOPS:
                 problem = SETTLING
-            elif problem is None and (complaint := self.rate_complaint(RATE_REFUSAL)):
+            elif complaint := self.rate_complaint(RATE_REFUSAL):
                 problem = Problem("poor_signal", complaint)
             yield Filtered(hop.start, hop.end, filtered, self.quality.good, problem)
 

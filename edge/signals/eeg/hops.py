@@ -12,7 +12,7 @@ from edge.signals.eeg.stateful import Stateful
 from firmware_bridge.chunks import Floats
 
 MAX_GAP_S = 0.5  # a longer gap is a break
-MAX_STEP_BACK_S = 0.2  # a larger step back is a clock jump; under a hop, so that hops end in order
+MAX_STEP_BACK_S = 0.2  # a larger step back is a clock jump
 MAX_UV = 1e12  # beyond any amplifier in any unit: a corrupt sample, which would ring in the filters for many seconds
 RATE_HOPS = 40  # the real rate is measured over 10 s, so that jitter of 50 ms is 0.5%
 MIN_RATE_HOPS = 12
@@ -27,66 +27,74 @@ class Hop(NamedTuple):
 
 
 class Hopper(Stateful):
-    STATE = ("breaks", "_times", "_samples", "_held", "_last_time", "_jitter_s", "_count", "_ends", "_received")
+    STATE = (
+        "breaks",
+        "_times",
+        "_samples",
+        "_held",
+        "_last_time",
+        "_lead_s",
+        "_jitter_s",
+        "_lost",
+        "_count",
+        "_ends",
+        "_received",
+    )
 
     def __init__(self, rate_hz: float, columns: int, factor: int) -> None:
         self._period_s = 1 / rate_hz
         self._factor = factor
-        self._outputs_per_hop = max(rate_hz / factor * HOP_S, 1)
+        self._outputs_per_hop = rate_hz / factor * HOP_S
         self._held: Floats = np.zeros(columns)  # the last sample of the hop before
         self._last_time: float | None = None
         self.breaks = 0
         self._restart()
 
     def push(self, times: Floats, samples_uv: Floats) -> Iterator[Hop]:
+        if not (dated := np.isfinite(times)).all():
+            times, samples_uv = times[dated], samples_uv[dated]
         if not len(times):
             return
         before = times[0] - self._period_s if self._last_time is None else self._last_time
-        steps = times - np.concatenate(([before], times[:-1]))
-        late_s, early_s = steps.max() - self._period_s, self._period_s - steps.min()
-        if late_s <= self._tolerance_s() and early_s <= max(self._jitter_s, self._period_s / 4):
-            yield from self._cut(times, samples_uv)
-        elif np.isfinite(late_s + early_s):
-            yield from self._push_uneven(times, samples_uv, steps - self._period_s)
-        else:
-            dated = np.isfinite(times)
-            yield from self.push(times[dated], samples_uv[dated])
-
-    def measured_rate_hz(self) -> float | None:
-        """The rate at which samples really came of late, or None so soon after a break."""
-        if len(self._received) < MIN_RATE_HOPS:
-            return None
-        return sum(self._received) / max(self._ends[-1] - self._ends[0], self._period_s)
-
-    def _restart(self) -> None:
-        self._times: Floats = np.empty(0)  # of the samples that wait for a full hop
-        self._samples: Floats = np.empty((0, len(self._held)), np.float32)
-        self._jitter_s = 0.0
-        self._count = 0
-        self._ends: list[float] = []
-        self._received: list[int] = []
-
-    def _tolerance_s(self) -> float:
-        """Jitter makes samples as often early as late, and loss only late. So the early ones tell the two apart."""
-        return min(self._period_s / 2 + 2 * self._jitter_s, MAX_GAP_S)
-
-    def _push_uneven(self, times: Floats, samples_uv: Floats, lateness_s: Floats) -> Iterator[Hop]:
+        lateness_s = times - np.concatenate(([before], times[:-1])) - self._period_s
         done = 0
-        for index in np.flatnonzero((lateness_s > self._period_s / 2) | (lateness_s < -self._period_s / 4)).tolist():
+        for index in np.flatnonzero(np.abs(lateness_s) > self._period_s / 2).tolist():
             late_s = float(lateness_s[index])
-            if -MAX_STEP_BACK_S <= late_s <= self._tolerance_s():
-                self._jitter_s = max(self._jitter_s, -late_s)
+            if self._is_jitter(late_s):
                 continue
             yield from self._cut(times[done:index], samples_uv[done:index])
             done = index
             if 0 < late_s <= MAX_GAP_S:
                 lost = round(late_s / self._period_s)
+                self._lost += lost
                 lost_times = times[index] - self._period_s * np.arange(lost, 0, -1)
                 yield from self._cut(lost_times, np.full((lost, len(self._held)), np.nan, samples_uv.dtype))
             else:
                 self.breaks += 1
                 self._restart()
         yield from self._cut(times[done:], samples_uv[done:])
+
+    def measured_rate_hz(self) -> float | None:
+        """The rate at which samples really came of late, or None so soon after a break."""
+        if len(self._received) < MIN_RATE_HOPS:
+            return None
+        return sum(self._received) / (self._ends[-1] - self._ends[0])
+
+    def _restart(self) -> None:
+        self._times: Floats = np.empty(0)  # of the samples that wait for a full hop
+        self._samples: Floats = np.empty((0, len(self._held)), np.float32)
+        self._lead_s = 0.0  # how early the samples since the last late one were, together
+        self._jitter_s = 0.0  # the largest lead so far
+        self._lost = 0  # samples filled in since the last hop
+        self._count = 0
+        self._ends: list[float] = []
+        self._received: list[int] = []
+
+    def _is_jitter(self, late_s: float) -> bool:
+        """Jitter makes samples early as much as late, and loss only late. So the early ones tell the two apart."""
+        self._lead_s = self._lead_s - late_s if late_s < 0 else 0.0
+        self._jitter_s = max(self._jitter_s, self._lead_s)
+        return -MAX_STEP_BACK_S <= late_s <= min(2 * self._jitter_s, MAX_GAP_S)
 
     def _cut(self, times: Floats, samples_uv: Floats) -> Iterator[Hop]:
         if not len(times):
@@ -109,16 +117,18 @@ class Hopper(Stateful):
         )
 
     def _finish(self, end: float, samples_uv: Floats) -> Hop:
-        received, missing = len(samples_uv), None
+        end = max(end, self._ends[-1] + self._period_s)
+        missing = None
         if not np.vdot(samples_uv, samples_uv) < MAX_UV**2:  # one fast pass finds NaN, infinity and nonsense
             absent = ~(np.abs(samples_uv) < MAX_UV)
             _bridge(samples_uv, absent, self._held)
-            received, missing = received - int(absent.all(axis=1).sum()), absent.mean(axis=0)
+            missing = absent.mean(axis=0)
         hop = Hop(self._ends[-1], end, samples_uv, missing, first=self._count == 0)
         self._held = samples_uv[-1]
         self._count += 1
         self._ends = [*self._ends[-RATE_HOPS:], end]
-        self._received = [*self._received[1 - RATE_HOPS :], received]
+        self._received = [*self._received[1 - RATE_HOPS :], len(samples_uv) - self._lost]
+        self._lost = 0
         return hop
 
 

@@ -26,6 +26,7 @@ OUTLIER_UV = 50.0  # under this, and under OUTLIER_FAST_UV, channels differ as m
 OUTLIER_FAST_UV = 20.0
 RAIL_SHARE = 0.98
 MAX_MISSING = 0.5
+PROBES = 12  # raw samples of a hop are enough to see a stuck or railed channel
 SLOW_HZ = 13.0
 
 # A faulty hop earns a channel strikes and a good one takes one away. It is left out from OUT_AT until it has none.
@@ -37,7 +38,8 @@ MAX_STRIKES = 8
 MIN_SLOW_EXCESS = 1.3  # times the share that white noise has
 SMOOTHING = 0.125  # of the excess: some two seconds
 MIN_RANGE_UV = 0.5  # raw, peak to peak; EEG in millivolts or volts is under it
-MAX_RMS_UV = 2500.0  # EEG in nanovolts is over it
+MAX_RMS_UV = 2000.0  # EEG in nanovolts is over it
+UNIT_PROVEN_HOPS = 20  # a stream that has been plausible this long has not changed its unit since
 MIN_GOOD = 3
 
 
@@ -59,7 +61,7 @@ def enough(good: Mask) -> bool:
 
 
 class Quality(Stateful):
-    STATE = ("good", "_faults", "_strikes", "_out", "_slow_excess", "_hops")
+    STATE = ("good", "_faults", "_strikes", "_out", "_slow_excess", "_hops", "_fine_hops")
 
     def __init__(self, layout: EegLayout, rate_hz: float) -> None:
         """`rate_hz` is the rate after decimation."""
@@ -73,6 +75,7 @@ class Quality(Stateful):
         self._out: Mask = np.zeros(columns, bool)
         self._slow_excess = 0.0
         self._hops = 0
+        self._fine_hops = 0  # since the last break
 
     def push(self, hop: Hop, filtered_uv: Floats) -> Problem | None:
         """Update `good`, and say what is wrong with the stream as a whole."""
@@ -80,18 +83,18 @@ class Quality(Stateful):
         slow_part = slow_rows @ filtered_uv
         power = np.einsum("ij,ij->j", filtered_uv, filtered_uv) / len(filtered_uv)
         slow = np.einsum("ij,ij->j", slow_part, slow_part) / len(filtered_uv)
-        fast = power - slow
-        typical, typical_fast, typical_share = self._medians(power, fast, slow / (power + 1e-30))
-
-        noisy = power > min(NOISY_UV**2, max(OUTLIER_UV**2, OUTLIER_RATIO**2 * typical))
-        noisy |= fast > min(NOISY_FAST_UV**2, max(OUTLIER_FAST_UV**2, OUTLIER_RATIO**2 * typical_fast))
-        self._judge(hop, power, noisy & self._is_scalp)
+        self._judge(hop, power, power - slow)
 
         white_share = len(slow_rows) / len(filtered_uv) * max(1, self._rate_hz / 2 / LOW_PASS_HZ)
         self._hops += 1
-        self._slow_excess += max(SMOOTHING, 1 / self._hops) * (typical_share / white_share - self._slow_excess)
+        self._slow_excess += max(SMOOTHING, 1 / self._hops) * (
+            self._median(slow / (power + 1e-30)) / white_share - self._slow_excess
+        )
+        if hop.first:
+            self._fine_hops = 0
         if not enough(self.good[: self._scalp]):
-            return self._diagnose(hop, typical)
+            return self._diagnose(hop, self._median(power))
+        self._fine_hops += 1
         return ONLY_NOISE if self._slow_excess < MIN_SLOW_EXCESS else None
 
     def report(self) -> dict[str, str]:
@@ -99,23 +102,27 @@ class Quality(Stateful):
         names = self._layout.channels + self._layout.eog
         return {name: FAULTS[fault] for name, fault in zip(names, (self._faults * self._out).tolist(), strict=True)}
 
-    def _medians(self, *measures: Floats) -> list[float]:
-        medians: list[float] = np.sort(np.array(measures)[:, : self._scalp])[:, self._scalp // 2].tolist()
-        return medians
+    def _median(self, measure: Floats) -> float:
+        return float(np.sort(measure[: self._scalp])[self._scalp // 2])
 
-    def _judge(self, hop: Hop, power: Floats, noisy: Mask) -> None:
-        raw = hop.samples_uv
-        flat = (power < FLAT_UV**2) | (raw[0] == raw[-1]) & (raw[0] == raw[len(raw) // 2])
-        if flat.any():  # three equal samples are only a hint
-            flat &= (power < FLAT_UV**2) | (raw == raw[0]).all(axis=0)
-        hard = {"noisy": (power > WILD_UV**2) & self._is_scalp, "flat": flat}
+    def _outlying(self, power: Floats, outlier_uv: float, noisy_uv: float) -> Mask:
+        limit = min(noisy_uv**2, max(outlier_uv**2, OUTLIER_RATIO**2 * self._median(power)))
+        return power > limit
+
+    def _judge(self, hop: Hop, power: Floats, fast_power: Floats) -> None:
+        """Eye channels are meant to be large, so they are never noisy."""
+        probes = hop.samples_uv[:: len(hop.samples_uv) // PROBES]
+        hard = {"flat": (power < FLAT_UV**2) | (probes == probes[0]).all(axis=0)}
         if self._layout.rail_uv:
-            hard["railed"] = np.abs(raw).max(axis=0) >= RAIL_SHARE * self._layout.rail_uv
+            hard["railed"] = np.abs(probes).max(axis=0) >= RAIL_SHARE * self._layout.rail_uv
         if hop.missing is not None:
             hard["missing"] = hop.missing > MAX_MISSING
-        broken = np.logical_or.reduce(list(hard.values()))
-        if not (np.count_nonzero(broken | noisy) or np.count_nonzero(self._strikes)):
+        suspects = (power > OUTLIER_UV**2, fast_power > OUTLIER_FAST_UV**2, self._strikes, *hard.values())
+        if not any(map(np.count_nonzero, suspects)):
             return
+        noisy = self._outlying(power, OUTLIER_UV, NOISY_UV) | self._outlying(fast_power, OUTLIER_FAST_UV, NOISY_FAST_UV)
+        noisy &= self._is_scalp
+        broken = np.logical_or.reduce([(power > WILD_UV**2) & self._is_scalp, *hard.values()])
         self._faults[noisy] = FAULTS.index("noisy")
         for name, mask in hard.items():
             self._faults[mask] = FAULTS.index(name)
@@ -126,7 +133,7 @@ class Quality(Stateful):
 
     def _diagnose(self, hop: Hop, typical_power: float) -> Problem:
         """Why so few channels are good."""
-        if self._slow_excess < MIN_SLOW_EXCESS or hop.missing is not None:
+        if self._slow_excess < MIN_SLOW_EXCESS or self._fine_hops > UNIT_PROVEN_HOPS:
             return FEW_CHANNELS
         ranges = np.ptp(hop.samples_uv[:, : self._scalp], axis=0)
         if 0 < np.median(ranges) < MIN_RANGE_UV:

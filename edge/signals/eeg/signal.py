@@ -14,6 +14,7 @@ from edge.signals.eeg.reader import Reader
 from edge.state import State
 from firmware_bridge.chunks import EegChunk, EegLayout, Floats
 
+STATE_FORMAT = 1  # a snapshot of another format is dropped: a baseline costs only a rest to take again
 LATE_S = 2.0  # how long after a baseline's end its last samples may still come
 TAKE_ONE = "have the operator rest with eyes open, and run `opstate send baseline`"
 
@@ -74,7 +75,7 @@ class EegSignal:
         return status
 
     def snapshot(self, *, running: bool) -> State:
-        state: State = {"baseline": self._baseline and self._baseline.snapshot()}
+        state: State = {"format": STATE_FORMAT, "baseline": self._baseline and self._baseline.snapshot()}
         if running:
             stages = {"front": self._front, "reader": self._reader, "taker": self._taker}
             state["running"] = {
@@ -87,6 +88,8 @@ class EegSignal:
         return state
 
     def restore(self, state: State) -> None:
+        if state.get("format") != STATE_FORMAT:
+            return
         self._baseline = state["baseline"] and Baseline.restored(state["baseline"])
         self._layout = self._front = self._reader = self._span = self._taker = None
         if not (running := state.get("running")):

@@ -26,7 +26,7 @@ DESCRIPTION = (
     "and it needs electrodes towards the back of the head. Anything else that lowers alpha, such as opening the eyes "
     "after a baseline with them closed, also reads as workload."
 )
-STRENGTH = 0.001  # a weaker penalty scores higher on EEGMAT itself, and lower on seqlearn
+STRENGTH = 0.0007  # a weaker penalty scores higher on EEGMAT itself, and lower on seqlearn
 TRAINING_HEADSETS = (
     Headset(noisy=True, seed=1),
     Headset(count=range(8, 16), noisy=True, seed=2),
@@ -43,8 +43,8 @@ TRIALS = {  # none of them was trained on
 }
 
 
-def build(recipe: WindowClassifier, data: Path) -> Trained:
-    recipe = replace(recipe, description=DESCRIPTION, candidates=lambda seed: logistic_regressions(STRENGTH))
+def build(general: WindowClassifier, data: Path) -> Trained:
+    recipe = replace(general, description=DESCRIPTION, candidates=lambda seed: logistic_regressions(STRENGTH))
     study, short = read_eegmat(data), read_eegmat(data, SHORT_BASELINE_S)
     windows = recipe.windows(study)
     altered = [recipe.windows(study.altered(headset)) for headset in TRAINING_HEADSETS]
@@ -53,12 +53,14 @@ def build(recipe: WindowClassifier, data: Path) -> Trained:
     trials = {name: recipe.windows(short.altered(headset)) for name, headset in TRIALS.items()}
     (estimator,) = recipe.candidates(recipe.seed).values()
     transfer = _held_out_aucs(estimator, windows, altered, trials)
-    muse = recipe.windows(read_seqlearn(data))
+    seqlearn = read_seqlearn(data)
+    muse = recipe.windows(seqlearn)
     probabilities = OnnxModel(trained.files["model.onnx"])(muse.values)
     assert probabilities is not None
     transfer["seqlearn: a real Muse, 7 or 9 letters against 3 or 5"] = mean_auc(muse.labels, probabilities, muse.people)
+    transfer["seqlearn, fitted to its own other people instead"] = general.fit(seqlearn, muse).evaluation["auc"]
 
-    caption = f"All but the last are EEGMAT's held-out people, altered, with a baseline of {SHORT_BASELINE_S} s."
+    caption = f"The first four are EEGMAT's held-out people, altered, with a baseline of {SHORT_BASELINE_S} s."
     return trained._replace(
         evaluation={**trained.evaluation, "transfer_auc": {name: round(auc, 4) for name, auc in transfer.items()}},
         sections=[
