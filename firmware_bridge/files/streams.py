@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import Column, EegColumns, map_eeg
-from firmware_bridge.chunks import EegChunk, EegLayout, Floats, GazeChunk, GazeLayout
+from firmware_bridge.channels import Column, map_eeg
+from firmware_bridge.chunks import EegChunk, EegLayout, Floats, GazeChunk
 from firmware_bridge.files.contents import Marker, Stream
 from firmware_bridge.files.timing import CLOCK_JUMP_S, LONGEST_STEP_S, measured_rate
-from firmware_bridge.gaze import require_geometry, to_degrees
+from firmware_bridge.gaze import map_gaze
 from firmware_bridge.settings import EegSettings, GazeSettings
 from firmware_bridge.triggers import TriggerChannel
 
 BLOCK_VALUES = 1 << 17  # decoded at once: enough to hide the overhead, and still within the processor's cache
-_NO_MARKER = re.compile(r"0*([.,]0*)?|nan?", re.I)
+_NO_MARKER = re.compile(r"0*([.,]0*)?|nan?")
 
 # Given the indices of some columns, the times (n,) and their values (n, columns), block by block.
 Blocks = Callable[[Sequence[int]], Iterator[tuple[Floats, NDArray[Any]]]]
@@ -47,9 +47,9 @@ def eeg_stream(
     """`left_out` are the labels of channels that are not among the columns."""
     try:
         found = map_eeg(name, rate_hz, columns, msgspec.structs.replace(settings, unit=1.0))
+        layout, used, trigger = found.layout, found.columns.tolist(), found.trigger
     except UserError:  # it can still be described; `chunks` meets the same error
-        found = EegColumns(EegLayout(name=name, rate_hz=rate_hz, channels=()), np.empty(0, np.intp), np.empty(0), None)
-    used = found.columns.tolist()
+        layout, used, trigger = EegLayout(name=name, rate_hz=rate_hz, channels=()), [], None
 
     def chunks() -> Iterator[EegChunk]:
         eeg = map_eeg(name, rate_hz, columns, settings)
@@ -58,9 +58,9 @@ def eeg_stream(
             yield EegChunk(eeg.layout, times, values * eeg.scale_uv if scaled or values.dtype.kind != "f" else values)
 
     def codes() -> Iterator[Marker]:
-        if found.trigger is not None:
-            channel, label = TriggerChannel(), columns[found.trigger].label
-            for times, values in blocks([found.trigger]):
+        if trigger is not None:
+            channel, label = TriggerChannel(), columns[trigger].label
+            for times, values in blocks([trigger]):
                 yield from (Marker(time, str(code), label) for time, code in channel.onsets(times, values[:, 0]))
 
     return Stream(
@@ -70,11 +70,11 @@ def eeg_stream(
         samples=samples,
         start_s=start_s,
         end_s=end_s,
-        channels=found.layout.channels,
+        channels=layout.channels,
         unit=", ".join(dict.fromkeys(columns[index].unit or "not stated" for index in used)),
         chunks=chunks,
         codes=codes,
-        eog=found.layout.eog,
+        eog=layout.eog,
         ignored=[*(column.label for index, column in enumerate(columns) if index not in used), *left_out],
     )
 
@@ -115,19 +115,16 @@ def gaze_stream(
     rate_hz = rate_hz or measured_rate(times)
     if settings.distance_mm is None and distance_mm is not None and (distance_mm > 0).any():
         settings = msgspec.structs.replace(settings, distance_mm=float(np.median(distance_mm[distance_mm > 0])))
-    layout = GazeLayout(name=path.name, rate_hz=rate_hz, eyes=eyes, pupil_unit=pupil_unit)
+    settings = msgspec.structs.replace(settings, unit=None, labels=())  # those are for streams that do not say
     measured = ["x", "y"] * bool(np.isfinite(position).any()) + ["pupil"] * bool((pupil > 0).any())
-    unit = settings.unit or unit if "x" in measured else "deg"
+    columns = gaze_columns(eyes, unit if "x" in measured else "deg", pupil_unit)
 
     def chunks() -> Iterator[GazeChunk]:
         if not 1 / LONGEST_STEP_S <= rate_hz <= 1000 / LONGEST_STEP_S:
             raise UserError(f"{path} has times that give {rate_hz:g} Hz, which is no tracker's rate; check their unit")
-        require_geometry(str(path), unit, settings)
-        for part in slices(len(times), 3 * len(eyes)):
-            seen = np.isfinite(position[part]).all(axis=2, keepdims=True)
-            degrees = to_degrees(np.where(seen, position[part], np.nan), unit, settings)
-            open_eye = (pupil[part] > 0) & (pupil[part] < np.inf)
-            yield GazeChunk(layout, times[part], degrees, np.where(open_eye, pupil[part], np.nan))
+        gaze = map_gaze(path.name, rate_hz, columns, settings)
+        for part in slices(len(times), len(columns)):
+            yield gaze.chunk(times[part], gaze_samples(position[part], pupil[part]))
 
     return Stream(
         kind="gaze",
@@ -146,6 +143,17 @@ def gaze_channels(eyes: Sequence[str], measured: Sequence[str] = ("x", "y", "pup
     return [name if eye == "both" else f"{eye}_{name}" for eye in eyes for name in measured]
 
 
+def gaze_columns(eyes: Sequence[str], unit: str, pupil_unit: str) -> list[Column]:
+    """The columns of `gaze_samples`, described by XDF's conventions."""
+    kinds = (("ScreenX", unit), ("ScreenY", unit), ("Diameter", pupil_unit))
+    return [Column(label, *kind, eye) for eye in eyes for label, kind in zip(gaze_channels([eye]), kinds, strict=True)]
+
+
+def gaze_samples(position: Floats, pupil: Floats) -> Floats:
+    """(n, eyes * 3): x, y and pupil for each eye."""
+    return np.concatenate([position, pupil[:, :, None]], axis=2).reshape(len(pupil), 3 * pupil.shape[1])
+
+
 def end_of(times: Floats, rate_hz: float) -> float:
     return float(times.max()) + (1 / rate_hz if rate_hz else 0.0)
 
@@ -162,7 +170,13 @@ def require_order(path: Path, times: Floats) -> None:
         )
 
 
+def cells_where(cells: NDArray[Any], test: Callable[[str], object]) -> NDArray[np.bool_]:
+    """Which cells of a column of text pass a test, which sees each distinct one once and in lower case."""
+    passed = {cell for cell in set(cells) if test(cell.lower())}
+    return np.fromiter(map(passed.__contains__, cells), bool, len(cells))
+
+
 def cell_markers(times: Floats, cells: NDArray[Any], source: str) -> list[Marker]:
     """The markers in a column of text that is empty or 0 between them."""
-    blank = {cell for cell in set(cells) if _NO_MARKER.fullmatch(cell)}
-    return [Marker(float(times[row]), cell, source) for row, cell in enumerate(cells) if cell not in blank]
+    marked = np.flatnonzero(~cells_where(cells, _NO_MARKER.fullmatch))
+    return [Marker(float(times[row]), cells[row], source) for row in marked]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import csv
-import math
+import io
 import re
 import sys
-import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 
 from firmware_bridge import UserError
 from firmware_bridge.files import cells
+from firmware_bridge.files.blocks import parse_block
 from firmware_bridge.files.opening import WORKBOOKS, open_text, read_sheets
 
 SEPARATORS = ",\t;|"
@@ -25,6 +25,7 @@ HEAD_ROWS = 60  # the header is looked for among these, and the decimal mark lea
 BLOCK_CHARS = 1 << 18
 _WORD = re.compile(r"[\s#%\"]*[^\W\d]")
 _DIGITS = re.compile(r"\s*[-+]?\d")
+_HALF_A_NUMBER = re.compile(r"-|-?[\d.,]+[eE][-+]?")
 
 Row = tuple[int, list[str]]  # the number of its line, and its cells
 
@@ -101,12 +102,13 @@ class Table:
         A last line that was cut short is left out.
         """
         dtype = np.dtype([("numbers", float, (len(numbers),)), ("texts", object, (len(texts),))])
+        # Other columns may hold such text as a version number, which says nothing of the decimal mark.
+        sample = (row[place] for row in self._sample for place in numbers if place < len(row))
+        self._marks = cells.decimal_marks(sample, self._source)
         if self._sheets is not None:
             blocks = [self._convert(self.rows(), numbers, texts, dtype)]
         else:
-            with closing(self.rows()) as rows:
-                self._convert(islice(rows, 1), numbers, texts, dtype)  # the fast path does not look for misfits
-            blocks = [self._parse(lines, before, numbers, texts, dtype) for lines, before in self._blocks()]
+            blocks = [self._parse(text, before, numbers, texts, dtype) for text, before in self._blocks()]
         blocks = blocks or [np.empty(0, dtype)]
         values = np.concatenate([each["numbers"] for each in blocks])
         values[np.isinf(values)] = np.nan
@@ -144,44 +146,33 @@ class Table:
             if any(row) and row != self.header and not comment:
                 yield line, row
 
-    def _blocks(self) -> Iterator[tuple[list[str], int]]:
+    def _blocks(self) -> Iterator[tuple[str, int]]:
         """Runs of whole lines, each with the number of lines before it."""
         before = self._skipped
         with open_text(self.path) as file:
             for _ in range(before):
                 file.readline()
-            while lines := file.readlines(BLOCK_CHARS):
-                if not lines[-1].endswith("\n") and self._is_cut(lines):
-                    lines.pop()
-                    self.cut_off = True
-                yield lines, before
-                before += len(lines)
+            while text := file.read(BLOCK_CHARS) + file.readline():
+                unended = text[text.rfind("\n") + 1 :]
+                if unended.strip() and self._is_cut(unended):
+                    text, self.cut_off = text.removesuffix(unended), True
+                yield text, before
+                before += text.count("\n")
 
-    def _is_cut(self, lines: list[str]) -> bool:
-        last = next(csv.reader(lines[-1:], delimiter=self._source, skipinitialspace=True))
+    def _is_cut(self, line: str) -> bool:
+        row = next(csv.reader([line], delimiter=self._source, skipinitialspace=True))
         width = max(place for place, heading in enumerate(self.header, 1) if heading)
-        return len(last) < width or lines[-1].count('"') % 2 == 1 or lines[-1].endswith(("-", "e", "E"))
+        unclosed = line.count('"') % 2 == 1 or line.count("(") + line.count("[") > line.count(")") + line.count("]")
+        return len(row) < width or unclosed or bool(_HALF_A_NUMBER.fullmatch(row[-1]))
 
     def _parse(
-        self, lines: list[str], before: int, numbers: Sequence[int], texts: Sequence[int], dtype: np.dtype[Any]
+        self, text: str, before: int, numbers: Sequence[int], texts: Sequence[int], dtype: np.dtype[Any]
     ) -> NDArray[Any]:
-        """NumPy parses a block of plain numbers alone, and with our help one with empty cells or decimal commas."""
-        for_texts: dict[int, Callable[[str], Any]] = dict.fromkeys(texts, _text)
-        for_numbers = dict.fromkeys(numbers, _QUICK_NUMBERS[self._marks])
-        for converters in (for_texts, for_texts | for_numbers)[self._marks == "," :]:
-            with suppress(ValueError), warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of a block with no rows
-                return np.loadtxt(
-                    lines,
-                    dtype,
-                    comments=None,
-                    delimiter=self._source,
-                    quotechar='"',
-                    usecols=[*numbers, *texts],
-                    converters=converters,
-                    ndmin=1,
-                )
-        return self._convert(self._tidy(self._split(lines, before)), numbers, texts, dtype)
+        misfits = any(self.misfit([cell.strip() for cell in row]) for row in self._sample[:3])  # NumPy would not see
+        for mark in "" if misfits else self._marks:
+            with suppress(ValueError):
+                return parse_block(text, self._source, mark, numbers, texts, dtype)
+        return self._convert(self._tidy(self._split(io.StringIO(text), before)), numbers, texts, dtype)
 
     def _convert(
         self, rows: Iterable[Row], numbers: Sequence[int], texts: Sequence[int], dtype: np.dtype[Any]
@@ -197,7 +188,7 @@ class Table:
                     values.append(self.number(row[place]))
                 except ValueError as error:
                     raise UserError(f"{self.path}, line {line}, column {self.header[place]}: {error}") from None
-            return values, [_text(row[place]) for place in texts]
+            return values, [sys.intern(row[place]) for place in texts]
 
         return np.fromiter((convert(*row) for row in rows), dtype)
 
@@ -217,24 +208,3 @@ def _rate(source: str, rows: list[Row], wanted: set[str]) -> _Head:
         scores.append((0, 0, False) if comment else score)
     header = scores.index(max(scores))
     return _Head((*scores[header][:2], len(rows[header][1])), source, rows, header)
-
-
-def _text(cell: str) -> str:
-    return sys.intern(cell.strip())  # an export repeats the same few names in every row
-
-
-def _point_number(cell: str) -> float:
-    return float(cell) if cell else math.nan
-
-
-def _comma_number(cell: str) -> float:
-    if "." in cell:
-        raise ValueError(cell)
-    return float(cell.replace(",", ".")) if cell else math.nan
-
-
-def _either_number(cell: str) -> float:
-    return float(cell.replace(",", ".")) if cell else math.nan
-
-
-_QUICK_NUMBERS = {".": _point_number, ",": _comma_number, ".,": _either_number}

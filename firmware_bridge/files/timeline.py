@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from firmware_bridge.chunks import Chunk, EegChunk, GazeChunk, Item, Tick
+from firmware_bridge.chunks import Chunk, EegChunk, Floats, GazeChunk, Item, Tick
 from firmware_bridge.events import Arrival
 
 TICK_S = 0.25  # the engine's hop
@@ -79,6 +79,9 @@ class _Cursor:
 
     def __init__(self, chunks: Iterable[Chunk]) -> None:
         self._chunks = (chunk for chunk in chunks if len(chunk.times))
+        self._chunk: Chunk | None = None
+        self._order: Floats = np.empty(0)
+        self._place, self.time = 0, math.inf
         self._load()
 
     def take(self, before: float) -> Iterator[Chunk]:

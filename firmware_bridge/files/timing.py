@@ -10,7 +10,6 @@ from firmware_bridge.chunks import Floats
 
 LEAST_GAP_S = 0.03  # a smaller step in a stream's delay is the transport's, and no sign of lost samples
 CLOCK_JUMP_S = 1.0  # stamps that go back further than this are on another clock
-LONGEST_BURST_S = 0.6  # a USB serial adapter may hold samples back for half a second
 SMOOTHING_S = 10.0
 LONGEST_STEP_S = 0.2
 ODD_RATE, WRONG_RATE = 0.02, 0.1  # as fractions of the declared rate
@@ -65,7 +64,8 @@ def steady(stamps: Floats, rate_hz: float) -> Floats:
     if len(stamps) <= window:
         return stamps
     spans = stamps[window:] - stamps[:-window]  # about a second each, give or take a burst
-    period = float(spans[np.abs(spans - np.percentile(spans, 50, method="lower")) <= LONGEST_BURST_S].mean()) / window
+    burst_s = 1.5 * np.abs(np.percentile(np.diff(stamps), 99.5))
+    period = float(spans[np.abs(spans - np.percentile(spans, 50, method="lower")) <= burst_s].mean()) / window
     delay = stamps - period * np.arange(len(stamps))
     least_gap = max(3 * period, LEAST_GAP_S)
     steps = np.diff(delay)

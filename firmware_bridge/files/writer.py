@@ -20,7 +20,7 @@ import numpy as np
 from firmware_bridge.chunks import Chunk, EegChunk, EegLayout, GazeLayout, Item, Tick
 from firmware_bridge.events import Arrival
 from firmware_bridge.files import xdf_chunks as xdf
-from firmware_bridge.files.streams import gaze_channels
+from firmware_bridge.files.streams import gaze_columns, gaze_samples
 
 FORMAT = 1
 TICKS, ARRIVALS, EVENTS = 1, 2, 3  # the streams that every recording has; the signals follow
@@ -99,8 +99,7 @@ class XdfWriter:
         elif isinstance(item, EegChunk):
             self._numbers(self._tally(item), item.times, item.samples_uv)
         else:
-            values = np.concatenate([item.position_deg, item.pupil[:, :, None]], axis=2)
-            self._numbers(self._tally(item), item.times, values.reshape(len(values), 3 * len(item.layout.eyes)))
+            self._numbers(self._tally(item), item.times, gaze_samples(item.position_deg, item.pupil))
 
     def flush(self) -> None:
         self._file.flush()
@@ -160,12 +159,7 @@ def _channels(layout: EegLayout | GazeLayout) -> list[dict[str, str]]:
     if isinstance(layout, EegLayout):
         labels = [(label, "EEG") for label in layout.channels] + [(label, "EOG") for label in layout.eog]
         return [{"label": label, "type": kind, "unit": "microvolts"} for label, kind in labels]
-    kinds = (("ScreenX", "degrees"), ("ScreenY", "degrees"), ("Diameter", layout.pupil_unit))
-    return [
-        {"label": label, "type": kind, "unit": unit, "eye": eye}
-        for eye in layout.eyes
-        for label, (kind, unit) in zip(gaze_channels([eye]), kinds, strict=True)
-    ]
+    return [column._asdict() for column in gaze_columns(layout.eyes, "degrees", layout.pupil_unit)]
 
 
 def _json(value: msgspec.Struct) -> str:

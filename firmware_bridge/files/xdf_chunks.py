@@ -68,7 +68,7 @@ def unpack_numbers(dtype: np.dtype[Any], content: bytes) -> np.ndarray[Any, Any]
 def number_span(dtype: np.dtype[Any], file: IO[bytes], size: int) -> tuple[int, float, float]:
     """The count of a chunk's samples and its first and last stamps, without reading their values."""
     count, start = (size - _COUNT.size) // dtype.itemsize, file.tell() + _COUNT.size + 1
-    stamps = []
+    stamps: list[float] = []
     for index in (0, count - 1) if count else ():
         file.seek(start + index * dtype.itemsize)
         stamps += struct.unpack("<d", file.read(STAMP_BYTES))

@@ -285,3 +285,37 @@ for path in map(Path, sys.argv[1:]):
 """
     done = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines() == ["r.vhdr True", "r.set True"]
+
+
+def test_eeglab_saved_as_matlab_7_3(tmp_path):
+    import h5py
+
+    def put(group, name, value):
+        is_text = isinstance(value, str)
+        stored = group.create_dataset(name, data=np.array([list(map(ord, value))], "u2").T if is_text else value)
+        stored.attrs["MATLAB_class"] = np.bytes_("char" if is_text else "double")
+        return stored
+
+    path = tmp_path / "r.set"
+    with h5py.File(path, "w", userblock_size=512) as file:
+        eeg = file.create_group("EEG")
+        for name, value in {"nbchan": 4, "pnts": len(EEG), "trials": 1, "srate": 250, "xmin": 0}.items():
+            put(eeg, name, [[float(value)]])
+        put(eeg, "data", EEG)
+        put(eeg, "event", np.zeros(2, "u8")).attrs["MATLAB_empty"] = 1
+        labels = [[put(file.require_group("#refs#"), label, label).ref] for label in FOUR]
+        eeg.create_group("chanlocs").create_dataset("labels", data=labels, dtype=h5py.ref_dtype)
+        for struct in (eeg, eeg["chanlocs"]):
+            struct.attrs["MATLAB_class"] = np.bytes_("struct")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    chunk = joined(open_recording(path))
+    assert chunk.layout.channels == FOUR
+    np.testing.assert_allclose(chunk.samples_uv, EEG, atol=1e-4)
+
+
+def test_a_file_with_no_eeg_channel_is_still_described(tmp_path):
+    path = made.write_edf(tmp_path / "r.edf", EEG[:, :1], labels=["ECG"])
+    (stream,) = summarise(path, Options())["streams"]
+    assert (stream["channels"], stream["ignored"]) == ([], ["ECG"])
+    assert "no EEG" in stream["needs"]

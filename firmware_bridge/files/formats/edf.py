@@ -26,6 +26,7 @@ from firmware_bridge.units import microvolts_per
 _BDF = b"\xffBIOSEMI"
 _EYELINK = b"SR_RESEARCH"
 _FIELD_BYTES = 256  # of the header's fixed part, and of each signal's
+_HEADER_SLIPS = bytes.maketrans(b"\0,", b" .")  # some writers pad with zeros, or use their locale's decimal comma
 _ANNOTATIONS = "annotations"
 _TRIGGER_BITS = 0xFFFF  # the rest of BioSemi's status word is about the amplifier
 # A time-stamped annotation list: an onset, perhaps a duration, and texts. Some writers leave out its final zero.
@@ -80,13 +81,13 @@ class _Records:
         self.path = path
         self._width = 3 if is_bdf else 2  # bytes in a sample
         with open_bytes(path) as file, reading(path, "EDF or BDF"):
-            fixed = file.read(_FIELD_BYTES)
-            described = file.read(_FIELD_BYTES * max(0, int(fixed[252:])))
+            fixed = file.read(_FIELD_BYTES).translate(_HEADER_SLIPS)
+            described = file.read(_FIELD_BYTES * max(0, int(fixed[252:]))).translate(_HEADER_SLIPS)
             self._start, size = file.tell(), file.seek(0, 2)
             # Under their own label edfio would hide the annotation signals, whose places in a record we need.
             described = re.sub(rb"[EB]DF Annotations", _ANNOTATIONS.ljust(15).encode(), described)
             header = (edfio.read_bdf if is_bdf else edfio.read_edf)(fixed + described, header_encoding="latin-1")
-            self.signals = header.signals
+            self.signals: Sequence[Any] = header.signals
             self.lengths = [signal.samples_per_data_record for signal in self.signals]
             self.duration_s = header.data_record_duration
             self.promised = int(fixed[236:244])

@@ -21,7 +21,7 @@ _SIDES = ("left", "right")
 _RUN_LINES = 1 << 14  # samples are parsed this many at a time
 _NOMINAL_DISTANCE_MM = 600.0  # any distance gives the same angles, with a screen scaled to match
 _SIGNS = re.compile(
-    r"^(\*\* (CONVERTED FROM|TYPE: EDF)|MSG\s+\d|START\s+\d)|^\d[\d.]*(\s+-?[\d.]+){3,}\s+\.{3}", re.M | re.I
+    r"^(\*\* (CONVERTED FROM|TYPE: EDF)|MSG\s+\d|START\s+\d.*SAMPLES)|^\d[\d.]*(\t *-?[\d.]+){3,}\t\.{3}", re.M | re.I
 )
 _SAMPLE = re.compile(r"[\d.]+(\s+(-?[\d.]+(e[-+]?\d+)?|nan)(?!\S)){3,}", re.I)
 _LOST = re.compile(r"\.(?<=\s\.)(?!\S)")
@@ -74,6 +74,7 @@ class _Asc:
         self._path = path
         self._lines: list[str] = []
         self._eyes: list[str] = []
+        self._calibrating = False  # its report has lines of bare numbers
         self._area = True
         self._prescaler = 1.0
         self._corners: list[float] = []  # left, top, right, bottom
@@ -82,6 +83,8 @@ class _Asc:
 
     def take(self, line: str) -> None:
         if line[0].isdigit():
+            if self._calibrating:
+                return
             self._lines.append(line)
             if len(self._lines) >= _RUN_LINES:
                 self.parse_run()
@@ -131,7 +134,7 @@ class _Asc:
             distance = distance or _NOMINAL_DISTANCE_MM
             width, height = np.radians(pixels / np.median(self._px_per_deg, axis=0)) * distance
             size = (float(width), float(height))
-        return msgspec.structs.replace(settings, unit=None, screen_px=pixels, screen_mm=size, distance_mm=distance)
+        return msgspec.structs.replace(settings, screen_px=pixels, screen_mm=size, distance_mm=distance)
 
     def _message(self, time_ms: float, text: str) -> None:
         if text.startswith("GAZE_COORDS") or (text.startswith("DISPLAY_COORDS") and not self._corners):
@@ -146,6 +149,8 @@ class _Asc:
         keyword = words[0]
         if keyword in ("START", "SAMPLES", "PUPIL", "PRESCALER"):
             self.parse_run()
+        if keyword in ("START", "SAMPLES", ">>>>>>>"):
+            self._calibrating = keyword == ">>>>>>>"
         if keyword in ("START", "SAMPLES"):
             self._eyes = [eye for eye in _SIDES if eye.upper() in words] or self._eyes
         if keyword == "SAMPLES":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import msgspec
 import numpy as np
 
 from firmware_bridge import UserError
@@ -36,9 +35,8 @@ def read(file: File, options: Options) -> Contents:
     timed = np.isfinite(values[:, 0])
     untimed = np.count_nonzero(np.isfinite(values[~timed]).any(axis=1))
     values = values[timed]
-    settings = msgspec.structs.replace(options.gaze, unit=None)  # the headings state it
     stream = gaze_stream(
-        file.path, values[:, 0], values[:, None, 1:3], values[:, 3:], settings, eyes=("both",), unit=unit
+        file.path, values[:, 0], values[:, None, 1:3], values[:, 3:], options.gaze, eyes=("both",), unit=unit
     )
     notes = [f"{untimed} rows have no time, and are left out"] if untimed else []
     markers = [] if marker is None else cell_markers(values[:, 0], texts[timed, 0], "marker")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from firmware_bridge.files.contents import Contents, Marker, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.streams import gaze_stream
+from firmware_bridge.files.streams import cells_where, gaze_stream
 from firmware_bridge.files.timing import CLOCK_JUMP_S, to_seconds
 from firmware_bridge.settings import GazeSettings
 from firmware_bridge.triggers import TriggerChannel
@@ -100,21 +100,17 @@ def _places(headings: list[str], patterns: Mapping[str, str]) -> dict[str, int]:
     return {name: places[0] for name, places in found.items() if places}
 
 
-def _where(cells: NDArray[Any], test: Callable[[str], object]) -> NDArray[np.bool_]:
-    passed = {cell for cell in set(cells) if test(cell.lower())}
-    return np.fromiter((cell in passed for cell in cells), bool, len(cells))
-
-
 def _recordings(columns: Columns) -> Iterator[tuple[str, NDArray[np.intp]]]:
     """Each recording's name and rows. Without the column that names them, they part where time starts again."""
     timed = np.flatnonzero(np.isfinite(columns["time"]))
     names = [columns[name][timed] for name in ("participant", "recording") if name in columns]
-    groups: dict[tuple[str, ...], list[int]] = {}
-    for row, *name in zip(timed.tolist(), *names, strict=True):
-        groups.setdefault(tuple(name), []).append(row)
+    changed = np.any([np.zeros(len(timed), bool)[1:], *(name[1:] != name[:-1] for name in names)], axis=0)
+    groups: dict[tuple[str, ...], list[NDArray[np.intp]]] = {}
+    for run in np.split(np.arange(len(timed)), np.flatnonzero(changed) + 1) if len(timed) else ():
+        groups.setdefault(tuple(name[run[0]] for name in names), []).append(timed[run])
     sampled = _is_sample(columns)
-    for key, listed in groups.items():
-        rows = np.array(listed)
+    for key, runs in groups.items():
+        rows = np.concatenate(runs)
         stamps = columns["time"][rows]
         back = np.diff(stamps) * _second(stamps[sampled[rows]]) < -CLOCK_JUMP_S
         parts = [rows] if "recording" in columns else np.split(rows, np.flatnonzero(back) + 1)
@@ -132,11 +128,11 @@ def _is_sample(columns: Columns) -> NDArray[np.bool_]:
     """Events, and the mouse and other sensors, have rows of their own between the tracker's."""
     measured = np.any([np.isfinite(columns[name]) for name in _SIGNALS if name in columns], axis=0)
     if "sensor" in columns:
-        return measured | _where(columns["sensor"], lambda cell: "eye" in cell)
-    validity = [_where(columns[name], bool) for name in ("left_validity", "right_validity") if name in columns]
+        return measured | cells_where(columns["sensor"], lambda cell: "eye" in cell)
+    validity = [cells_where(columns[name], bool) for name in ("left_validity", "right_validity") if name in columns]
     if validity:
         return measured | np.any(validity, axis=0)
-    events = [_where(columns[name], bool) for name in ("event", "external", "mouse", "key") if name in columns]
+    events = [cells_where(columns[name], bool) for name in ("event", "external", "mouse", "key") if name in columns]
     return measured | ~np.any(events, axis=0)
 
 
@@ -155,7 +151,7 @@ def _recording(path: Path, rows: Columns, settings: GazeSettings) -> Contents:
     position, pupil = position.transpose(2, 0, 1), np.column_stack([find(f"{eye}_pupil") for eye in eyes])
     for index, eye in enumerate(eyes):
         if f"{eye}_validity" in columns:
-            lost = _where(columns[f"{eye}_validity"], _LOST.__contains__)
+            lost = cells_where(columns[f"{eye}_validity"], _LOST.__contains__)
             position[lost, index], pupil[lost, index] = np.nan, np.nan
     stream = gaze_stream(
         path,
@@ -190,7 +186,7 @@ def _with_screen(settings: GazeSettings, columns: Columns) -> GazeSettings:
     pixels = (float(stated[0]), float(stated[1])) if len(stated) == 2 and min(stated) > 0 else settings.screen_px
     pitches = [_pitch_mm(columns, axis) for axis in "xy"]
     size = (pixels[0] * pitches[0], pixels[1] * pitches[1]) if pixels and all(pitches) else None
-    return msgspec.structs.replace(settings, unit=None, screen_px=pixels, screen_mm=settings.screen_mm or size)
+    return msgspec.structs.replace(settings, screen_px=pixels, screen_mm=settings.screen_mm or size)
 
 
 def _pitch_mm(columns: Columns, axis: str) -> float:
@@ -207,7 +203,7 @@ def _markers(rows: Columns, times: Floats) -> list[Marker]:
     """An event's value stands alone where it is a code or JSON, and otherwise follows the event's name."""
     markers = []
     for kind in ("event", "external"):
-        for row in np.flatnonzero(_where(rows[kind], bool)) if kind in rows else ():
+        for row in np.flatnonzero(cells_where(rows[kind], bool)) if kind in rows else ():
             name, value = rows[kind][row], rows[f"{kind}_value"][row] if f"{kind}_value" in rows else ""
             alone = value.startswith("{") or (value.isdigit() and not name.lower().startswith(("key", "mouse")))
             markers.append(Marker(float(times[row]), value if alone else f"{name} {value}".strip(), "events"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +14,7 @@ from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.streams import gaze_stream
+from firmware_bridge.files.streams import cells_where, gaze_stream
 from firmware_bridge.files.timing import to_seconds
 
 EYES = ("left", "right")
@@ -25,7 +24,6 @@ FLAGS = ("gaze_point_validity", "pupil_validity", "gaze_point_valid", "pupil_val
 HEADINGS = CLOCKS
 
 _SIGNAL = re.compile(r"(left|right)_(gaze_point_on_display_area|pupil_diameter)")
-_COORDINATE = re.compile(r"nan|none|null|(?<![\w.])-?[\d.]+(?:e[-+]?\d+)?", re.I)
 
 
 def recognises(file: File) -> bool:
@@ -46,9 +44,10 @@ def read(file: File, options: Options) -> Contents:
     for name, column in zip(texts, cells.T, strict=True):
         axes = POINTS.get(name.partition("_")[2])
         if axes:
-            fields |= {f"{name}_{axis}": each for axis, each in zip(axes, _points(column, len(axes)).T, strict=True)}
+            points = _points(file.path, name, column, len(axes))
+            fields |= {f"{name}_{axis}": each for axis, each in zip(axes, points.T, strict=True)}
         else:
-            fields[name] = np.array([cell[:1].lower() not in ("0", "f") for cell in column], float)
+            fields[name] = 1.0 - cells_where(column, lambda cell: cell.startswith(("0", "f")))
     return from_fields(file.path, fields, options, "Tobii SDK (table)")
 
 
@@ -84,14 +83,13 @@ def _of_each_eye(*names: str) -> list[str]:
     return [f"{eye}_{name}" for name in names for eye in EYES]
 
 
-def _points(cells: NDArray[Any], axes: int) -> Floats:
+def _points(path: Path, name: str, cells: NDArray[Any], axes: int) -> Floats:
     """From such cells as `(0.13, 0.63)`, `[0.13 0.63]` and `(nan, nan)`."""
-
-    def point(cell: str) -> list[float]:
-        parts = _COORDINATE.findall(cell)
-        try:
-            return [float(part) for part in parts] if len(parts) == axes else [math.nan] * axes
-        except ValueError:
-            return [math.nan] * axes
-
-    return np.fromiter(map(point, cells), np.dtype((float, axes)), len(cells))
+    lost = "nan " * axes
+    text = "\n".join([cell if len(cell) > len("None") else lost for cell in cells] + [lost])
+    for noise in ("np.float64", *"()[],;"):
+        text = text.replace(noise, " ")
+    try:
+        return np.loadtxt(text.replace("None", "nan").split("\n"), usecols=range(axes), ndmin=2)[:-1]
+    except ValueError as error:
+        raise UserError(f"{path}, column {name}: each cell must hold {axes} numbers ({error})") from None

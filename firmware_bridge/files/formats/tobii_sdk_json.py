@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import math
 import re
-from array import array
+from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from firmware_bridge import UserError
@@ -18,8 +18,8 @@ from firmware_bridge.files.opening import open_text
 
 _SCALARS = [*CLOCKS, *(f"{eye}_{name}" for eye in EYES for name in ("pupil_diameter", *FLAGS))]
 _POINTS = {f"{eye}_{name}": axes for eye in EYES for name, axes in POINTS.items()}
-_DICTIONARY = re.compile(r"\{[^{}]*\}")  # finding them one by one also reads a file that was cut off
-_PYTHON_TO_JSON = str.maketrans("'()", '"[]')
+_Sample = msgspec.defstruct("_Sample", [(name, Any, None) for name in (*_SCALARS, *_POINTS)], gc=False)
+_FROM_PYTHON = {"'": '"', "(": "[", ")": "]", "nan": "null", "None": "null", "True": "1", "False": "0"}
 
 
 def recognises(file: File) -> bool:
@@ -28,33 +28,30 @@ def recognises(file: File) -> bool:
 
 def read(file: File, options: Options) -> Contents:
     with open_text(file.path) as lines:
-        text = lines.read()
-    names = _SCALARS + [f"{name}_{axis}" for name, axes in _POINTS.items() for axis in axes]
-    values = array("d")
-    for match in _DICTIONARY.finditer(text):
-        if "_time_stamp" in match[0]:
-            try:
-                values.extend(_row(match[0]))
-            except (ValueError, TypeError) as error:
-                line = text.count("\n", 0, match.start()) + 1
-                raise UserError(f"{file.path}, line {line}: this is not one of the SDK's samples ({error})") from None
-    fields = dict(zip(names, np.array(values).reshape(-1, len(names)).T, strict=True))
+        text = lines.read().replace("NaN", "null")
+    for python, json in _FROM_PYTHON.items() if "_area'" in file.text else ():
+        text = text.replace(python, json)
+    try:
+        samples = [msgspec.json.decode(each, type=_Sample) for each in _dictionaries(text) if "_time_stamp" in each]
+        scalars = np.array(list(map(attrgetter(*_SCALARS), samples)), float).reshape(-1, len(_SCALARS))
+        fields = dict(zip(_SCALARS, scalars.T, strict=True))
+        for name, axes in _POINTS.items():
+            points = np.array([getattr(sample, name) or [None] * len(axes) for sample in samples], float)
+            fields |= dict(
+                zip((f"{name}_{axis}" for axis in axes), points.reshape(len(samples), len(axes)).T, strict=True)
+            )
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{file.path} has a sample that is not the SDK's ({error}); mend or remove it") from None
     contents = from_fields(file.path, fields, options, "Tobii SDK (JSON)")
     if text.rfind("{") > text.rfind("}"):
         contents.notes.append(CUT_OFF)
     return contents
 
 
-def _row(text: str) -> list[float]:
-    sample: dict[str, Any] = json.loads(text if '"' in text else _from_python(text))
-    row = [sample.get(name) for name in _SCALARS]
-    for name, axes in _POINTS.items():
-        point = sample.get(name) or [None] * len(axes)
-        if len(point) != len(axes):
-            raise ValueError(f"{name} needs {len(axes)} numbers")
-        row += point
-    return [math.nan if value is None else float(value) for value in row]
-
-
-def _from_python(text: str) -> str:
-    return text.translate(_PYTHON_TO_JSON).replace("nan", "NaN").replace("True", "1").replace("False", "0")
+def _dictionaries(text: str) -> Iterator[str]:
+    """The innermost ones. Finding them one by one reads any wrapping, and a file that was cut off."""
+    start = 0
+    while (end := text.find("}", start)) >= 0:
+        if (opening := text.rfind("{", start, end)) >= 0:
+            yield text[opening : end + 1]
+        start = end + 1

@@ -55,8 +55,7 @@ def read(file: File, options: Options) -> Contents:
     streams = _load(file.path, contents.notes)
     wanted = {kind: getattr(settings, "name", None) for kind, settings in options._asdict().items()}
     for kind, name in wanted.items():  # the name that picks a stream live picks it here too
-        if name in (stored.name for stored in streams if not stored.is_text):
-            named = [stored for stored in streams if stored.name == name and not stored.is_text]
+        if named := [stored for stored in streams if stored.name == name and not stored.is_text]:
             chosen = [stored for stored in named if stored.kind == kind] or named
             for stored in streams:
                 stored.kind = kind if stored in chosen else None if stored.kind == kind else stored.kind
