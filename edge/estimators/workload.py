@@ -26,6 +26,7 @@ EXPIRES_S = 8 * HOP_S  # for messages that come each hop
 TASK_FRESH_S = 900.0  # after a pause this long, tasks say nothing about the present
 TASK_YIELDS_S = 20.0  # the time constant with which the last task gives way to sensors, which see the present
 DOUBT = 0.01  # the belief stays this far from 0 and 1, so that new evidence can always move it
+_MOST_LOG_ODDS = math.log((1 - DOUBT) / DOUBT)
 HIGH_FROM, NORMAL_FROM = 0.6, 0.4  # the hysteresis of `level`
 # Where signals fail in different ways, the one that is nearest to giving an estimate is reported.
 _REASONS = ("warming_up", "no_baseline", "wrong_unit", "poor_signal", "unsupported_montage", "no_signal", "no_model")
@@ -94,7 +95,7 @@ class WorkloadEstimator(Estimator):
         return (self._message(arrival.time, arrival.arrived, expires),)
 
     def belief(self, now: float) -> Belief | None:
-        """None where nothing fresh bears on it. The sources count as independent, so their log-odds add."""
+        """None where nothing fresh bears on it. The sources' log-odds add."""
         sensors = [sensor for sensor in self._sensors.values() if sensor.fault(now) is None]
         evidence, models = [sensor.name for sensor in sensors], [sensor.label for sensor in sensors]
         log_odds = sum(sensor.log_odds for sensor in sensors)
@@ -104,7 +105,9 @@ class WorkloadEstimator(Estimator):
             log_odds += weight * math.log(p_high / (1 - p_high))
             evidence.append("tasks")
             models.append(self._dynamics_label)
-        return Belief(1 / (1 + math.exp(-log_odds)), tuple(evidence), tuple(models)) if evidence else None
+        if len(evidence) > 1:  # they can be wrong together, so their agreement is short of certainty
+            log_odds = _MOST_LOG_ODDS * math.tanh(log_odds / _MOST_LOG_ODDS)
+        return Belief(_doubting(1 / (1 + math.exp(-log_odds))), tuple(evidence), tuple(models)) if evidence else None
 
     def over_states(self, dynamics: WorkloadDynamics, belief: Belief | None, now: float) -> Floats:
         """The belief over the states of the dynamics; with no evidence, the population's."""
@@ -137,9 +140,8 @@ class WorkloadEstimator(Estimator):
     def _take_task(self, task: Task, time: float) -> None:
         dynamics, state = self._dynamics, self._state
         if dynamics and (after := dynamics.after(self._task_belief(dynamics, time), task)) is not None:
-            p_high = min(max(dynamics.p_high(after), DOUBT), 1 - DOUBT)
             state.task_time = time if state.tasks is None else max(time, state.task_time)
-            state.tasks = dynamics.with_p_high(after, p_high).tolist()
+            state.tasks = dynamics.with_p_high(after, _doubting(dynamics.p_high(after))).tolist()
 
     def _each_hop(self, time: float, least_gap_s: float) -> Sequence[Workload]:
         state = self._state
@@ -164,3 +166,7 @@ class WorkloadEstimator(Estimator):
             evidence=belief.evidence,
             models=belief.models,
         )
+
+
+def _doubting(p_high: float) -> float:
+    return min(max(p_high, DOUBT), 1 - DOUBT)

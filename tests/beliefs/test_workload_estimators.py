@@ -138,8 +138,13 @@ def test_only_the_shipped_pupil_model_waits_for_steady_lighting(echoes):
 def test_overlapping_windows_are_no_surer_than_one_and_the_belief_never_sticks(echoes):
     load = estimator(echoes)
     assert run(load, 0, 60, 0.7)[-1].value == pytest.approx(0.7, abs=0.005)
-    assert run(load, 60, 600, 1.0)[-1].value < 0.999
+    assert run(load, 60, 600, 1.0)[-1].value == 0.99
     assert run(load, 660, 7, 0.2)[-1].level == "normal"
+
+
+def test_sources_that_agree_stay_short_of_certainty_and_keep_moving(echoes):
+    sure, surer = (run(estimator(echoes, ("eeg", "gaze")), 0, 5, said, said)[-1].value for said in (0.95, 0.99))
+    assert 0.95 < sure < surer < 0.99
 
 
 def test_the_level_does_not_flicker(echoes):
