@@ -83,8 +83,10 @@ class ConfidenceEstimator(Estimator):
         elif isinstance(event, Report) and event.confidence is not None:
             self._learn(event.decision, event.confidence)
         elif isinstance(event, Decision):
-            self._await_report(self._tracker.decide(event, arrival))
-            return self.tick(arrival.arrived)
+            overdue = self.tick(arrival.arrived)  # a recording has no ticks once its signal has ended
+            observed = self._tracker.decide(event, arrival)
+            self._await_report(observed)
+            return overdue if observed.waiting else [*overdue, self._answer(observed)]
         return ()
 
     def on_eeg(self, block: EegBlock) -> Sequence[Confidence]:

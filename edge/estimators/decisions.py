@@ -15,6 +15,8 @@ from edge.state import State
 from firmware_bridge.events import Arrival, Decision
 
 MAX_OPEN_PROMPTS = 128  # past this the oldest is forgotten; under a 64-channel model each holds 26 kB
+MAX_WAITING = 64  # no person decides that often within an epoch
+_TOO_MANY = f"more than {MAX_WAITING} decisions are waiting for their EEG"
 _NO_PROMPT = "the model reads the EEG about the prompt, and no `prompt` with this id came before the decision"
 _NEW_MODEL = "the model changed before the epoch was used"
 
@@ -36,12 +38,14 @@ class Observed(NamedTuple):
     def waiting(self) -> bool:
         return self.fault is None and any(epoch.open for epoch in self.epochs)
 
+    def abandon(self, fault: str) -> None:
+        for epoch in self.epochs:
+            if epoch.open:
+                epoch.fault = fault
+
 
 class DecisionTracker:
-    """Each decision is returned once, when its epochs are cut or one of them has failed.
-
-    With no `locks` it keeps no EEG, and returns each decision at once.
-    """
+    """A decision waits until its epochs are cut or one has failed. With no `locks`, no EEG is kept and none waits."""
 
     def __init__(self, channels: Sequence[str] = (), locks: Sequence[Lock] = ()) -> None:
         self._locks = list(locks)
@@ -57,7 +61,7 @@ class DecisionTracker:
             del self._prompts[next(iter(self._prompts))]
 
     def decide(self, event: Decision, arrival: Arrival) -> Observed:
-        """Note a decision, which `settle` then returns as soon as it is complete."""
+        """The decision as it stands. If it is `waiting`, then `push`, `settle` or `flush` returns it later, once."""
         prompt = self._prompts.pop(str(event.id), None)
         if prompt is None or prompt.time > arrival.time:
             prompt = Epoch("prompt", arrival.time, fault=_NO_PROMPT)
@@ -68,8 +72,13 @@ class DecisionTracker:
             self._pace.add(reaction_time_s)
         behaviour = Behaviour(reaction_time_s, slowness, event.context or {})
         epochs = [prompt if lock == "prompt" else Epoch(lock, arrival.time) for lock in self._locks]
-        self._waiting.append(Observed(event.id, arrival.time, bool(event.opted_out), behaviour, epochs))
-        return self._waiting[-1]
+        observed = Observed(event.id, arrival.time, bool(event.opted_out), behaviour, epochs)
+        self._fill(epochs, arrival.arrived)
+        if len(self._waiting) >= MAX_WAITING:
+            observed.abandon(_TOO_MANY)
+        if observed.waiting:
+            self._waiting.append(observed)
+        return observed
 
     def push(self, block: EegBlock) -> list[Observed]:
         if not self._locks or not len(block.times):
@@ -82,16 +91,15 @@ class DecisionTracker:
         epochs = [epoch for observed in self._waiting for epoch in observed.epochs]
         if "prompt" in self._locks:
             epochs += self._prompts.values()
-        for epoch in sorted((each for each in epochs if each.open), key=lambda each: each.time):
-            self._cutter.fill(epoch, now)
+        self._fill(epochs, now)
         done = [observed for observed in self._waiting if not observed.waiting]
         self._waiting = [observed for observed in self._waiting if observed.waiting]
         return done
 
     def flush(self) -> list[Observed]:
         done, self._waiting = self._waiting, []
-        for epoch in (epoch for observed in done for epoch in observed.epochs if epoch.open):
-            epoch.fault = NO_SIGNAL
+        for observed in done:
+            observed.abandon(NO_SIGNAL)
         return done
 
     def snapshot(self, *, running: bool) -> State:
@@ -117,3 +125,7 @@ class DecisionTracker:
             return
         for epoch in (*self._prompts.values(), *(epoch for each in self._waiting for epoch in each.epochs)):
             epoch.fault = _NEW_MODEL
+
+    def _fill(self, epochs: list[Epoch], now: float) -> None:
+        for epoch in sorted((each for each in epochs if each.open), key=lambda each: each.time):
+            self._cutter.fill(epoch, now)

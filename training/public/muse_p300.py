@@ -6,6 +6,7 @@ from pathlib import Path
 
 from edge.models.cards import Data
 from firmware_bridge.events import Arrival, Decision, Prompt, Report
+from firmware_bridge.files.contents import Options
 from firmware_bridge.files.formats import read
 from training.studies.files import file_chunks
 from training.studies.study import Study, Take
@@ -18,7 +19,7 @@ def read_muse_p300(data: Path) -> Study:
     """Each stimulus is a prompt and a target counts as confident. A sitting stands in for a person, to be held out."""
     takes = []
     for path in sorted((data / "eeg" / "muse_p300").glob("*/*.csv.gz")):
-        contents = read(path)
+        contents = read(path, Options())
         events = []
         for id, marker in enumerate(contents.all_markers()):
             time = marker.time - contents.start_s

@@ -19,27 +19,26 @@ DEFINITION_FILE = "site.json"
 BEHAVIOUR_FILE = "behaviour.onnx"
 EEG_FILE = "eeg.onnx"
 ERP_BIN_SAMPLES = 8  # 125 ms, about the width of a P300
-_SHRINKAGE = 0.01  # towards the identity, which keeps a covariance positive definite
 _SUREST = 1e-3  # a forest can answer exactly 0 or 1
 
 Input = Literal["power", "erp", "wave", "tangent"]
 
 
 class TangentSpace(msgspec.Struct, frozen=True, kw_only=True):
-    """The covariance of one lock's filtered wave with each class's ERP, in the tangent space (Barachant 2014)."""
+    """The covariance of one lock's filtered wave, in the tangent space at the study's mean (Barachant et al. 2012)."""
 
-    samples: tuple[int, int]  # the part of the wave that is read
-    filters: list[list[float]]  # (components, rows)
-    templates: list[list[float]]  # (templates, samples): the classes' ERPs
-    whitener: list[list[float]]  # the inverse square root of the study's mean covariance
+    spatial: list[list[float]]  # (components, rows)
+    temporal: list[list[float]]  # (samples, columns): a window of time, or the cosines of a band
+    templates: list[list[float]]  # (templates, columns): the classes' ERPs, for a covariance that sees their timing
+    ridge: float  # keeps every covariance positive definite
+    whitener: list[list[float]]  # the inverse square root of the mean covariance
 
     def covariances(self, wave: Floats) -> Floats:
-        components = np.array(self.filters) @ wave[..., slice(*self.samples)]
-        templates = np.broadcast_to(self.templates, (len(wave), *np.shape(self.templates)))
-        signals = np.concatenate([templates, components], axis=1)
-        signals -= signals.mean(axis=2, keepdims=True)
-        covariances = signals @ signals.mT / signals.shape[2]
-        return covariances + _SHRINKAGE * np.mean(np.square(self.templates)) * np.eye(signals.shape[1])
+        signals = np.array(self.spatial) @ wave @ np.array(self.temporal)
+        if self.templates:
+            templates = np.broadcast_to(self.templates, (len(wave), *np.shape(self.templates)))
+            signals = np.concatenate([templates, signals], axis=1)
+        return signals @ signals.mT / signals.shape[2] + self.ridge * np.eye(signals.shape[1])
 
     def vectors(self, wave: Floats) -> Floats:
         whitener = np.array(self.whitener)
@@ -56,17 +55,16 @@ class EegCoding(msgspec.Struct, frozen=True, kw_only=True):
     spaces: tuple[TangentSpace, ...] = ()  # one for each lock, where "tangent" is an input
 
     def table(self, power: Floats, wave: Floats) -> Floats:
-        blocks = [self._block(name, power, wave).reshape(len(power), -1) for name in self.inputs]
+        shape = shape_of(wave)
+        blocks = [self._block(name, power, shape).reshape(len(power), -1) for name in self.inputs]
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 
-    def _block(self, name: Input, power: Floats, wave: Floats) -> Floats:
+    def _block(self, name: Input, power: Floats, shape: Floats) -> Floats:
         if name == "tangent":
-            return np.stack([space.vectors(wave[:, lock]) for lock, space in enumerate(self.spaces)], axis=1)
-        if name == "power":
-            return power
-        # Against the epoch's own size, so that a noisy epoch says less, and heads and amplifiers differ less.
-        shape = wave / np.sqrt(np.mean(wave**2, axis=(2, 3), keepdims=True) + 1e-6)
-        return shape if name == "wave" else shape.reshape(*wave.shape[:-1], -1, ERP_BIN_SAMPLES).mean(axis=-1)
+            return np.stack([space.vectors(shape[:, lock]) for lock, space in enumerate(self.spaces)], axis=1)
+        if name == "erp":
+            return shape.reshape(*shape.shape[:-1], -1, ERP_BIN_SAMPLES).mean(axis=-1)
+        return power if name == "power" else shape
 
 
 class EegPart(msgspec.Struct, frozen=True, kw_only=True):
@@ -111,6 +109,11 @@ class SiteModel:
             answers.append(self._eeg(self.definition.eeg.coding.table(power, wave)))
         probabilities = [answer[:, -1] for answer in answers if answer is not None]
         return np.stack(probabilities, axis=1) if len(probabilities) == len(answers) else None
+
+
+def shape_of(wave: Floats) -> Floats:
+    """Each epoch against its own size, so that a noisy one says less, and heads and amplifiers differ less."""
+    return wave / np.sqrt(np.mean(wave**2, axis=(-2, -1), keepdims=True) + 1e-6)
 
 
 def log_odds(probabilities: Floats) -> Floats:

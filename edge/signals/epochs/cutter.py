@@ -102,7 +102,7 @@ class EpochCutter:
         if channels:
             self._follow(tuple(channels), rate_hz)
         self._hops.extend(_Hop(*hop) for hop in state["hops"])
-        self._usual = {lock: UsualPower(mean.copy(), count.copy()) for lock, (mean, count) in state["usual"].items()}
+        self._usual = {lock: UsualPower(mean.copy(), seen.copy()) for lock, (mean, seen) in state["usual"].items()}
 
     def _follow(self, channels: tuple[str, ...], rate_hz: float) -> None:
         self._stream = (channels, rate_hz)

@@ -74,13 +74,13 @@ class UsualPower(NamedTuple):
     """The running mean of one sitting's log power, which differs far more between heads than between decisions."""
 
     mean: Floats  # (rows, bands)
-    count: Floats
+    seen: Floats
 
     def centre(self, power: Floats) -> Floats:
         """The departure of `power` from the epochs before it, which it then joins; 0 where either is unknown."""
         known = np.isfinite(power)
         departure = np.where(known, power - self.mean, 0.0)
-        certainty = np.sqrt(self.count / (self.count + 1))
-        self.count[:] = np.minimum(self.count + known, PAST_EPOCHS)
-        self.mean[:] += departure / np.maximum(self.count, 1)
+        certainty = np.sqrt(self.seen / (self.seen + 1))
+        self.seen[:] = np.minimum(self.seen + known, PAST_EPOCHS)
+        self.mean[:] += departure / np.maximum(self.seen, 1)
         return (departure * certainty).astype(np.float32)

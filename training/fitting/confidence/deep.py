@@ -18,8 +18,8 @@ from training.fitting.confidence.classifiers import Labels
 FILTERS = 16
 HIDDEN = 32
 BATCH = 32
-PASSES = 10
-LEAST_STEPS = 150  # a small study is passed over more often
+PASSES = 8
+LEAST_STEPS = 100  # a small study is passed over more often
 VALIDATE_EVERY = 6  # every sixth row, to choose the pass at which to stop
 
 

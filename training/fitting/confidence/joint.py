@@ -24,7 +24,6 @@ from training.fitting.confidence.classifiers import ELIMINATION_FOLDS, Labels
 from training.fitting.confidence.learners import Fitted, Learner
 from training.parallel import each
 
-OUTER_FOLDS = 6  # every outer fold fits every candidate three times
 CHOICE_ROWS = 1200  # candidates are compared on at most this many training rows; the winner is fitted on all
 WEIGHT_PENALTY = 0.5  # keeps the weights finite where a classifier is never wrong
 
@@ -50,7 +49,7 @@ class Contest:
     split: Split
 
     def validate(self) -> Validated:
-        folds = self.split.folds(count=OUTER_FOLDS)
+        folds = self.split.folds()
         everything = np.arange(len(self.labels))
         *outer, (choice, _) = each(self._run, [*folds, Fold(everything, everything[:0])], "Cross-validating")
         joined, parts = np.empty(len(everything)), np.empty((len(everything), len(choice.names)))

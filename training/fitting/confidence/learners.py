@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from edge.models.confidence.site import EegCoding, Input
+from edge.models.confidence.site import EegCoding, Input, TangentSpace, shape_of
 from edge.signals.epochs.features import WAVE_SAMPLES, Lock
 from firmware_bridge.chunks import Floats
 from training.evaluation.splits import Rows
 from training.export import sklearn_to_onnx
-from training.fitting.confidence import classifiers
+from training.fitting.confidence import classifiers, spatial
 from training.fitting.confidence.classifiers import Labels
-from training.fitting.confidence.evoked import evoked_lda, fit_space
 
 Fit = Callable[[Floats, Labels, int], Any]  # (table, labels, seed) -> something with `predict_proba`
 
@@ -41,16 +40,23 @@ def _conv_lstm(table: Floats, labels: Labels, seed: int) -> Any:
     return ConvLstm(table, labels, seed, WAVE_SAMPLES)
 
 
-def _eeg_classifiers(locks: Sequence[Lock]) -> dict[str, tuple[Fit, tuple[Input, ...]]]:
+class _Candidate(NamedTuple):
+    fit: Fit
+    inputs: tuple[Input, ...]
+    space: Callable[[Floats, Labels, Lock], TangentSpace] | None = None
+
+
+def _candidates(locks: Sequence[Lock]) -> dict[str, _Candidate]:
     return {
-        "logistic-power": (classifiers.eliminating_logistic, ("power",)),
-        "logistic": (classifiers.eliminating_logistic, ("power", "erp")),
-        "lda": (classifiers.eliminating_lda, ("power", "erp")),
-        "lda-erp": (partial(evoked_lda, locks=locks), ("wave",)),
-        "tangent": (classifiers.logistic, ("tangent",)),
-        "forest": (classifiers.forest, ("power", "erp")),
-        "dense": (classifiers.dense, ("power", "erp")),
-        "conv-lstm": (_conv_lstm, ("wave",)),
+        "logistic-power": _Candidate(classifiers.eliminating_logistic, ("power",)),
+        "logistic": _Candidate(classifiers.eliminating_logistic, ("power", "erp")),
+        "lda": _Candidate(classifiers.eliminating_lda, ("power", "erp")),
+        "lda-erp": _Candidate(partial(spatial.evoked_lda, locks=locks), ("wave",)),
+        "tangent-erp": _Candidate(classifiers.logistic, ("tangent",), spatial.evoked_space),
+        "tangent-alpha": _Candidate(classifiers.logistic, ("tangent",), spatial.alpha_space),
+        "forest": _Candidate(classifiers.forest, ("power", "erp")),
+        "dense": _Candidate(classifiers.dense, ("power", "erp")),
+        "conv-lstm": _Candidate(_conv_lstm, ("wave",)),
     }
 
 
@@ -67,10 +73,10 @@ def behaviour_learners(table: Floats, labels: Labels, seed: int) -> dict[str, Le
 
 
 def eeg_learner(name: str, power: Floats, wave: Floats, locks: Sequence[Lock], labels: Labels, seed: int) -> Learner:
-    fit, inputs = _eeg_classifiers(locks)[name]
+    fit, inputs, space = _candidates(locks)[name]
 
     def learn(rows: Rows) -> Fitted:
-        spaces = [fit_space(wave[rows, i], labels[rows], lock) for i, lock in enumerate(locks) if "tangent" in inputs]
+        spaces = [space(shape_of(wave[rows, i]), labels[rows], lock) for i, lock in enumerate(locks) if space]
         coding = EegCoding(inputs=inputs, spaces=tuple(spaces))
 
         def table(rows: Rows) -> Floats:

@@ -10,9 +10,8 @@ from typing import Any
 from edge.estimators.confidence import build_models
 from edge.models.cards import Model
 from edge.signals.epochs.features import Lock
-from firmware_bridge import UserError
 from training.evaluation.scores import score_classifier
-from training.recipes.base import Recipe, Trained, option
+from training.recipes.base import Recipe, Trained, answered, option
 from training.recipes.confidence import shipped
 from training.recipes.confidence.labels import CLASSES, OPTED_OUT, REPORT, label_source, outcomes, time_defines_label
 from training.recipes.confidence.table import Decisions, collect_decisions, shared_channels
@@ -22,7 +21,17 @@ log = logging.getLogger(__name__)
 
 AUTO = "auto"
 # The simpler come first, and win a tie.
-CLASSIFIERS = ("logistic-power", "logistic", "lda", "lda-erp", "tangent", "forest", "dense", "conv-lstm")
+CLASSIFIERS = (
+    "logistic-power",
+    "logistic",
+    "lda",
+    "lda-erp",
+    "tangent-erp",
+    "tangent-alpha",
+    "forest",
+    "dense",
+    "conv-lstm",
+)
 MOSTLY = 0.8  # a model reads the prompt, or the reaction time, only if this share of the decisions have one
 
 
@@ -79,8 +88,7 @@ class ConfidenceRecipe(Recipe):
         timed = definition.behaviour.usual_time_s is not None
         decisions = collect_decisions(study, source, channels, locks, timed=timed)
         parts = models.site.parts(decisions.behaviour_table(definition.behaviour), decisions.power, decisions.wave)
-        if parts is None:
-            raise UserError(f"{model.card.name} gives no finite answer on {study.name}; train it again")
+        parts = answered(parts, model, study)
         answers, naive = definition.weights.join(parts), baselines(decisions, parts)
         return score_classifier(decisions.labels, answers, decisions.people, CLASSES, naive).summary
 

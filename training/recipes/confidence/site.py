@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -18,7 +19,7 @@ from training.evaluation.metrics import mean_auc
 from training.evaluation.scores import Scores, score_classifier
 from training.evaluation.splits import Split, hold_out
 from training.export import to_json
-from training.fitting.confidence.joint import OUTER_FOLDS, Contest, Validated
+from training.fitting.confidence.joint import Contest, Validated
 from training.fitting.confidence.learners import behaviour_learners, eeg_learner
 from training.recipes.base import Trained
 from training.recipes.confidence.analyses.bands import band_section, rank_bands
@@ -33,7 +34,9 @@ from training.studies.study import Study
 
 log = logging.getLogger(__name__)
 
+DESCRIPTION = "The probability that a decision was made with confidence, in the task that it was trained on."
 BASELINE = "context and reaction time"
+OUTER_FOLDS = 6  # each fits every candidate three times
 DEEP = "conv-lstm"
 GAP_S = 2 * EPOCH_S  # so that no epoch overlaps one on the other side of a split
 _NO_TORCH = "the Conv1D+LSTM was left out, since torch is not installed; install opstate[deep] to try it"
@@ -42,17 +45,15 @@ _NO_TORCH = "the Conv1D+LSTM was left out, since torch is not installed; install
 def baselines(decisions: Decisions, parts: Floats) -> dict[str, Floats]:
     naive = {BASELINE: parts[:, 0]}
     if decisions.timed:
-        naive["reaction time alone"] = 1 / (1 + np.exp([each.slowness for each in decisions.behaviours]))
+        naive["reaction time alone"] = 1 / (1 + np.exp([each.slowness or 0.0 for each in decisions.behaviours]))
     return naive
 
 
-def train_site(
-    study: Study, decisions: Decisions, classifiers: Sequence[str], seed: int, split: Split | None = None
-) -> Trained:
-    """People are held out, or blocks of time for one person, unless `split` says otherwise."""
+def train_site(study: Study, decisions: Decisions, classifiers: Sequence[str], seed: int) -> Trained:
     labels, locks = decisions.labels, decisions.locks
     names = _available(classifiers) if locks else []
-    split = split or hold_out(decisions.people, decisions.takes, decisions.times, labels, gap_s=GAP_S, seed=seed)
+    split = hold_out(decisions.people, decisions.takes, decisions.times, labels, gap_s=GAP_S, seed=seed)
+    split = replace(split, most_folds=OUTER_FOLDS)
     coding = code_behaviour(decisions)
     behaviour = decisions.behaviour_table(coding)
     if behaviour.shape[1] == 1 and not locks:
@@ -61,18 +62,15 @@ def train_site(
     contest = Contest(behaviour_learners(behaviour, labels, seed), eeg, labels, split)
     result = contest.validate()
 
-    groups = len(np.unique(split.groups))
-    held = f"{split.unit} held out: {groups} in {min(groups, OUTER_FOLDS)} folds"
     # Without EEG the model is its own baseline, and must not seem to beat it by being calibrated.
     naive = baselines(decisions, result.parts if locks else result.joined[:, None])
-    scores = score_classifier(labels, result.joined, split, CLASSES, naive, split=held)
+    scores = score_classifier(labels, result.joined, split, CLASSES, naive)
     evaluation = {**scores.summary, "label": decisions.source, "chosen": result.choice.names[-1], "eeg": None}
     untried = [_NO_TORCH] if locks and len(names) < len(classifiers) else []
     sections = [score_section(scores), _method_section(decisions, result, untried)]
     if locks:
         bands = rank_bands(decisions, split, seed)
         evaluation["eeg"] = _eeg_summary(decisions, result, split, scores) | {"bands": [each.name for each in bands]}
-        evaluation["notes"] = untried
         sections += [band_section(decisions, bands), erp_section(decisions, seed)]
     sections += [errors_section(decisions, coding, result.joined), mixed_section(decisions, coding, split)]
 
@@ -86,10 +84,10 @@ def train_site(
     verdict = _eeg_verdict(evaluation)
     log.info("%s", verdict)
     return Trained(
-        description=f"The probability that a decision in this site's task was made with confidence. {verdict}",
+        description=DESCRIPTION,
         features={**features, **EPOCH_FEATURES, "locks": locks, "channels": decisions.channels} if locks else features,
         files=files,
-        evaluation=evaluation,
+        evaluation={**evaluation, "notes": [verdict, *untried]},
         data=study.data,
         sections=[Section("What EEG adds", [verdict, *_advice(evaluation)]), *sections],
         signals=("eeg",) if locks else (),

@@ -67,7 +67,6 @@ class Collector(Estimator):
             self._tracker.prompt(arrival.event.id, arrival)
         elif isinstance(arrival.event, Decision):
             self.observed.append(self._tracker.decide(arrival.event, arrival))
-            self._tracker.settle(arrival.arrived)
         return ()
 
     def on_eeg(self, block: EegBlock) -> Sequence[Estimate]:

@@ -14,7 +14,7 @@ from firmware_bridge.chunks import Floats
 from training.evaluation.metrics import mean_auc
 from training.evaluation.splits import Split
 from training.fitting.confidence import classifiers
-from training.fitting.confidence.joint import OUTER_FOLDS, held_out, trainable
+from training.fitting.confidence.joint import held_out, trainable
 from training.fitting.confidence.learners import table_learner
 from training.recipes.confidence.table import Decisions
 from training.reports.sections import Plot, Section, Table
@@ -36,7 +36,7 @@ class Band(NamedTuple):
 
 def rank_bands(decisions: Decisions, split: Split, seed: int) -> list[Band]:
     """Best first. A strong rhythm leaks into its neighbours, so where AUCs tie, the surer model wins."""
-    folds = trainable(split.folds(count=OUTER_FOLDS), decisions.labels)
+    folds = trainable(split.folds(), decisions.labels)
     tested = np.concatenate([fold.test for fold in folds])
     truth, every = decisions.labels[tested], np.arange(len(BANDS_HZ))
 

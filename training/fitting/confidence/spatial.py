@@ -1,4 +1,4 @@
-"""Two models of the ERP itself, both behind xDAWN's spatial filters (Rivet et al. 2009)."""
+"""Models that read the wave through fitted spatial filters: two tangent spaces, and an LDA of the ERP."""
 
 from __future__ import annotations
 
@@ -8,31 +8,44 @@ from typing import Any
 import msgspec
 import numpy as np
 from pyriemann.spatialfilters import Xdawn
-from scipy.linalg import fractional_matrix_power
+from scipy.fft import dct
+from scipy.linalg import eigh, fractional_matrix_power
 from scipy.ndimage import gaussian_filter1d
 from sklearn.covariance import shrunk_covariance
 
 from edge.models.confidence.site import TangentSpace
-from edge.signals.epochs.features import SPANS, WAVE_RATE_HZ, WAVE_SAMPLES, Lock
+from edge.signals.epochs.features import SPANS, WAVE_RATE_HZ, WAVE_S, WAVE_SAMPLES, Lock
+from edge.signals.epochs.morlet import BANDS_HZ
 from firmware_bridge.chunks import Floats
 from training.fitting.confidence.classifiers import Labels, lda, t_values
 
 FILTERS_PER_CLASS = 3
 WINDOWS_S: dict[Lock, tuple[float, float]] = {"prompt": (0.0, 0.8), "decision": (-0.4, 0.7)}  # where ERPs lie
 SHRINKAGE = 0.02  # referenced channels add up to zero, so their covariance has no inverse without it
+RIDGE = 0.02  # of the weakest component's power
 SMOOTHING_S = 0.011  # a low-pass at about 12 Hz, above which an ERP has little to give
 TAPER_S = 0.05
 TAPER_KNEE = 3  # a time keeps half its weight where the classes differ this many times as much as usual
 
 
-def fit_space(wave: Floats, labels: Labels, lock: Lock) -> TangentSpace:
-    """`wave` is (epochs, rows, samples)."""
-    window = _window(lock)
-    xdawn = _xdawn(wave[..., window], labels)
-    filters, templates = xdawn.filters_.tolist(), xdawn.evokeds_.tolist()
-    space = TangentSpace(samples=(window.start, window.stop), filters=filters, templates=templates, whitener=[])
-    whitener = fractional_matrix_power(space.covariances(wave).mean(axis=0), -0.5).real
-    return msgspec.structs.replace(space, whitener=whitener.tolist())
+def evoked_space(wave: Floats, labels: Labels, lock: Lock) -> TangentSpace:
+    """xDAWN components (Rivet et al. 2009) beside each class's ERP. `wave` is (epochs, rows, samples)."""
+    window = np.eye(WAVE_SAMPLES)[:, _window(lock)]
+    xdawn = _xdawn(wave @ window, labels)
+    return _space(wave, xdawn.filters_, window, xdawn.evokeds_)
+
+
+def alpha_space(wave: Floats, labels: Labels, lock: Lock) -> TangentSpace:
+    """Common spatial patterns, which can tell one source of alpha from a stronger one under the same electrodes."""
+    low, high = (round(2 * WAVE_S * hz) for hz in BANDS_HZ["alpha"])
+    cosines = dct(np.eye(WAVE_SAMPLES), norm="ortho")[:, low:high].round(6)
+    signals = wave @ cosines
+    signals /= np.linalg.norm(signals, axis=(1, 2), keepdims=True) + 1e-12  # or the strongest alpha would decide
+    first, second = (_covariance(signals[labels == label]) for label in (0, 1))
+    filters = eigh(second, first + second)[1].T
+    if len(filters) > 2 * FILTERS_PER_CLASS:
+        filters = filters[np.r_[:FILTERS_PER_CLASS, -FILTERS_PER_CLASS:0]]
+    return _space(wave, filters, cosines, np.empty(0))
 
 
 def evoked_lda(table: Floats, labels: Labels, seed: int, locks: Sequence[Lock]) -> Any:
@@ -62,9 +75,22 @@ def _window(lock: Lock) -> slice:
     return slice(*(round((edge_s - SPANS[lock].wave_start_s) * WAVE_RATE_HZ) for edge_s in WINDOWS_S[lock]))
 
 
+def _space(wave: Floats, spatial: Floats, temporal: Floats, templates: Floats) -> TangentSpace:
+    space = TangentSpace(
+        spatial=spatial.tolist(), temporal=temporal.tolist(), templates=templates.tolist(), ridge=0, whitener=[]
+    )
+    mean = space.covariances(wave).mean(axis=0)
+    ridge = RIDGE * float(mean.diagonal().min()) + 1e-9
+    whitener = fractional_matrix_power(mean + ridge * np.eye(len(mean)), -0.5).real
+    return msgspec.structs.replace(space, ridge=ridge, whitener=whitener.tolist())
+
+
+def _covariance(wave: Floats) -> Floats:
+    return shrunk_covariance(np.cov(np.hstack(list(wave))), SHRINKAGE)
+
+
 def _xdawn(wave: Floats, labels: Labels) -> Any:
-    noise = shrunk_covariance(np.cov(np.hstack(list(wave))), SHRINKAGE)
-    return Xdawn(FILTERS_PER_CLASS, baseline_cov=noise).fit(wave.astype(np.float64), labels)
+    return Xdawn(FILTERS_PER_CLASS, baseline_cov=_covariance(wave)).fit(wave.astype(np.float64), labels)
 
 
 def _components(wave: Floats, labels: Labels) -> Floats:
