@@ -55,7 +55,7 @@ class Table:
             raise UserError(f"{self.path} is empty")
         head = max(heads, key=lambda each: each.score)
         line, first = head.rows[head.header]
-        headed = any(head.score[:2])
+        self._headed = headed = any(head.score[:2])
         self._source = head.source  # the separator, or the sheet
         self._skipped = line if headed else line - 1
         self.header = [cell.strip() if headed else str(place) for place, cell in enumerate(first, 1)]
@@ -92,7 +92,7 @@ class Table:
 
     def misfit(self, row: list[str]) -> str | None:
         """What is wrong with a row that has more cells than there are headings."""
-        if any(row[len(self.header) :]):
+        if self._headed and any(row[len(self.header) :]):
             return "the row has more cells than the header; put quotes around a cell that holds the separator"
         return None
 

@@ -122,6 +122,8 @@ def test_unknown_geometry_is_asked_for_but_not_by_inspect(tmp_path, name):
         ("SR_RESEARCH_1000FILE", "edf2asc"),
         ("Recording\tParticipant\tTOI\tTotal_duration_of_fixations\nr\tp\tall\t5\n", "metrics"),
         ("Recording timestamp\tFixation point X\n1\t5\n", "not gaze samples"),
+        ("RECORDING_SESSION_LABEL\tCURRENT_FIX_DURATION\ns1\t200\n", "metrics"),
+        ("0       X X X X", "cut off in its header"),
         ("** CONVERTED FROM a.edf\nSTART\t1 LEFT EVENTS\nSFIX L 5\n", "no samples"),
         ("time_s,x,y\n0,1,2\n", "so that the units are known"),
         ("time_s,x_deg,y_deg\n0,1,2\n10,1,2\n20,1,2\n", "no tracker's rate"),

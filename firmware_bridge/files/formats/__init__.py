@@ -29,10 +29,11 @@ FORMATS = (
     "tobii_sdk_json",
     "event_lines",
     "tobii_sdk",
+    "plain_gaze",
     "tobii_export",
     "muse",
-    "plain_gaze",
     "event_table",
+    "gaze_metrics",
 )
 
 _HEAD_BYTES = 1 << 14

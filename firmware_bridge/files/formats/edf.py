@@ -82,7 +82,10 @@ class _Records:
         self._width = 3 if is_bdf else 2  # bytes in a sample
         with open_bytes(path) as file, reading(path, "EDF or BDF"):
             fixed = file.read(_FIELD_BYTES).translate(_HEADER_SLIPS)
-            described = file.read(_FIELD_BYTES * max(0, int(fixed[252:]))).translate(_HEADER_SLIPS)
+            count = max(0, int(fixed[252:].strip() or 1))
+            described = file.read(_FIELD_BYTES * count).translate(_HEADER_SLIPS)
+            if len(described) < _FIELD_BYTES * count:
+                raise UserError(f"{path} is cut off in its header, and holds no samples")
             self._start, size = file.tell(), file.seek(0, 2)
             # Under their own label edfio would hide the annotation signals, whose places in a record we need.
             described = re.sub(rb"[EB]DF Annotations", _ANNOTATIONS.ljust(15).encode(), described)

@@ -21,7 +21,7 @@ from firmware_bridge.settings import GazeSettings
 from firmware_bridge.triggers import TriggerChannel
 
 FORMAT = "Tobii export"
-HEADINGS = ("Recording timestamp", "RecordingTimestamp", "Participant name", "ValidityLeft", "PupilLeft", "TOI")
+HEADINGS = ("Recording timestamp", "RecordingTimestamp", "Participant name", "ValidityLeft", "PupilLeft")
 
 _SIDES = ("left", "right")
 _PIXELS = "([ad][ad]cspx|px)?"
@@ -54,8 +54,6 @@ _TEXTS = {
     **{f"{eye}_validity": f"validity{eye}" for eye in _SIDES},
 }
 _SIGNALS = [f"{eye}_{part}" for eye in (*_SIDES, "both", "media") for part in ("x", "pupil")]
-_TELLING = re.compile(r"(recording|eyetracker)timestamp|gazepoint(left|right|xleft)|validityleft")
-_METRICS = re.compile(r"^toi$|(duration|number|count)of\w*(fixation|visit|saccade)|firstfixation|fix(ation)?duration")
 _LOST = {"invalid", "2", "3", "4"}  # Studio's codes run from 0, a sure eye, to 4, none
 _CLOCKS_AGREE_S = 0.02
 _LONGEST_STEP_MS = 200  # trackers run at 30 to 1200 Hz, so a step is under 34 ms and over 800 µs
@@ -65,17 +63,12 @@ Columns = Mapping[str, NDArray[Any]]
 
 
 def recognises(file: File) -> bool:
-    return any(_TELLING.match(heading) or _METRICS.search(heading) for heading in _headings(file))
+    return not _places(_headings(file), _NUMBERS).keys().isdisjoint(_SIGNALS)
 
 
 def read(file: File, options: Options) -> Contents:
     headings = _headings(file)
     numbers, texts = _places(headings, _NUMBERS), _places(headings, _TEXTS)
-    if numbers.keys().isdisjoint(_SIGNALS):
-        raise UserError(
-            f"{file.path} holds metrics or fixations, not gaze samples; make a data export with the recording "
-            "timestamp, the gaze points in pixels and the pupil diameters"
-        )
     if numbers.keys().isdisjoint(("time", "tracker_time")):
         raise UserError(f"{file.path} has no sample times; export it again with the recording timestamp")
     values, cells = file.table.columns(list(numbers.values()), list(texts.values()))
