@@ -24,8 +24,12 @@ def site_name(folder: Path) -> str:
 def require_replaceable(folder: Path) -> None:
     """Refuse a place that cannot be written, or that holds anything but an earlier model."""
     if not folder.exists():
-        with tempfile.TemporaryDirectory(dir=next(parent for parent in folder.resolve().parents if parent.exists())):
-            return
+        above = next(parent for parent in folder.resolve().parents if parent.exists())
+        try:
+            tempfile.TemporaryDirectory(dir=above).cleanup()
+        except OSError:
+            raise UserError(f"no folder can be made in {above}; give --out a place where you may write") from None
+        return
     if not folder.is_dir():
         raise UserError(f"{folder} is a file; give --out a new folder")
     if folder.resolve() == Path.cwd().resolve():

@@ -93,11 +93,15 @@ def score_regression(
     held = _Held.of(groups, split)
     naive = {name: np.asarray(values, dtype=float) for name, values in baselines.items()}
 
+    def rmse(values: Floats, rows: Any = ...) -> float:
+        return math.sqrt(np.mean((values[rows] - truth[rows]) ** 2))
+
     def rmses(values: Floats) -> Floats:
-        return np.sqrt([np.mean((values[rows] - truth[rows]) ** 2) for rows in held.rows.values()])
+        return np.array([rmse(values, rows) for rows in held.rows.values()])
 
     summary, by_group = _compare("rmse", rmses(answers), {name: rmses(values) for name, values in naive.items()}, held)
-    summary["pooled_rmse"] = _plain(np.sqrt(np.mean((answers - truth) ** 2)))
+    summary["pooled_rmse"] = _plain(rmse(answers))
+    summary["pooled_baselines"] = {name: _plain(rmse(values)) for name, values in naive.items()}
     return Scores(summary, "rmse", held.unit, by_group, truth, answers, naive)
 
 

@@ -164,7 +164,8 @@ def fit_windows(estimator: Any, windows: Windows, altered: Sequence[Windows], ro
     from sklearn.utils.class_weight import compute_sample_weight
 
     moments = _moments(windows)[rows]
-    picks = [(windows, rows), *((each, np.isin(_moments(each), moments)) for each in altered if len(each.labels))]
+    copies = [(each, np.flatnonzero(np.isin(_moments(each), moments))) for each in altered if len(each.labels)]
+    picks = [(windows, rows), *copies]
     values = np.concatenate([each.values[picked] for each, picked in picks])
     labels = np.concatenate([each.labels[picked] for each, picked in picks])
     people = np.concatenate([each.people[picked] for each, picked in picks])

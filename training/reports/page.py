@@ -59,7 +59,9 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return "\N{EN DASH}" if math.isnan(value) else f"{value:.1g}" if 0 < abs(value) < 0.0005 else f"{value:,.3f}"
+        return (
+            "\N{EN DASH}" if math.isnan(value) else f"{value:.1g}" if 0 < math.fabs(value) < 0.0005 else f"{value:,.3f}"
+        )
     return "\N{EN DASH}" if value is None else str(value)
 
 

@@ -24,6 +24,8 @@ from training.studies.settings import StudySettings
 from training.studies.study import Stream, Take
 from training.studies.tables import Row
 
+log = logging.getLogger(__name__)
+
 SHORTEST_BASELINE_S = 20.0
 
 
@@ -41,7 +43,7 @@ def read_take(settings: StudySettings, found: Found, rows: Sequence[Row]) -> Tak
     options |= {"offsets": offsets, "person": found.operator}
     recording = open_whole(found.paths, **options)
     snapshot = load_state(recording.snapshot) if recording.snapshot else None
-    people = events_by_person(recording.events, snapshot)
+    people = events_by_person(found.place, recording.events, snapshot)
     if len(named := sorted(set(people) - {ANONYMOUS})) > 1:
         raise UserError(
             f"{found.place} holds the events of {' and '.join(named)}; give each person their own recording"
@@ -77,20 +79,26 @@ def open_whole(paths: Sequence[Path], **options: Any) -> Recording:
     return recording
 
 
-def events_by_person(events: Sequence[Arrival], snapshot: State | None = None) -> dict[str, list[Arrival]]:
+def events_by_person(
+    place: object, events: Sequence[Arrival], snapshot: State | None = None
+) -> dict[str, list[Arrival]]:
     """The events that the engine applies, by who was signed in. Without sign-ins, `operator` fields stand for them."""
     engine = Engine({}, list, sign_in_s=math.inf)
     if snapshot:
         engine.restore(snapshot)
     implied = not snapshot and not any(isinstance(arrival.event, Operator) for arrival in events)
     people: dict[str, list[Arrival]] = {}
-    spellings = Spellings()
+    spellings, refusals = Spellings(), []
     for arrival in events:
         if implied and arrival.event.operator not in (None, engine.operator):
             engine.apply(arrival._replace(event=Operator(operator=arrival.event.operator)))
-        applied = engine.apply(arrival)[0].result == "applied"
-        if applied and engine.operator and not isinstance(arrival.event, Operator):
+        ack, _ = engine.apply(arrival)
+        if ack.result == "refused":
+            refusals.append(f"{ack.type} at {arrival.time:.1f} s: {ack.reason}")
+        elif ack.result == "applied" and engine.operator and not isinstance(arrival.event, Operator):
             people.setdefault(spellings[engine.operator], []).append(arrival)
+    if refusals:
+        log.warning("%s: events left out, as the daemon refuses them: %d, first %s", place, len(refusals), refusals[0])
     return people
 
 

@@ -61,7 +61,7 @@ def _table_takes(path: Path, settings: StudySettings) -> list[Take]:
     recording = open_whole([path], eeg=settings.eeg, gaze=settings.gaze)
     if recording.signals:
         raise UserError(f"{path} is one recording, and a study is a folder; {LAYOUT}")
-    people = events_by_person(recording.events)
+    people = events_by_person(path, recording.events)
     if ANONYMOUS in people and len(people) == 1:
         raise UserError(f"{path} does not say whose its events are; give it an `operator` column, or {LAYOUT}")
     return [Take(who, str(path), events) for who, events in people.items()]
@@ -161,7 +161,9 @@ def _row_takes(rows: Iterable[Row]) -> list[Take]:
         _, arrivals = takes.setdefault((who, plain(row.recording)), (row.recording or who, []))
         for event in row.events:
             arrivals.append(Arrival.at(event.time or (arrivals[-1].time if arrivals else 0.0), event))
-    return [Take(who, name, events_by_person(events).get(ANONYMOUS, [])) for (who, _), (name, events) in takes.items()]
+    return [
+        Take(who, name, events_by_person(name, events).get(ANONYMOUS, [])) for (who, _), (name, events) in takes.items()
+    ]
 
 
 def _is_simulated(take: Take) -> bool:

@@ -125,8 +125,8 @@ def by_names(files: Sequence[Path], rated: Iterable[tuple[str, str]]) -> Iterato
 def _recordings_among(paths: Sequence[Path], options: Options) -> list[tuple[Path, ...]]:
     """One recording where no kind of file comes twice, and otherwise one for each name."""
     if len(paths) > 1:
-        held = ([stream.kind for stream in formats.read(path, options).streams] or ["events"] for path in paths)
-        kinds = [kind for own in held for kind in own]
+        held = ([stream.kind for stream in formats.read(path, options).streams] for path in paths)
+        kinds = [kind for own in held for kind in own or ("events",)]
         if len(set(kinds)) == len(kinds):
             return [tuple(paths)]
     groups: dict[str, list[Path]] = {}

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from edge.models.cards import Data
 from edge.state import State
+from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Event
 
@@ -49,6 +50,10 @@ class Study:
     name: str = "the study"
     high_from: Mapping[str, float] = field(default_factory=dict)  # report field -> the least high rating, 0 to 1
     mains_hz: float | None = None
+
+    def __post_init__(self) -> None:
+        if not self.takes:
+            raise UserError(f"no recording of {self.name} was found; check the folder against docs/training.md")
 
     @property
     def people(self) -> dict[str, list[Take]]:

@@ -97,8 +97,6 @@ def score(people: Mapping[str, Forecasts], split: str | None) -> dict[str, Score
             baselines = dict(zip(RATING_BASELINES, naive, strict=True))
             scores[name] = result = score_regression(truth, answers, groups, baselines, split=split)
             result.summary["interval_coverage"] = round(float(np.mean((low <= truth) & (truth <= high))), 4)
-            errors = np.sqrt(np.mean((naive - truth) ** 2, axis=1))
-            result.summary["pooled_baselines"] = dict(zip(RATING_BASELINES, errors.round(4).tolist(), strict=True))
         elif any(len(np.unique(part[:, 0])) > 1 for part in parts):
             baselines = dict(zip(RELIANCE_BASELINES, others, strict=True))
             scores[name] = score_classifier(truth, answers, groups, ("own way", "relied"), baselines, split=split)
