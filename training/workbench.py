@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-import msgspec
 
 from edge.models.cards import SHIPPED, Card, read_model
 from firmware_bridge import UserError
@@ -43,10 +42,7 @@ def train(
         study = require_labels(recipe, _open(study, operators), training=True)
         log.info("training %s; people: %d, recordings: %d", model, len(study.people), len(study.takes))
         trained = recipe.train(study)
-    trained = trained._replace(
-        data=msgspec.structs.replace(trained.data, people=len(study.people)),
-        evaluation={**trained.evaluation, "seed": recipe.seed},
-    )
+    trained = trained._replace(evaluation={**trained.evaluation, "seed": recipe.seed})
     return write_model(trained, model, site_name(folder), folder)
 
 

@@ -19,9 +19,10 @@ from firmware_bridge import UserError
 from training import export, parallel
 from training.cli import opstate_train
 from training.folder import write_model
+from training.public.eegmat import read_eegmat
 from training.recipes import MODELS, find_recipe, find_shipped
 from training.recipes.base import Trained
-from training.recipes.windows import fit_windows
+from training.recipes.windows import Windows, fit_windows
 from training.reports.sections import Plot, Section, Table
 from training.studies.simulated import SIMULATED, record_study, simulated_study
 from training.workbench import evaluate, rebuild, train
@@ -34,7 +35,7 @@ STUB = Trained("A stand-in.", {}, {"model.json": b"{}"}, {"beats_baseline": Fals
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
-    record_study(folder, people=3, duration_s=170, jobs=1, **SMALL)
+    record_study(folder, people=3, duration_s=150, jobs=1, **SMALL)
     (folder / "study.toml").unlink()  # the recordings themselves have to show that they are simulated
     return folder
 
@@ -85,12 +86,27 @@ def test_a_seed_repeats_and_each_recording_is_read_once(tmp_path):
 
 
 def test_one_person_is_scored_on_blocks_of_time_and_two_are_too_few(tmp_path):
-    study = simulated_study(2, 400, eeg_rate_hz=None, gaze_rate_hz=60)
+    study = simulated_study(2, 300, eeg_rate_hz=None, gaze_rate_hz=60)
     with pytest.raises(UserError, match=r"too few people.*--operator"):
         train("pupil-workload", study, tmp_path / "model", jobs=1)
     card = train("pupil-workload", study, tmp_path / "model", operators=["simulated-1"], jobs=1)
     assert card.evaluation["split"].startswith("blocks of time held out")
     assert card.evaluation["auc"] > 0.8
+
+
+def test_shuffled_labels_of_real_eeg_seldom_beat_the_baseline(data, monkeypatch):
+    """Rest and arithmetic do differ, so every swap of a person's two labels leaves something to be learnt."""
+    monkeypatch.setattr("training.recipes.windows.sklearn_to_onnx", lambda *_: b"")
+    study = read_eegmat(data)
+    study = study.only(list(study.people)[:6])
+    recipe = replace(
+        find_recipe("eeg-workload"), candidates=lambda seed: {"": LogisticRegression(C=0.003)}, explain=None
+    )
+    windows = Windows(*(column[::4] for column in recipe.windows(study)))
+    person = np.unique(windows.people, return_inverse=True)[1]
+    swaps = (np.random.default_rng(seed).integers(2, size=6)[person] for seed in range(100))
+    cards = [recipe.fit(study, windows._replace(labels=windows.labels ^ swap)).evaluation for swap in swaps]
+    assert sum(card["beats_baseline"] for card in cards) <= 10
 
 
 def test_altered_copies_of_held_out_windows_are_not_trained_on():

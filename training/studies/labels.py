@@ -47,13 +47,8 @@ def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
         alone = ", or train on one with --operator" if recipe.one_person else ""
         return f"too few people have labels ({', '.join(counts)}); holding people out takes {MIN_GROUPS} or more{alone}"
     if recipe.classes:
-        varied = [who for who, own in counts.items() if len(own) > 1]
-        needed = MIN_GROUPS if training and len(counts) > 1 else 1
-        if len(varied) < needed:
-            return (
-                f"too few people have labels of more than one class ({', '.join(varied) or 'nobody'}); a score "
-                f"compares the classes within a person, so record {needed} or more in each condition"
-            )
+        if all(len(own) == 1 for own in counts.values()):
+            return "each person has one class only, and a score compares them within a person; record every condition"
         if training and len(counts) == 1 and classes.most_common(2)[1][1] < MIN_GROUPS:
             return f"one person needs {MIN_GROUPS} or more labels of each class; record more, or more people"
     return recipe.shortfall(study)
@@ -66,4 +61,7 @@ def require_labels(recipe: Recipe, study: Study, *, training: bool) -> Study:
     counts = count_labels(recipe, study)
     if unlabelled := [who for who in study.people if who not in counts]:
         log.warning("left out, having no labels for %s: %s", recipe.kind, ", ".join(unlabelled))
+    varied = sum(len(own) > 1 for own in counts.values())
+    if recipe.classes and len(counts) > 1 and varied < MIN_GROUPS:
+        log.warning("too few people (%d) have more than one class for the model to beat its baseline", varied)
     return replace(study, takes=[take for take in study.takes if take.operator in counts])

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
+import msgspec
+
 from edge.models.cards import Data
 from edge.state import State
 from firmware_bridge import UserError
@@ -46,7 +48,7 @@ class Take:
 @dataclass(frozen=True)
 class Study:
     takes: Sequence[Take]  # each person's in the order in which they were made
-    data: Data  # what the card will say of it
+    data: Data  # what the card will say of it; its people are counted here
     name: str = "the study"
     high_from: Mapping[str, float] = field(default_factory=dict)  # report field -> the least high rating, 0 to 1
     mains_hz: float | None = None
@@ -54,6 +56,7 @@ class Study:
     def __post_init__(self) -> None:
         if not self.takes:
             raise UserError(f"no recording of {self.name} was found; check the folder against docs/training.md")
+        object.__setattr__(self, "data", msgspec.structs.replace(self.data, people=len(self.people)))
 
     @property
     def people(self) -> dict[str, list[Take]]:
