@@ -6,6 +6,7 @@ Workload W is 64 channels at 1000 Hz with offsets up to 20 mV: high-pass, mains 
 
 from __future__ import annotations
 
+import contextlib
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -86,12 +87,13 @@ def ezmsg_pipeline(rate_hz: float = RATE_HZ, clean: Stage | None = None) -> Stag
     return push
 
 
-def meegkit_cleaner(baseline_uv: np.ndarray, rate_hz: float = 250, cutoff: float = 5) -> Stage:
-    """meegkit's ASR, by default at its own cutoff, calibrated on (n, channels) of filtered signal."""
+def meegkit_cleaner(baseline_uv: np.ndarray, rate_hz: float = 250, **options: float) -> Stage:
+    """meegkit's ASR, calibrated on (n, channels) of filtered signal."""
     from meegkit.asr import ASR
 
-    asr = ASR(sfreq=rate_hz, cutoff=cutoff)
-    asr.fit(baseline_uv.T.astype(np.float64))
+    asr = ASR(sfreq=rate_hz, **options)
+    with contextlib.redirect_stdout(None):  # it prints about its convergence
+        asr.fit(baseline_uv.T.astype(np.float64))
     return lambda samples: asr.transform(samples.T.astype(np.float64)).T
 
 

@@ -197,9 +197,11 @@ def test_neither_chunking_nor_a_snapshot_changes_anything(cuts, restart, seed):
     samples[6000:6400, 2] = np.nan
     times = TIMES + rng.uniform(0, 0.01, 1000).repeat(10) + 0.1 * (TIMES > 9) + 5 * (TIMES > 35)
     options = {"channels": OPENBCI, "eog": ("VEOG",)}
-    whole = run_eeg(samples, times=times, baseline_s=32, **options)
+    whole = run_eeg(samples, times=times, baseline_s=32, signal=EegSignal(50), **options)
 
-    before = run_eeg(samples[:restart], times=times[:restart], baseline_s=32, cuts=sorted(cuts), **options)
+    before = run_eeg(
+        samples[:restart], times=times[:restart], baseline_s=32, cuts=sorted(cuts), signal=EegSignal(50), **options
+    )
     signal = EegSignal()
     signal.restore(load_state(dump_state(before.signal.snapshot(running=True))))
     after = run_eeg(samples[restart:], times=times[restart:], baseline_s=0, cuts=sorted(cuts), signal=signal, **options)

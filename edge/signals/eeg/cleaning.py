@@ -22,11 +22,10 @@ from firmware_bridge.chunks import Floats
 RIDGE = 0.02  # of the median channel's variance: directions quieter than this hold little but sensor noise
 QUIET_QUANTILE = 0.25  # of a baseline's hops by power: artifacts may fill half of it and leave this one clean
 QUIET_RATIO = 3.0  # a hop calibrates if it is under this many times that one
-BURST_RATIO = 5.0  # times the leading eigenvalue of a typical half second of baseline
+BURST_RATIO = 8.0  # times the leading eigenvalue of a typical half second of baseline
 CALIBRATION_WINDOWS = 24
-DETECTION_BELOW_HZ = 60.0
-ALPHA_HZ = (7.0, 14.0)
-ALPHA_WEIGHT = 0.4  # alpha waxes tenfold in healthy EEG, and is what workload is read from
+DETECTION_EDGES_HZ = (6.5, 14.5, 60.0)
+DETECTION_WEIGHTS = (0.5, 0.3, 1.0)  # up to each edge; slow waves vary in healthy EEG, and alpha waxes tenfold
 ENVELOPE_S = 0.1  # to each side
 GATE_POWER = 5.0  # times the baseline's; a source is left alone under this, and three quarters go at twice this
 MAX_LEFT_POWER = 5.0  # times the baseline's; a repair that leaves more has failed
@@ -94,7 +93,7 @@ class Cleaner:
         return Cleaned(None if failed else cleaned, count)
 
     def scatter(self, samples_uv: Floats) -> Floats:
-        """The whitened covariance, with alpha turned down."""
+        """The whitened covariance, weighted by frequency."""
         white = _detection_filter(len(samples_uv), self._rate_hz) @ samples_uv @ self._whiten
         return white.T @ white
 
@@ -136,8 +135,8 @@ def _blink_pattern(samples_uv: Floats, rate_hz: float, good: Mask, places: Float
 
 @lru_cache(maxsize=8)
 def _detection_filter(length: int, rate_hz: float) -> Floats:
-    rows, hz = cosines(length, rate_hz, DETECTION_BELOW_HZ)
-    weights = np.where((ALPHA_HZ[0] <= hz) & (hz <= ALPHA_HZ[1]), ALPHA_WEIGHT, 1) / np.sqrt(length)
+    rows, hz = cosines(length, rate_hz, DETECTION_EDGES_HZ[-1])
+    weights = np.array(DETECTION_WEIGHTS)[np.searchsorted(DETECTION_EDGES_HZ, hz)] / np.sqrt(length)
     return (rows * weights[:, None]).astype(np.float32)
 
 

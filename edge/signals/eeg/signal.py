@@ -80,6 +80,7 @@ class EegSignal:
             stages = {"front": self._front, "reader": self._reader, "taker": self._taker}
             state["running"] = {
                 "layout": msgspec.to_builtins(self._layout),
+                "mains_hz": self._mains_hz,
                 "span": self._span,
                 "refusal": self._refusal,
                 "refused_hop": self._refused_hop,
@@ -94,6 +95,7 @@ class EegSignal:
         self._layout = self._front = self._reader = self._span = self._taker = None
         if not (running := state.get("running")):
             return
+        self._mains_hz = running["mains_hz"]  # the filters' state is of no use to other filters
         if running["layout"]:
             self._connect(msgspec.convert(running["layout"], EegLayout))
         self._span = running["span"] and Span(*running["span"])
