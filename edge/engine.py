@@ -23,6 +23,8 @@ STATE_FORMAT = 1
 RECENT_EVENTS = 1024  # above the 1,000 messages that Mosquitto queues for an absent client
 CLOCK_SLACK_S = 1.0  # how far ahead of ours a synchronised sender's clock may be
 STALE_BASELINE_S = 2.0
+IMPLAUSIBLE_AGE_S = 30 * 86_400
+_UNOWNED = "nobody is signed in, so it counts for no one"
 _SIGN_IN = "nobody is signed in; send an `operator` event"
 
 
@@ -86,7 +88,8 @@ class Engine:
             self._recent[key] = None
             if len(self._recent) > RECENT_EVENTS:
                 del self._recent[next(iter(self._recent))]
-        return Ack(type=event.type, id=event.id, result="applied"), messages
+        unowned = self.operator is None and not isinstance(event, Operator)
+        return Ack(type=event.type, id=event.id, result="applied", reason=_UNOWNED if unowned else None), messages
 
     def tick(self, now: float) -> list[Estimate]:
         """Let time pass: call it once a hop, after pushing what has arrived."""
@@ -184,6 +187,8 @@ class Engine:
         age_s = arrival.arrived - arrival.time
         if age_s < -CLOCK_SLACK_S:
             return f"`time` is {-age_s:.1f} s in the future; send Unix seconds, or leave it out"
+        if age_s > IMPLAUSIBLE_AGE_S and not arrival.queued:
+            return f"`time` is {age_s / 86_400:.0f} days ago; send Unix seconds, or leave it out"
         if isinstance(event, Operator):
             return None
         if event.operator is not None and event.operator != self.operator:

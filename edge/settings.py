@@ -71,7 +71,7 @@ def load_settings(file: Path | None, *, station: str | None = None, port: int | 
         table = msgspec.toml.decode(file.read_text(encoding="utf-8-sig")) if file else {}
         if station:
             table["station"] = station
-        if port:
+        if port and isinstance(table.get("mqtt", {}), dict):
             table["mqtt"] = {**table.get("mqtt", {}), "port": port}
         return parse_settings(table, file.parent if file else Path())
     except OSError as error:
@@ -88,7 +88,7 @@ def parse_settings(table: Mapping[str, Any], folder: Path = Path()) -> Settings:
     def path(_: type, text: Any) -> Path:
         if not isinstance(text, str):
             raise TypeError("Expected a path in quotes")
-        return (folder / Path(text).expanduser()).absolute()
+        return (folder / os.path.expanduser(text)).absolute()  # noqa: PTH111  Path's raises for an unknown ~user
 
     def model(name: Any) -> Any:
         return name if not isinstance(name, str) or name in (OFF, *shipped_names()) else str(path(Path, name))

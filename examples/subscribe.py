@@ -8,6 +8,8 @@ import paho.mqtt.client as mqtt
 
 
 def show(client, userdata, received):
+    if not received.payload:  # someone cleared a retained topic
+        return
     topic, message = received.topic.rsplit("/", 1)[1], json.loads(received.payload)
     if topic == "status":  # a retained estimate is only as good as its station
         print(received.topic, "online" if message["online"] else "OFFLINE", flush=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
@@ -40,6 +41,10 @@ class BaseEvent(
     id: Id | None = None
     operator: Name | None = None
     time: Annotated[float, Meta(ge=0, le=1e15)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.operator and not self.operator.isascii():  # an accent can be spelt in two ways
+            msgspec.structs.force_setattr(self, "operator", unicodedata.normalize("NFC", self.operator))
 
     @property
     def type(self) -> str:

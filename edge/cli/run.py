@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ def command(config: Path | None) -> None:
 
     SIGTERM ends it, and SIGHUP reloads the models.
     """
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop takes it over
     from edge.daemon.loop import run
     from edge.settings import load_settings
 

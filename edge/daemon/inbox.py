@@ -15,7 +15,7 @@ from firmware_bridge.events import MAX_EVENT_BYTES, Arrival, EventError, decode_
 
 MAX_BYTES = 1_000_000  # waiting to be applied: some 4,000 ordinary events
 _OVERHEAD_BYTES = 200
-REMEMBERED_DELIVERIES = 256  # Mosquitto has at most 20 in flight by default
+REMEMBERED_DELIVERIES = 1024  # above the 1,000 that Mosquitto queues
 
 
 class Receipt(NamedTuple):
@@ -47,10 +47,12 @@ class Inbox:
         size = min(len(message.payload), MAX_EVENT_BYTES) + _OVERHEAD_BYTES
         if self._bytes + size > MAX_BYTES:
             return False
-        # The broker repeats what we had not confirmed when a connection or a run ended. The engine knows a
-        # repeat only by its id and within one sign-in; the packet id and the payload tell all the others.
+        # The broker repeats what we had not confirmed when a connection or a run ended, and after a crash of its
+        # own what it last saved. The engine knows a repeat only by its id and within one sign-in; the packet id and
+        # the payload tell all the others.
         mark = zlib.crc32(message.payload) << 16 | message.mid
-        repeated = message.dup and (mark in self.marks or any(mark == other.mark for other in self._waiting))
+        again = receipt is not None and (message.dup or queued)
+        repeated = again and (mark in self.marks or any(mark == other.mark for other in self._waiting))
         self._waiting.append(Delivery(_read(message, now, queued, repeated), receipt, mark, size))
         self._bytes += size
         return True

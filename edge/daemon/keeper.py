@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from edge.daemon.store import Store
 from edge.engine import ANONYMOUS, Engine
 from edge.state import State, dump_state
 from firmware_bridge import UserError
+from firmware_bridge.events import Arrival, Operator
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +43,9 @@ class Keeper:
         self._job_leaving: dict[str, State] = {}
         self._baselines: object = None
         self._has_baseline = self._baseline_due = False
-        self._anonymous_on_disk = True
+        self._operator_on_disk: str | None = ANONYMOUS
+        self._job_operator: str | None = ANONYMOUS
+        self._doubt = store.station_file(station).with_name("operator-unknown")
         self._not_before = self._saved_at = 0.0
         self.changes = 0  # counted up by the daemon
         self.stored = 0  # how many of them are on the disk
@@ -58,14 +62,20 @@ class Keeper:
 
     def resume(self, engine: Engine, now: float) -> State:
         """Restore the engine, and return the extras that were saved with it."""
-        saved = self._store.read(self._store.station_file(self._station))
-        if saved is None:
-            return {}
+        file = self._store.station_file(self._station)
+        existed = file.exists()
+        saved = self._store.read(file)
+        extras = self._restore(saved, engine, now) if saved else {}
+        self._operator_on_disk = engine.operator
+        if (existed and not saved) or self._doubt.exists():  # we cannot know who is at the desk
+            engine.apply(Arrival.at(now, Operator(operator=None)))
+        return extras
+
+    def _restore(self, saved: State, engine: Engine, now: float) -> State:
         self._leaving = saved["leaving"]
         self.changes += bool(self._leaving)
         if saved["engine"] is None:
             return {}
-        self._anonymous_on_disk = False
         same_boot = self._boot is not None and saved["boot"] == self._boot
         # Only the wall clock spans a reboot, and on a board without a battery it may have gone back.
         away_s = now - saved["time"] if same_boot else max(0.0, time.time() - saved["unix_time"])
@@ -91,10 +101,11 @@ class Keeper:
             self.changes, self._saved_at = self.changes + 1, now
         if self._job or self.stored == self.changes:
             return
-        if engine.operator == ANONYMOUS and self._anonymous_on_disk and not self._leaving:
+        if engine.operator == self._operator_on_disk == ANONYMOUS and not (self._leaving or self.problem):
             self.stored = self.changes
         elif now >= self._not_before:
             self._job_changes, self._job_leaving, self._saved_at = self.changes, dict(self._leaving), now
+            self._job_operator = engine.operator
             self._job = self._writer.submit(self._write, self._files(engine, now, extras))
             self._job.add_done_callback(lambda _: self._wake())
 
@@ -132,12 +143,12 @@ class Keeper:
             files.append((store.station_file(self._station), {**station, "leaving": self._leaving}))
             files += [(store.profile_file(operator), profile) for operator, profile in self._leaving.items()]
         files.append((store.station_file(self._station), station))
-        self._anonymous_on_disk = state is None
         return [(file, dump_state(content)) for file, content in files]
 
     def _write(self, files: list[tuple[Path, str]]) -> None:
         for file, text in files:
             self._store.write(file, text)
+        self._doubt.unlink(missing_ok=True)
 
     def _collect(self, job: Future[None], now: float) -> None:
         self._job = None
@@ -147,9 +158,12 @@ class Keeper:
             if self.problem is None:
                 log.error("state cannot be stored in %s: %s", self._store.folder, error)
             self.problem = f"state cannot be stored ({error.strerror}), so events get no ack; check state_dir's disk"
-            self._baseline_due, self._anonymous_on_disk, self._not_before = True, False, now + RETRY_S
+            self._baseline_due, self._not_before = True, now + RETRY_S
+            if self._job_operator != self._operator_on_disk:
+                with contextlib.suppress(OSError):
+                    self._doubt.touch()  # which needs no room; a restart must not seat the person before
             return
-        self.stored, self.problem = self._job_changes, None
+        self.stored, self.problem, self._operator_on_disk = self._job_changes, None, self._job_operator
         self._leaving = {name: kept for name, kept in self._leaving.items() if kept is not self._job_leaving.get(name)}
 
 

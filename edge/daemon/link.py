@@ -24,6 +24,9 @@ STALL_S = 1.0
 
 
 class Listener(Protocol):
+    def may_join(self) -> bool:
+        """Asked on the dialling thread, until the first connection."""
+
     def on_connect(self, resumed: bool) -> None:
         """`resumed`: the broker kept our session, and may hold events from our absence."""
 
@@ -125,8 +128,9 @@ class Link:
         def dial() -> None:
             try:
                 fresh = client or self._make_client()
-                fresh.connect(*self._settings.address, broker.KEEPALIVE_S)
-                self._dialled = fresh
+                if self.connections or self._listener.may_join():
+                    fresh.connect(*self._settings.address, broker.KEEPALIVE_S)
+                    self._dialled = fresh
             except Exception as error:
                 self._dialled = broker.unreachable(self._settings, error)
             with contextlib.suppress(OSError):  # the daemon has ended meanwhile

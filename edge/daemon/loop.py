@@ -17,8 +17,14 @@ from edge.signals.base import HOP_S
 from firmware_bridge import UserError
 
 
-def run(load: Callable[[], Settings], devices: OpenDevices = open_devices, duration_s: float | None = None) -> None:
-    """Run a station until SIGTERM or SIGINT. SIGHUP calls `load` again, for the models."""
+def run(
+    load: Callable[[], Settings],
+    devices: OpenDevices = open_devices,
+    *,
+    duration_s: float | None = None,
+    reloads: bool = True,
+) -> None:
+    """Run a station until SIGTERM or SIGINT. With `reloads`, SIGHUP calls `load` again, for the models."""
     alarm, bell = os.pipe()
     os.set_blocking(bell, False)
 
@@ -29,7 +35,7 @@ def run(load: Callable[[], Settings], devices: OpenDevices = open_devices, durat
     caught: set[int] = set()
     signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda number, _: caught.add(number))
+        signal.signal(number, lambda number, _: caught.add(number if reloads else signal.SIGTERM))
 
     settings = load()
     station = Station(settings, devices, wake)

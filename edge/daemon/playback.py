@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import queue
 import time
 from collections.abc import Iterator
 
 import msgspec
-from paho.mqtt.client import Client
 
 from edge import status
-from edge.broker import connect, topic
+from edge.broker import connect, topic, unreachable
 from edge.daemon.outbox import unix_shift
+from edge.daemon.rivals import is_live
 from edge.engine import Engine
 from edge.messages import Estimate, as_fields
 from edge.replay import estimates
@@ -23,14 +22,15 @@ from firmware_bridge.devices.base import DeviceStatus
 from firmware_bridge.events import Arrival
 from firmware_bridge.files import Recording
 
-LOOK_S = 0.3  # for the retained status of a live station
-
 
 def publish(engine: Engine, recording: Recording, settings: Settings) -> Iterator[Estimate]:
     """Yield each estimate as it is sent. On the broker its times are Unix seconds, as a live station's are."""
     station = engine.station = settings.station
-    with connect(settings.mqtt) as client:
-        _require_free(client, station)
+    try:
+        if is_live(settings.mqtt, station):
+            raise UserError(f"station {station} is live on this broker; publish under another name with --station")
+    except OSError as error:
+        raise UserError(unreachable(settings.mqtt, error)) from None
     with connect(settings.mqtt, will=(topic(station, "status"), status.OFFLINE)) as client:
         started = time.monotonic()
         shift_s = started - recording.start_s
@@ -58,12 +58,3 @@ def publish(engine: Engine, recording: Recording, settings: Settings) -> Iterato
         finally:
             with contextlib.suppress(RuntimeError):  # the broker is gone, and has sent our will
                 client.publish(topic(station, "status"), status.OFFLINE, 1, retain=True).wait_for_publish(5)
-
-
-def _require_free(client: Client, station: str) -> None:
-    heard: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    client.on_message = lambda _, __, message: heard.put(message.payload)
-    client.subscribe(topic(station, "status"))
-    with contextlib.suppress(queue.Empty, ValueError):
-        if msgspec.json.decode(heard.get(timeout=LOOK_S), type=status.Status).expires > time.time():
-            raise UserError(f"station {station} is live on this broker; publish under another name with --station")

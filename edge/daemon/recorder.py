@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from edge.daemon.store import make_private_folder
-from edge.engine import Engine
+from edge.engine import ANONYMOUS, Engine
 from edge.settings import RecordingSettings
 from edge.state import State, dump_state
 from firmware_bridge.chunks import Item
@@ -35,6 +35,8 @@ class Recorder:
         self._room_bytes = 0.0
         self._rotate_at = self._check_at = self._retry_at = 0.0
         self.problem: str | None = None
+        if settings.enabled:
+            log.info("raw signals are recorded to %s while an operator is signed in", folder)
 
     @property
     def state(self) -> Literal["off", "waiting", "on", "stopped"]:
@@ -60,13 +62,15 @@ class Recorder:
                 self._require_budget(self._writer.size)
             except OSError as error:
                 self._stop(error.strerror)
-        if self._settings.enabled and now >= (self._rotate_at if self._writer else self._retry_at):
+        due = now >= (self._rotate_at if self._writer else self._retry_at)
+        if due and self._settings.enabled and engine.operator not in (None, ANONYMOUS):
             self.begin(engine.snapshot(running=True), now)
 
     def begin(self, snapshot: State, now: float) -> None:
-        """End the file, and start one for the snapshot's operator if there is one."""
+        """End the file, and start one for the snapshot's operator if someone is signed in."""
         self.close()
-        if not self._settings.enabled or snapshot["operator"] is None:
+        self._retry_at = now + RETRY_S
+        if not self._settings.enabled or snapshot["operator"] in (None, ANONYMOUS):
             return
         from firmware_bridge.files.writer import XdfWriter
 
@@ -111,4 +115,4 @@ class Recorder:
         problem = f"recording has stopped ({cause}); move recordings off the station"
         if problem != self.problem:
             log.error(problem)
-        self.problem, self._retry_at = problem, time.monotonic() + RETRY_S
+        self.problem = problem

@@ -11,19 +11,19 @@ from collections.abc import Callable, Iterable, Mapping
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from edge import status
 from edge.assembly import build_engine, estimators_of, load_shelf
 from edge.daemon.inbox import Inbox, Receipt, refusal
 from edge.daemon.keeper import Keeper
 from edge.daemon.link import Link
 from edge.daemon.outbox import MAX_WAITING, Outbox
 from edge.daemon.recorder import Recorder
-from edge.daemon.rivals import Rivals
+from edge.daemon.reporter import Reporter
+from edge.daemon.rivals import Rivals, is_live, read_status
 from edge.daemon.store import Store
 from edge.messages import Ack, Confidence, Estimate
 from edge.settings import Settings
 from edge.state import State
-from firmware_bridge import UserError
+from edge.status import EventCounts, Status
 from firmware_bridge.chunks import Tick
 from firmware_bridge.devices.base import Device
 from firmware_bridge.events import Arrival, EventError, Operator
@@ -40,25 +40,26 @@ class Station:
     def __init__(self, settings: Settings, open_devices: OpenDevices, wake: Callable[[], None]) -> None:
         now = self._started = time.monotonic()
         self._settings = settings
-        self._shelf = load_shelf(settings, settings.signals)
+        shelf = load_shelf(settings, settings.signals)
+        self._models = shelf.labels()
         self._store = Store(settings.state_dir)
         self._keeper = Keeper(self._store, settings.station, wake)
-        self._engine = build_engine(settings, shelf=self._shelf, run=secrets.token_hex(4), profiles=self._keeper)
+        self._engine = build_engine(settings, shelf=shelf, run=secrets.token_hex(4), profiles=self._keeper)
         extras = self._keeper.resume(self._engine, now)
+        self.rivals = Rivals(self._engine.run)
         self.link = Link(settings.mqtt, settings.station, self, wake)
         self._inbox = Inbox(extras.get("marks", ()))
         self._outbox = Outbox(self.link, extras.get("decisions", ()))
+        self._reporter = Reporter(self.link)
         self._recorder = Recorder(settings.recording, settings.recordings)
         self._devices = open_devices(settings, wake)
-        self.rivals = Rivals(self._engine.run)
 
         # Each waits until the keeper has stored this many changes.
         self._acks: deque[tuple[int, Ack]] = deque(maxlen=MAX_WAITING)
         self._receipts: deque[tuple[int, Receipt]] = deque()
-        self._counts = status.EventCounts()
-        self._backlog_until = self._status_at = 0.0
-        self._gist: object = None
-        self._logged: dict[str, str] = {}
+        self._counts = EventCounts()
+        self._connected_at = 0.0
+        self._backlog = False
         self._reload_problem: str | None = None
         self._stored_decisions = False
         self._operator = self._engine.operator
@@ -109,13 +110,13 @@ class Station:
             settings = load()
             shelf = load_shelf(settings, self._settings.signals)
             self._engine.use(estimators_of(settings, self._settings.signals, shelf))
-        except (UserError, OSError) as error:
+        except Exception as error:  # whatever is wrong with the new, the station goes on
             self._reload_problem = f"the models were not reloaded, and the old ones go on: {error}"
             log.error(self._reload_problem)
             return
         log.info("models reloaded")
         now = time.monotonic()
-        self._shelf, self._reload_problem = shelf, None
+        self._models, self._reload_problem = shelf.labels(), None
         self._publish(self._engine.current(now), now)
         self._recorder.begin(self._engine.snapshot(running=True), now)
 
@@ -131,26 +132,36 @@ class Station:
         for device in self._devices.values():
             device.close()
 
+    def may_join(self) -> bool:
+        self.rivals.must_yield = is_live(self._settings.mqtt, self._settings.station, self._introduction())
+        return not self.rivals.must_yield
+
     def on_connect(self, resumed: bool) -> None:
-        now = time.monotonic()
-        self._backlog_until = now + BACKLOG_S if resumed else 0.0
-        self._gist = None
+        now = self._connected_at = time.monotonic()
+        self._backlog = resumed
+        if not resumed:
+            self._inbox.marks.clear()  # packet ids start again
         self._outbox.resend()
+        self._reporter.repeat()
         self._report(now)
 
     def on_message(self, name: str, message: MQTTMessage) -> None:
         now = time.monotonic()
         receipt = Receipt(self.link.connections, message.mid) if message.qos else None
-        if name == "status":
-            if self.rivals.hear(message.payload, now):
-                if not message.retain:
-                    self._backlog_until = 0.0  # it went through the same queue, behind the events that waited
-            else:
-                self._gist = None  # a late will, or another daemon: put the truth back
+        if name == Status.topic:
+            heard = read_status(message.payload)
+            self.rivals.hear(heard, now)
+            if heard.run != self._engine.run:
+                self._reporter.repeat()  # a late will, or another daemon: put the truth back
+            elif heard.uptime_s >= round(self._connected_at - self._started, 1):
+                self._backlog = False  # sent on this connection, it came behind all the events that waited
             self._owe(receipt)
-        elif not self._inbox.put(message, receipt, now, queued=now < self._backlog_until):
+        elif not self._inbox.put(message, receipt, now, self._backlog and now < self._connected_at + BACKLOG_S):
             self._count(refusal(EventError("events come faster than they can be applied")))
             self._owe(receipt)
+
+    def _introduction(self) -> bytes:
+        return msgspec.json.encode(Status.of(self._engine, time.monotonic() - self._started, {}))
 
     def _read(self, device: Device, now: float) -> None:
         for item in device.read():
@@ -211,38 +222,22 @@ class Station:
         self._stored_decisions = bool(decisions)
         return {"marks": list(self._inbox.marks), "decisions": decisions}
 
-    def _log_changes(self, report: status.Status) -> None:
-        for kind, device in report.devices.items():
-            said = (
-                f"{device.state} ({device.detail})" if device.detail and device.state != "streaming" else device.state
-            )
-            if device.baseline and device.baseline.state != "none":
-                said += f"; baseline {device.baseline.state}"
-            if said != self._logged.get(kind):
-                log.info("%s: %s", kind, said)
-            self._logged[kind] = said
-
     def _report(self, now: float) -> None:
+        status = self._status(now)
+        baselines = [device.baseline.state for device in status.devices.values() if device.baseline]
+        self._keeper.note_baselines(baselines, ready=any(state != "none" for state in baselines))
+        self._reporter.report(status, now)
+
+    def _status(self, now: float) -> Status:
         problems = (self._keeper.problem, self._recorder.problem, self._reload_problem, self.rivals.problem(now))
-        report = status.Status.of(
+        return Status.of(
             self._engine,
             now - self._started,
             {kind: device.status() for kind, device in self._devices.items()},
             events=self._counts,
             dropped_messages=self._outbox.dropped,
-            models={
-                **dict.fromkeys(self._shelf.withheld),
-                **{kind: loaded.model.label for kind, loaded in self._shelf.loaded.items()},
-            },
+            models=self._models,
             recording=self._recorder.state,
             conflict=self.rivals.conflict(now),
             problems=[*filter(None, problems), *self._store.set_aside],
         )
-        self._log_changes(report)
-        baselines = [device.baseline.state for device in report.devices.values() if device.baseline]
-        self._keeper.note_baselines(baselines, ready=any(state != "none" for state in baselines))
-        gist = report.gist()
-        period_s = status.PERIOD_S / (2 if report.baseline.state == "taking" else 1)
-        if (gist != self._gist or now >= self._status_at + period_s) and not self.link.stalled(now):
-            self._gist, self._status_at = gist, now
-            self.link.publish("status", msgspec.json.encode(report), retain=True)

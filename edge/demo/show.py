@@ -83,7 +83,7 @@ def run_demo(duration_s: float | None, broker_port: int, console_port: int) -> N
                 print(heading, file=sys.stderr, flush=True)
                 _print_lines(client, board)
             try:
-                run(lambda: settings, _open_simulated, duration_s)
+                run(lambda: settings, _open_simulated, duration_s=duration_s, reloads=False)
             finally:
                 stop.set()
 

@@ -49,13 +49,19 @@ class Shelf:
         loaded = self.loaded.get(kind.name)
         return loaded.built if loaded else None
 
+    def labels(self) -> dict[str, str | None]:
+        """For each kind, the model in use, or None where it is withheld."""
+        return {**dict.fromkeys(self.withheld), **{kind: loaded.model.label for kind, loaded in self.loaded.items()}}
+
     def _load(self, kind: ModelKind[Any], name: str, allow: Collection[str]) -> None:
         model = read_model(name)
         if model.card.kind != kind.name:
             raise UserError(f"[models] {kind.name} names {name}, which is a {model.card.kind} model")
         doubt = model.doubt()
         if doubt and name not in allow and model.card.name not in allow:
-            self.withheld[kind.name] = f'{model.card.name} {doubt}; to use it, add "{model.card.name}" to [models] allow'
+            self.withheld[kind.name] = (
+                f'{model.card.name} {doubt}; to use it, add "{model.card.name}" to [models] allow'
+            )
             return
         try:
             self.loaded[kind.name] = Loaded(kind.build(model), model)

@@ -14,9 +14,10 @@ from pathlib import Path
 
 import pytest
 
+from edge.daemon.rivals import Heard, Rivals
 from edge.models.cards import SHIPPED
-from tests.support import eventually, opstate
-from tests.support.broker import Listener
+from tests.support import eventually, need, opstate
+from tests.support.broker import Listener, Mosquitto
 from tests.support.daemon import Daemon
 from tests.support.schemas import validator
 
@@ -146,6 +147,7 @@ def test_a_corrupt_state_file_is_set_aside_and_reported(daemon, console):
     daemon.start()
     eventually(lambda: "damaged" in str(console.on("status")[-1].get("problems")))
     assert [aside.read_bytes() for aside in file.parent.glob("*corrupt*")] == [b"\0garbage"]
+    assert console.on("status")[-1]["operator"] is None
 
 
 def test_sighup_takes_good_models_and_keeps_the_old_for_bad_ones(daemon, console, tmp_path):
@@ -168,11 +170,47 @@ def test_sighup_takes_good_models_and_keeps_the_old_for_bad_ones(daemon, console
 def test_of_two_daemons_with_one_name_the_later_gives_way(daemon, console, broker, tmp_path):
     run = console.wait("status", operator="op-1")["run"]
     with Daemon(tmp_path / "rival", broker.port) as rival:
-        assert rival.process.wait(60) == 1
+        while rival.process.poll() is None:
+            console.send({"type": "trial"})
+            time.sleep(0.01)
+        assert rival.process.returncode == 1
         assert "already station desk-1" in rival.log.read_text()
     eventually(lambda: (last := console.on("status")[-1]).get("run") == run and last["conflict"])
     console.send(trial(1))
-    assert console.wait("trust", event="t-1")["operator"] == "op-1"
+    console.wait("trust", event="t-1")
+    assert {trust["run"] for trust in console.on("trust")} == {run}  # it took none of the events
+
+
+def test_of_two_daemons_that_both_joined_one_gives_way():
+    for runs in ("ab", "ba"):
+        first, second = map(Rivals, runs)
+        for rivals, run, other in ((first, *runs), (second, *runs[::-1])):
+            rivals.hear(Heard(online=True, run=run, time=10), 0)
+            rivals.hear(Heard(online=True, run="earlier", time=5), 0)
+            assert rivals.conflict(0) is None
+            rivals.hear(Heard(online=True, run=other, time=11), 1)
+            rivals.hear(Heard(online=True, run=other, time=12, conflict=run), 2)
+        assert first.must_yield != second.must_yield
+
+
+def test_a_broker_that_comes_back_with_an_old_queue_repeats_nothing(tmp_path):
+    need(Mosquitto.program(), "install Mosquitto")
+    saving = f"allow_anonymous true\npersistence true\npersistence_location {tmp_path}/"
+    with Mosquitto(tmp_path, saving) as broker, Listener(broker.port) as console, Daemon(tmp_path, broker.port) as run:
+        console.wait("status", online=True)
+        run.stop()
+        for event in (SIGN_IN, trial(3)):
+            console.send(event).wait_for_publish()
+        broker.process.send_signal(signal.SIGUSR1)
+        eventually((tmp_path / "mosquitto.db").exists)
+        run.start()
+        console.send({"type": "operator", "operator": "op-2", "id": "next"})
+        console.wait("ack", id="next")
+        broker.kill()
+        broker.start()
+        with Listener(broker.port) as late:
+            status = eventually(lambda: [s for s in late.on("status", online=True) if s["events"]["duplicate"] == 2])[0]
+        assert (status["operator"], status["events"]["applied"], status["conflict"]) == ("op-2", 3, None)
 
 
 def test_systemd_hears_ready_and_the_watchdog_without_a_broker(tmp_path, broker):

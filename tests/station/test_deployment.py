@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -87,7 +88,7 @@ def test_the_daemon_reaches_only_its_broker_and_local_streams(broker, tmp_path):
 
 def certificate(folder, name, *options):
     key, crt = folder / f"{name}.key", folder / f"{name}.crt"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj".split()
+    command = shlex.split("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj")
     subprocess.run([*command, f"/CN={name}", "-keyout", key, "-out", crt, *options], check=True, capture_output=True)
 
 

@@ -94,6 +94,7 @@ def test_a_duplicate_has_the_same_type_id_and_content_in_one_sign_in():
     [
         (Arrival(Trial(operator="op-2"), 9, 9), "not signed in"),
         (Arrival(Trial(), 20, 9), "future"),
+        (Arrival(Operator(operator="op-2"), -1e9, 9), "days ago"),
         (Arrival(Baseline(), 3, 9), "stale"),
         (Arrival(Baseline(), 9, 9, queued=True), "queued"),
     ],

@@ -3,6 +3,7 @@
 import json
 import stat
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,6 +71,19 @@ def test_operators_outlast_a_restart_and_only_the_service_reads_them(tmp_path):
     assert second.apply(Operator(operator="op-1")).trust == one != two
     private = [path for path in tmp_path.rglob("*") if path.name != "lock"]
     assert {stat.S_IMODE(path.stat().st_mode) for path in private} == {0o700, 0o600}
+
+
+def test_a_sign_in_that_could_not_be_stored_does_not_bring_back_the_person_before(tmp_path, monkeypatch):
+    run = Run(tmp_path, 0).apply(Operator(operator="op-1"), FAILURE).save()
+    trust = run.trust
+    with monkeypatch.context() as full_disk:
+        full_disk.setattr(Store, "write", lambda *_: Path("/dev/full").write_text("x"))
+        run.apply(Operator(operator="op-2")).save().crash()
+    again = Run(tmp_path, 1)
+    assert again.engine.operator is None
+    assert again.apply(Operator(operator="op-1")).save().trust == trust
+    again.crash()
+    assert Run(tmp_path, 2).engine.operator == "op-1"
 
 
 def test_nothing_is_stored_about_anonymous(tmp_path):
