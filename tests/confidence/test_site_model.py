@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import msgspec
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from edge.assembly import build_engine, estimators_of, load_shelf
 from edge.messages import Confidence
@@ -33,6 +34,7 @@ from training.evaluation.metrics import auc
 from training.export import to_json
 from training.fitting.confidence.learners import behaviour_learners, eeg_learner
 from training.recipes.confidence import CLASSIFIERS, RECIPE, site
+from training.recipes.confidence.analyses.bands import Band, band_section
 from training.recipes.confidence.table import code_behaviour
 from training.studies.files import file_chunks
 from training.studies.study import Take
@@ -223,3 +225,14 @@ def test_a_study_that_cannot_be_used_is_told_why(tmp_path):
         train("confidence", study_of(opting_out(p, count=6) for p in range(3)), tmp_path / "out", jobs=1)
     with pytest.raises(UserError, match=r"p1 has 0 EEG channels in common.*--no-eeg"):
         RECIPE.train(study_of([simulated_take(0, 30), simulated_take(1, 30, MUSE)]))
+
+
+@pytest.mark.parametrize("channels", [MUSE, ("Fz", "Cz", "Pz", "Oz"), ("1", "2", "3", "4")])
+def test_scalp_maps_are_drawn_for_any_electrodes_with_a_place(channels):
+    found = planted("alpha")._replace(channels=channels)
+    section = band_section(found._replace(power=found.power[:, :, :5]), [Band("alpha", 1, 0, 0.5, 0.5)])
+    if channels[0] == "1":
+        assert "no scalp maps" in section.parts[-1]
+    else:
+        section.parts[-1].draw(figure := Figure())
+        assert sum(len(axes.images) for axes in figure.axes) == 10

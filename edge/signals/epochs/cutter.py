@@ -16,7 +16,7 @@ from edge.signals.epochs.features import EPOCH_S, MIN_RATE_HZ, SPANS, Lock, Usua
 from edge.state import State
 from firmware_bridge.chunks import Floats
 
-BUFFER_S = 30.0  # so an event may arrive some 28 s after it happened
+BUFFER_S = 20.0  # so an event may arrive 18 s after it happened; 1.3 MB for 64 channels
 SILENT_S = 1.0  # a hop, and the half-second bursts in which some amplifiers deliver
 MIN_USABLE = 0.75  # an epoch needs more than this share of its samples, so all four channels of a headband
 _JITTER_S = 0.05  # the signal marks every break itself; this only guards against time that it never reported

@@ -50,8 +50,9 @@ EPOCH_FEATURES = {
 def reference(samples_uv: Floats, usable: NDArray[np.bool_]) -> Floats:
     """(channels, n) against the amplifier's reference -> (rows, n), with zero wherever a sample cannot be used."""
     samples = np.where(usable, samples_uv, 0.0)
-    average = samples.sum(axis=0) / np.maximum(usable.sum(axis=0), 1)
-    return np.vstack([(samples - average) * usable, average])
+    average = samples.sum(axis=0) / np.maximum(usable.sum(axis=0, dtype=samples.dtype), 1)
+    np.subtract(samples, average, out=samples, where=usable)
+    return np.vstack([samples, average])
 
 
 def log_power(rows_uv: Floats, usable: NDArray[np.bool_], rate_hz: float) -> Floats:

@@ -20,6 +20,7 @@ CYCLES = np.geomspace(3, 10, 30)
 # A band holds its lower edge. The thesis leaves 12 to 15 Hz out; here the bands meet.
 BANDS_HZ = {"delta": (2, 4), "theta": (4, 8), "alpha": (8, 13), "beta": (13, 30), "gamma": (30, 51)}
 _HALF_WIDTH_SD = 5  # where MNE ends its wavelets
+_BATCH = 22  # channels at a time, which keeps the spectra out of the daemon's peak memory
 _FFT_MULTIPLE = 128  # keeps the FFT's length to small prime factors
 
 
@@ -36,7 +37,12 @@ class MorletPower:
 
     def __call__(self, samples_uv: Floats) -> Floats:
         """(channels, n_samples) -> (channels, bands), in µV²/Hz so that it does not depend on the rate."""
-        samples = np.asarray(samples_uv, dtype=np.float64)
+        batches = range(0, len(samples_uv), _BATCH)
+        return (
+            np.concatenate([self._energy(samples_uv[at : at + _BATCH].astype(float)) for at in batches]) * self._scale
+        )
+
+    def _energy(self, samples: Floats) -> Floats:
         spectrum = np.fft.rfft(samples, self._n_fft)
         energy = (spectrum.real**2 + spectrum.imag**2) @ self._gains
         reach = len(self._overhangs[0])
@@ -44,7 +50,7 @@ class MorletPower:
         for band, form in enumerate(self._overhangs):
             near = ends[:, : len(form)]
             energy[:, band] -= np.vecdot(near @ form, near).reshape(2, -1).sum(axis=0)
-        return energy * self._scale
+        return energy
 
 
 @lru_cache(maxsize=4)

@@ -51,7 +51,7 @@ def eliminating_lda(table: Floats, labels: Labels, seed: int) -> Any:
 def forest(table: Floats, labels: Labels, seed: int) -> Any:
     """Its trees are kept small, since the daemon holds them in memory."""
     trees = RandomForestClassifier(
-        64, min_samples_leaf=5, max_leaf_nodes=48, class_weight="balanced", random_state=seed
+        64, min_samples_leaf=5, max_leaf_nodes=32, class_weight="balanced", random_state=seed
     )
     return make_pipeline(_keep(_screen(table, labels, SCREENED_NONLINEAR)), trees).fit(table, labels)
 

@@ -92,6 +92,7 @@ def _draw_maps(t: Floats, places: Floats, locks: Sequence[str], figure: Figure) 
     x, y, z = places[placed].T
     radius, angle = np.arccos(z) / (np.pi / 2), np.arctan2(y, x)  # the equator is the head's outline
     flat = np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
+    flat += np.random.default_rng(0).normal(0, 1e-3, flat.shape)  # sites on one circle or line cannot be triangulated
     ranked = np.sort(np.abs(t), axis=None)
     limit = max(ranked[-1], 4.0)  # so that noise stays pale
     grid = figure.subplots(len(locks), len(BANDS_HZ), squeeze=False)

@@ -32,7 +32,7 @@ def mixed_section(decisions: Decisions, coding: BehaviourCoding, split: Split) -
         del variables[TIME]
     for field in coding.numbers[:MAX_FIELDS]:
         variables[f"context: {field.name}"] = np.array([field.read(each.context) for each in decisions.behaviours])
-    variables = {name: values for name, values in variables.items() if _varies(values)}
+    variables = _independent({name: values for name, values in variables.items() if _varies(values)})
     parts: list[str | Table] = [
         f"Each outcome is modelled on the others, with a random intercept for the {split.unit}: a logistic model for "
         "confidence and correctness, a linear one for the rest. Correctness comes from the `trial` after a decision "
@@ -46,6 +46,16 @@ def mixed_section(decisions: Decisions, coding: BehaviourCoding, split: Split) -
 def _varies(values: Floats) -> bool:
     known = values[np.isfinite(values)]
     return len(known) >= MIN_ROWS and bool(np.ptp(known) > 1e-6 * np.abs(known).max())
+
+
+def _independent(variables: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Without each variable that follows from those before it, such as one count in two units."""
+    kept: dict[str, Floats] = {}
+    for name, values in variables.items():
+        columns = [_standard(np.nan_to_num(each)) for each in (*kept.values(), values)]
+        if np.linalg.matrix_rank(columns, rtol=1e-6) == len(columns):
+            kept[name] = values
+    return kept
 
 
 def _models(variables: Mapping[str, Floats], groups: NDArray[np.intp], unit: str) -> Iterator[str | Table]:
