@@ -55,6 +55,8 @@ class Engine:
         self._sign_in_s = sign_in_s
         self._profiles: Profiles = {} if profiles is None else profiles
         self._seq: dict[str, int] = {}
+        self._recent: dict[str, None] = {}  # fingerprints of events, oldest first
+        self._estimators: Sequence[Estimator] = ()
         self._seat(ANONYMOUS, 0.0)
 
     def push(self, chunk: Chunk) -> list[Estimate]:
@@ -159,7 +161,7 @@ class Engine:
     def _seat(self, operator: str | None, time: float, profile: State | None = None) -> None:
         self.operator = operator
         self._signed_in = time
-        self._recent: dict[str, None] = {}
+        self._recent = {}
         self.signals = {kind: build() for kind, build in self._build_signals.items()}
         self._estimators = self._build_estimators()
         for estimator in self._estimators:

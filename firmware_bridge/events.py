@@ -144,7 +144,7 @@ _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _head_decoder = msgspec.json.Decoder(_Head)
 
 
-def decode_event(payload: bytes | str) -> Event:
+def decode_event(payload: bytes | bytearray | str) -> Event:
     """Read one JSON event, or raise EventError with the cause."""
     if len(payload) > MAX_EVENT_BYTES:
         raise EventError(f"the event has {len(payload)} bytes and the limit is {MAX_EVENT_BYTES}")
@@ -155,7 +155,7 @@ def decode_event(payload: bytes | str) -> Event:
         raise _refusal(error, head.type, head.id) from None
 
 
-def decode_marker(payload: bytes | str) -> Event | None:
+def decode_marker(payload: bytes | bytearray | str) -> Event | None:
     """As `decode_event`, but None for a marker that is not one of our events: streams carry other programs' text."""
     kind = _head(payload).type
     return decode_event(payload) if isinstance(kind, str) and kind in EVENT_TYPES else None
@@ -169,7 +169,7 @@ def convert_event(fields: Mapping[str, Any]) -> Event:
         raise _refusal(error, fields.get("type"), fields.get("id")) from None
 
 
-def _head(payload: bytes | str) -> _Head:
+def _head(payload: bytes | bytearray | str) -> _Head:
     try:
         return _head_decoder.decode(payload)
     except (ValueError, RecursionError):

@@ -54,7 +54,7 @@ class _Station:
         self._operator: str | None = None
         self._skews_s: deque[float] = deque(maxlen=5)
 
-    def hear_status(self, payload: bytes, retained: bool, now: float) -> None:
+    def hear_status(self, payload: bytes | bytearray, retained: bool, now: float) -> None:
         online = msgspec.json.decode(payload, type=_Online).online
         if online:
             self.status = msgspec.json.decode(payload, type=Status)
@@ -117,7 +117,7 @@ class Board:
         client.on_connect = lambda *_: client.subscribe(topics)  # type: ignore[assignment]
         client.subscribe(topics)
 
-    def hear(self, full_topic: str, payload: bytes, retained: bool = False) -> None:
+    def hear(self, full_topic: str, payload: bytes | bytearray, retained: bool = False) -> None:
         *_, name, last = full_topic.split("/")
         with self._lock:
             if not payload:  # someone cleared the retained topic of a station that is gone

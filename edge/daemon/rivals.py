@@ -26,7 +26,7 @@ class Heard(msgspec.Struct):
     conflict: str | None = None
 
 
-def read_status(payload: bytes) -> Heard:
+def read_status(payload: bytes | bytearray) -> Heard:
     try:
         return msgspec.json.decode(payload, type=Heard)
     except ValueError:
@@ -41,7 +41,7 @@ def is_live(settings: broker.MqttSettings, station: str, own_status: bytes | Non
     `own_status` is shown to the other daemon, which then reports the conflict.
     """
     name = broker.topic(station, "status")
-    statuses: list[tuple[bool, bytes]] = []
+    statuses: list[tuple[bool, bytes | bytearray]] = []
     answers: list[int] = []
     client = broker.make_client(settings)
     client.on_message = lambda _, __, message: statuses.append((message.retain, message.payload))
