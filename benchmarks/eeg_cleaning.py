@@ -1,7 +1,7 @@
 """How well cleaning works beside meegkit's ASR: simulated artifacts added to real EEG. It needs OPSTATE_DATA.
 
-Both calibrate on the same first 20 s, to which nothing is added, and then get a hop at a time. What is left is the power of
-the difference from the signal before the artifacts were added, so EEG that is taken out counts against the cleaner.
+Both calibrate on the same first 20 s, to which nothing is added, and then get a hop at a time. What is left is the
+power of the difference from the signal before anything was added, so EEG that is taken out counts against the cleaner.
 """
 
 from __future__ import annotations

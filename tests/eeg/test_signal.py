@@ -211,6 +211,28 @@ def test_neither_chunking_nor_a_snapshot_changes_anything(cuts, restart, seed):
     assert len(whole.values())
 
 
+DAMAGE = st.tuples(
+    st.integers(0, 3600),
+    st.sampled_from([1, 40, 600, 3000]),
+    st.sets(st.integers(0, 4), min_size=1),
+    st.sampled_from([0, np.nan, np.inf, 1e-9, 30, 1e4, 1e10]),
+)
+
+
+@given(damage=st.lists(DAMAGE, max_size=5))
+@pytest.mark.filterwarnings("error")
+def test_no_damage_raises_or_yields_a_number_that_is_not_finite(damage):
+    samples = EEG[::2, :5][:3700] - EEG[0, :5] + 100
+    with np.errstate(all="ignore"):
+        for start, length, columns, factor in damage:
+            samples[start : start + length, list(columns)] *= factor
+    run = run_eeg(samples, MUSE, 125, eog=("VEOG",))
+    assert np.isfinite(run.values()).all()
+    assert np.isfinite(run.samples()).all()
+    assert all((frame.values is None) == bool(frame.reason and frame.detail) for frame in run.frames)
+    assert run.signal.status().baseline.state in ("ready", "refused")
+
+
 def test_scipy_is_never_imported():
     code = (
         "import sys, numpy as np; from edge.signals.eeg import EegSignal; from firmware_bridge.chunks import *;"

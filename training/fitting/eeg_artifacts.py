@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from edge.signals.eeg.montage import positions
 from firmware_bridge.chunks import Floats
@@ -15,12 +16,12 @@ BLINK_WIDTH_S = 0.07  # the standard deviation of its bell
 
 def spread(channels: Sequence[str], direction: ArrayLike, focus: float) -> Floats:
     """(channels,): a smooth scalp pattern that peaks at one on the channel nearest a direction."""
-    nearness = positions(channels) @ (direction / np.linalg.norm(direction))
+    nearness = positions(channels) @ np.asarray(direction) / np.linalg.norm(direction)
     return np.exp(focus * (nearness - nearness.max()))
 
 
 def noise(
-    rng: np.random.Generator, samples: int, columns: int, rate_hz: float, amplitude: Callable[[Floats], ArrayLike]
+    rng: np.random.Generator, samples: int, columns: int, rate_hz: float, amplitude: Callable[[Floats], NDArray[Any]]
 ) -> Floats:
     """Noise of unit variance whose spectrum is `amplitude(hz)`."""
     spectrum = np.fft.rfft(rng.standard_normal((columns, samples))) * amplitude(np.fft.rfftfreq(samples, 1 / rate_hz))

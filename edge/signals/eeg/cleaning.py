@@ -52,7 +52,7 @@ def calibrate(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats
     peaks = (powers / np.quantile(powers, QUIET_QUANTILE, axis=0)).max(axis=1)
     quiet = peaks < QUIET_RATIO * np.quantile(peaks, QUIET_QUANTILE)
     calm = [hop for hop, keep in zip(hops, quiet, strict=True) if keep]
-    covariance = sum(hop.T @ hop for hop in calm) / sum(map(len, calm))
+    covariance = _covariance(np.concatenate(calm))
     blink = _blink_pattern(np.concatenate(hops), rate_hz, good, places)
 
     cleaner = Cleaner(Calibration(covariance, blink, np.inf), rate_hz, good)
@@ -109,6 +109,10 @@ class Cleaner:
             return samples_uv
         share = 1 - (GATE_POWER / np.maximum(envelope, GATE_POWER)) ** 2
         return samples_uv - np.dot(sources * share, patterns)
+
+
+def _covariance(samples_uv: Floats) -> Floats:
+    return samples_uv.T @ samples_uv / len(samples_uv)
 
 
 def _blink_pattern(samples_uv: Floats, rate_hz: float, good: Mask, places: Floats) -> Floats:

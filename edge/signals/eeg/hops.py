@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.signals.base import HOP_S
 from edge.signals.eeg.stateful import Stateful
@@ -132,7 +133,7 @@ class Hopper(Stateful):
         return hop
 
 
-def _bridge(samples_uv: Floats, absent: np.ndarray, held: Floats) -> None:
+def _bridge(samples_uv: Floats, absent: NDArray[np.bool_], held: Floats) -> None:
     """Draw straight lines over the absent samples, and hold the nearest value at the edges of the hop."""
     rows = np.arange(len(samples_uv))
     for column in np.flatnonzero(absent.any(axis=0)):

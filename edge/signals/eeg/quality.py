@@ -87,9 +87,8 @@ class Quality(Stateful):
 
         white_share = len(slow_rows) / len(filtered_uv) * max(1, self._rate_hz / 2 / LOW_PASS_HZ)
         self._hops += 1
-        self._slow_excess += max(SMOOTHING, 1 / self._hops) * (
-            self._median(slow / (power + 1e-30)) / white_share - self._slow_excess
-        )
+        excess = self._median(slow / (power + 1e-30)) / white_share
+        self._slow_excess += max(SMOOTHING, 1 / self._hops) * (excess - self._slow_excess)
         if hop.first:
             self._fine_hops = 0
         if not enough(self.good[: self._scalp]):
@@ -128,15 +127,16 @@ class Quality(Stateful):
             self._faults[mask] = FAULTS.index(name)
         change = np.where(broken, HARD_STRIKES, np.where(noisy, 1, -1))
         self._strikes = np.minimum(np.maximum(self._strikes + change, 0), MAX_STRIKES).astype(np.int8)
-        self._out = (self._strikes >= OUT_AT) | self._out & (self._strikes > 0)
+        self._out = (self._strikes >= OUT_AT) | (self._out & (self._strikes > 0))
         self.good = ~(self._out | broken)
 
     def _diagnose(self, hop: Hop, typical_power: float) -> Problem:
         """Why so few channels are good."""
         if self._slow_excess < MIN_SLOW_EXCESS or self._fine_hops > UNIT_PROVEN_HOPS:
             return FEW_CHANNELS
-        ranges = np.ptp(hop.samples_uv[:, : self._scalp], axis=0)
-        if 0 < np.median(ranges) < MIN_RANGE_UV:
+        typical_range = self._median(np.ptp(hop.samples_uv, axis=0))
+        if typical_range == 0 or FAULTS.index("railed") in self._faults[~self.good]:
+            return FEW_CHANNELS
+        if typical_range < MIN_RANGE_UV:
             return TOO_SMALL
-        railed = FAULTS.index("railed") in self._faults[~self.good]
-        return TOO_LARGE if typical_power > MAX_RMS_UV**2 and ranges.all() and not railed else FEW_CHANNELS
+        return TOO_LARGE if typical_power > MAX_RMS_UV**2 else FEW_CHANNELS

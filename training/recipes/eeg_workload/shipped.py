@@ -26,7 +26,7 @@ DESCRIPTION = (
     "and it needs electrodes towards the back of the head. Anything else that lowers alpha, such as opening the eyes "
     "after a baseline with them closed, also reads as workload."
 )
-STRENGTH = 0.0007  # a weaker penalty scores higher on EEGMAT itself, and lower on seqlearn
+STRENGTH = 0.0007  # a weaker penalty scores higher on EEGMAT itself, but leans less on alpha, which carries over
 TRAINING_HEADSETS = (
     Headset(noisy=True, seed=1),
     Headset(count=range(8, 16), noisy=True, seed=2),
