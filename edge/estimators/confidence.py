@@ -26,7 +26,7 @@ PAST_VALUES = 200  # a review rate of 5% then rests on ten of them
 MAX_UNREPORTED = 256  # how many decisions back a report may refer
 
 _NO_EEG = "the station has no EEG"
-_NO_TIME = "the decision has no `reaction_time_s`, and no `prompt` with its id came before it"
+_NO_TIME = "the decision has no `reaction_time_s`, and no `prompt` with its id tells how long it took"
 _CONTRADICTED = (
     "this person's confidence reports contradict the model of reaction time; "
     "train one for this task with opstate-train confidence"

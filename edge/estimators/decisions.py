@@ -15,9 +15,11 @@ from edge.state import State
 from firmware_bridge.events import Arrival, Decision
 
 MAX_OPEN_PROMPTS = 128  # past this the oldest is forgotten; under a 64-channel model each holds 26 kB
+QUICKEST_S = 0.05  # a prompt and a decision that are closer were sent together, after the fact
 MAX_WAITING = 64  # no person decides that often within an epoch
 _TOO_MANY = f"more than {MAX_WAITING} decisions are waiting for their EEG"
 _NO_PROMPT = "the model reads the EEG about the prompt, and no `prompt` with this id came before the decision"
+_UNDATED = "the event waited at the broker and has no `time`, so nobody knows when it happened"
 _NEW_MODEL = "the model changed before the epoch was used"
 
 
@@ -56,7 +58,7 @@ class DecisionTracker:
 
     def prompt(self, id: str | int, arrival: Arrival) -> None:
         self._prompts.pop(str(id), None)
-        self._prompts[str(id)] = Epoch("prompt", arrival.time)
+        self._prompts[str(id)] = _epoch("prompt", arrival)
         if len(self._prompts) > MAX_OPEN_PROMPTS:
             del self._prompts[next(iter(self._prompts))]
 
@@ -65,13 +67,14 @@ class DecisionTracker:
         prompt = self._prompts.pop(str(event.id), None)
         if prompt is None or prompt.time > arrival.time:
             prompt = Epoch("prompt", arrival.time, fault=_NO_PROMPT)
-        # A time of zero is how a missing one is often written, and no decision is that quick.
-        reaction_time_s = event.reaction_time_s or arrival.time - prompt.time or None
+        waited_s = arrival.time - prompt.time
+        measured = _dated(arrival) and prompt.fault != _UNDATED and waited_s >= QUICKEST_S
+        reaction_time_s = event.reaction_time_s or (waited_s if measured else None)  # 0 is often written for "none"
         slowness = self._pace.slowness(reaction_time_s) if reaction_time_s else None
         if reaction_time_s and not event.opted_out:
             self._pace.add(reaction_time_s)
         behaviour = Behaviour(reaction_time_s, slowness, event.context or {})
-        epochs = [prompt if lock == "prompt" else Epoch(lock, arrival.time) for lock in self._locks]
+        epochs = [prompt if lock == "prompt" else _epoch(lock, arrival) for lock in self._locks]
         observed = Observed(event.id, arrival.time, bool(event.opted_out), behaviour, epochs)
         self._fill(epochs, arrival.arrived)
         if len(self._waiting) >= MAX_WAITING:
@@ -124,8 +127,16 @@ class DecisionTracker:
             self._cutter.restore(state["cutter"])
             return
         for epoch in (*self._prompts.values(), *(epoch for each in self._waiting for epoch in each.epochs)):
-            epoch.fault = _NEW_MODEL
+            epoch.fault = epoch.fault or _NEW_MODEL
 
     def _fill(self, epochs: list[Epoch], now: float) -> None:
         for epoch in sorted((each for each in epochs if each.open), key=lambda each: each.time):
             self._cutter.fill(epoch, now)
+
+
+def _dated(arrival: Arrival) -> bool:
+    return not arrival.queued or arrival.event.time is not None
+
+
+def _epoch(lock: Lock, arrival: Arrival) -> Epoch:
+    return Epoch(lock, arrival.time, fault=None if _dated(arrival) else _UNDATED)

@@ -60,6 +60,23 @@ def test_no_time_and_no_prompt_is_a_reason(decision):
     assert (message.reason, message.value, message.review) == ("no_evidence", None, None)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "decision", "valid"),
+    [
+        (Arrival(Prompt(id=1), 5, 5, queued=True), Arrival.at(6, Decision(id=1)), False),
+        (Arrival.at(5, Prompt(id=1)), Arrival(Decision(id=1), 60, 60, queued=True), False),
+        (Arrival.at(5, Prompt(id=1)), Arrival.at(5.001, Decision(id=1)), False),
+        (Arrival.at(5, Prompt(id=1)), Arrival(Decision(id=1, time=6), 6, 60, queued=True), True),
+        (Arrival.at(5, Prompt(id=1)), Arrival(Decision(id=1, reaction_time_s=1), 60, 60, queued=True), True),
+    ],
+)
+def test_no_time_is_derived_from_events_that_were_held_up(prompt, decision, valid):
+    engine = station()
+    [message] = [each for each in engine.play([prompt, decision]) if isinstance(each, Confidence)]
+    assert message.valid is valid
+    assert engine.profile()["confidence"]["tracker"]["pace"] == [0.0] * valid
+
+
 def test_opting_out_is_not_confident_however_quick():
     message = play([*decisions(10), Decision(id="x", reaction_time_s=0.2, opted_out=True)])[-1]
     assert (message.value, message.review, message.evidence) == (0, True, ("opted_out",))

@@ -110,6 +110,7 @@ def test_a_prompt_is_remembered_for_longer_than_the_buffer(folder):
     [
         ({"events": [Arrival.at(9, Decision(id=1, reaction_time_s=1))]}, "no `prompt`"),
         ({"chunks": simulated_take(9, 70, MUSE).chunks()}, "another montage"),
+        ({"events": [Arrival.at(8, Prompt(id=1)), Arrival(Decision(id=1, reaction_time_s=1), 9, 9, True)]}, "broker"),
         ({"chunks": []}, "no EEG is arriving"),
         ({"signals": ()}, "has no EEG"),
     ],
