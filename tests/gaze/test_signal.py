@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edge.models.cards import read_model
+from edge.models.onnx import OnnxModel
 from edge.signals.gaze import GAZE_FEATURES, PUPIL_FEATURES, GazeSignal, gaze_features
 from edge.state import dump_state, load_state
 from tests.support.scripted_gaze import AMPLITUDE_DEG, PERIOD_S, SACCADE_S, battered, cut, lose, part, scripted
@@ -57,7 +59,7 @@ def test_dilation_and_blinks_are_relative_to_the_baseline(unit, scale):
     chunk = chunk._replace(layout=msgspec.structs.replace(chunk.layout, pupil_unit=unit), pupil=chunk.pupil * scale)
     given = frames(resting(), chunk)
     assert given[19.75].reason == "warming_up"
-    assert list(named(given[20]).values()) == pytest.approx([0, 0, 0, 0], abs=0.01)
+    assert list(named(given[20]).values()) == pytest.approx([0] * 5, abs=0.01)
     assert named(given[44])["dilation"] == pytest.approx(np.log(1.1), abs=0.005)
     assert named(given[44])["blink_rate"] == pytest.approx(np.sqrt(10 / 20) - np.sqrt(2 / 20), abs=0.01)
 
@@ -136,7 +138,31 @@ def test_a_stored_baseline_serves_only_its_own_tracker(name, reason):
 def test_a_jump_of_the_clock_restarts_the_windows_and_keeps_the_baseline(start):
     signal = resting()
     given = frames(signal, scripted(22), scripted(12, start=start))
-    assert (given[start + 1].reason, given[start + 11].reason, signal.status().breaks) == ("warming_up", None, 1)
+    assert (given[start + 1].reason, given[start + 3].reason, signal.status().breaks) == ("warming_up", None, 1)
+
+
+def p_high(frame):
+    return OnnxModel(read_model("pupil-workload").files["model.onnx"])(frame.values[None])[0, -1]
+
+
+@pytest.mark.parametrize("fault", ["break", "loss"])
+@pytest.mark.parametrize(("size", "sign"), [(1.0, -1), (1.1, 1)])
+def test_three_seconds_after_a_fault_the_estimate_starts_undecided_and_firms_up(fault, size, sign):
+    later = scripted(60, start=22)
+    later.pupil[:] *= size
+    later = part(later, later.times >= 50) if fault == "break" else lose(later, 22, 50)
+    given = frames(resting(), scripted(22), later)
+    assert given[51].values is None
+    leaning = [sign * (p_high(given[time]) - 0.5) for time in (53, 60, 70)]
+    assert abs(leaning[0]) < 0.07
+    assert leaning == sorted(leaning)
+    assert leaning[-1] > 0.1
+
+
+def test_a_pupil_that_narrows_is_never_high_workload():
+    chunk = scripted(60)
+    chunk.pupil[chunk.times > 30] *= 0.85
+    assert max(p_high(frame) for time, frame in frames(resting(), chunk).items() if time >= 20) < 0.5
 
 
 def test_each_eye_has_its_own_quality_until_the_stream_falls_silent():

@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edge.signals.gaze import PUPIL_FEATURES
+from edge.signals.gaze.pupil import PUPIL_FEATURES, UNDECIDED
 from training.evaluation.metrics import mean_auc
 from training.public.vr_arithmetic import read_vr_arithmetic
 from training.recipes.base import Trained
 from training.recipes.windows import WindowClassifier, Windows
 from training.reports.sections import Section, Table
 
-# Effort widens the pupil, but in the public set arithmetic always came last, and
-# pupils were narrower by then. A weight fitted there has the wrong sign, so it is set.
-DILATION_WEIGHT = 10.0  # a pupil a tenth wider adds 1 to the log-odds
-NEUTRAL_DILATION = 0.04  # about half of what effort gives, so that a pupil as at rest speaks for normal workload
+# Effort widens the pupil, but in the public set arithmetic always came last, and pupils were narrower by then.
+# Weights fitted there have the wrong sign, so they are set. A pupil a tenth wider than at rest adds 2 to the log-odds.
+# One a tenth narrower takes off only 0.5, since pupils also narrow with time on a task.
+SET_WEIGHTS = {"dilation": 5.0, "widening": 15.0}
 
 
 def _candidates(seed: int) -> dict[str, Any]:
@@ -30,11 +30,10 @@ def _candidates(seed: int) -> dict[str, Any]:
 
 
 def _shipped_candidates(seed: int) -> dict[str, Any]:
-    from training.fitting.known_weight import KnownWeight
+    from training.fitting.known_weight import KnownWeights
 
-    column = PUPIL_FEATURES["names"].index("dilation")
-    model = KnownWeight(column, DILATION_WEIGHT, NEUTRAL_DILATION, C=0.01)
-    return {"logistic regression, with the weight of dilation set": model}
+    weights = [SET_WEIGHTS.get(name, 0.0) for name in PUPIL_FEATURES["names"]]
+    return {"logistic regression, with the weights of pupil size set": KnownWeights(weights, UNDECIDED, C=0.01)}
 
 
 def _explain(fitted: Any, windows: Windows) -> list[Section]:
@@ -62,7 +61,7 @@ def _shipped(data: Path) -> Trained:
     description = (
         "High workload from pupil size and blinks, for steady lighting only. Fitted on arithmetic as a second task in "
         "a VR headset, where people blinked more; it may miss visual load, under which people blink less. "
-        "The weight of pupil size is set, not fitted."
+        "The weights of pupil size are set, not fitted."
     )
     return replace(RECIPE, description=description, candidates=_shipped_candidates).train(read_vr_arithmetic(data))
 

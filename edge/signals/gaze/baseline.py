@@ -6,7 +6,7 @@ import numpy as np
 
 from edge.signals.base import HOP_S, BaselineStatus
 from edge.signals.gaze.grid import Stage
-from edge.signals.gaze.pupil import SIZES, WINDOW_S, dilation, summarise
+from edge.signals.gaze.pupil import SIZES, dilation, unrest
 from firmware_bridge.chunks import Floats, GazeLayout
 
 CLEAN_SHARE = 0.5  # of the baseline's hops, for an eye to count
@@ -19,7 +19,7 @@ HOW = "have the operator rest with eyes on the screen, and run `opstate send bas
 class PupilBaseline(Stage):
     def __init__(self) -> None:
         self.levels: Floats | None = None  # (eyes,): mean log diameter, NaN for an eye that was not seen enough
-        self.features: Floats | None = None
+        self.resting: Floats | None = None  # its `unrest`
         self._refusal: str | None = None
         self._stream: list[str] | None = None
         self._span: tuple[float, float] | None = None  # while it is being taken
@@ -42,7 +42,7 @@ class PupilBaseline(Stage):
         if self._stream not in (None, stream):
             if self.levels is not None:
                 self._refusal = "it was taken with another eye tracker"
-            self.levels = self.features = self._rows = None
+            self.levels = self.resting = self._rows = None
         self._stream = stream
 
     def add(self, time: float, row: Floats) -> None:
@@ -74,7 +74,7 @@ class PupilBaseline(Stage):
         self._refusal = "no gaze samples came" if rows is None else self._fit(rows, duration_s)
 
     def _fit(self, rows: Floats, duration_s: float) -> str | None:
-        """Set the levels and features, or say what is wrong with these hops."""
+        """Take the baseline from these hops, or say what is wrong with them."""
         seen = np.isfinite(rows[:, SIZES])
         counts = seen.sum(axis=0)
         enough = counts * HOP_S >= CLEAN_SHARE * duration_s
@@ -84,17 +84,11 @@ class PupilBaseline(Stage):
             return f"a pupil was measured cleanly for only {counts.max() * HOP_S:.0f} s of {duration_s:.0f} s"
         levels = rows[:, SIZES].sum(axis=0, where=seen) / np.where(enough, counts, np.nan)
         dilations = dilation(rows, levels)
-        measured = np.isfinite(dilations).nonzero()[0]
-        known = dilations[measured]
+        known = dilations[np.isfinite(dilations)]
         if np.median(np.abs(np.diff(known))) > LARGEST_CHANGE:
             return "the pupil size is too noisy (check for glasses, sunlight or a flashing screen)"
         early, late = (half.mean() for half in np.array_split(known, 2))
         if abs(late - early) > LARGEST_DRIFT:
             return f"the pupil changed by {np.expm1(late - early):+.0%} (keep the lighting steady)"
-        # Spread grows with the length of a window, so a long baseline is cut into windows of the usual length.
-        parts = np.array_split(measured, max(1, round(len(measured) * HOP_S / WINDOW_S)))
-        windows = [slice(part[0], part[-1] + 1) for part in parts]
-        features = np.mean([summarise(rows[window], dilations[window]) for window in windows], axis=0)
-        features[0] = 0  # dilation is already counted from the levels
-        self.levels, self.features = levels, features
+        self.levels, self.resting = levels, unrest(rows, known)
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import log, sqrt
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,17 @@ from firmware_bridge.chunks import Floats
 
 WINDOW_S = 20.0  # people blink only two or three times in ten seconds, too few to tell a rate
 DILATION_S = 10.0
+SURE_S = 15.0  # of clean pupil; the features of less are drawn towards UNDECIDED
 PUPIL_FEATURES: dict[str, Any] = {
-    "version": 1,
-    "names": ["dilation", "roughness", "blink_share", "blink_rate"],
+    "version": 2,
+    "names": ["dilation", "widening", "roughness", "blink_share", "blink_rate"],
     "window_s": WINDOW_S,
     "dilation_s": DILATION_S,
+    "sure_s": SURE_S,
 }
+# The features between rest and effort, which widens a pupil by a twentieth or more.
+UNDECIDED = np.array([0.025, 0.025, 0.0, 0.0, 0.0])
+WAVE_HOPS = round(3 / HOP_S)  # half a period of the pupil's slow waves
 
 STRIDE = 5  # the pupil is slow, so it is cleaned at one point in 10 ms
 BEFORE, AFTER = 5, 10  # the points spoiled on either side of a fault; the lid opens more slowly than it shuts
@@ -74,21 +80,22 @@ def dilation(rows: Floats, levels: Floats) -> Floats:
     return relative.sum(axis=1, where=seen) / np.where(counts, counts, np.nan)
 
 
-def summarise(rows: Floats, dilations: Floats) -> Floats:
-    """The features of some hops, of which two or more have a dilation, before the baseline's are subtracted."""
+def features(rows: Floats, dilations: Floats, resting: Floats) -> Floats:
+    """Those of PUPIL_FEATURES. `resting` is the baseline's `unrest`."""
     known = dilations[np.isfinite(dilations)]
     recent = known[-round(DILATION_S / HOP_S) :]
-    centred = known - known.sum() / len(known)
-    spread = np.sqrt(centred @ centred / len(known)) + STEADY
-    change = np.abs(known[1:] - known[:-1]).sum() / (len(known) - 1) + STEADY
-    blinks, blink_s, open_s = rows[:, : SIZES.start].sum(axis=0)
+    size = recent.sum() / len(recent)
+    measured = np.concatenate(([size, max(size, 0.0)], unrest(rows, known) - resting))
+    return UNDECIDED + min(1.0, len(known) * HOP_S / SURE_S) * (measured - UNDECIDED)
+
+
+def unrest(rows: Floats, known: Floats) -> Floats:
+    """The roughness, blink share and blink rate of some hops. `known` are the dilations of two or more of them."""
+    quick = np.abs(known[1:] - known[:-1]).sum() / (len(known) - 1)
+    lag = min(WAVE_HOPS, len(known) // 2)
+    changes = np.sort(np.abs(known[lag:] - known[:-lag]))
+    slow = changes[len(changes) // 2]  # the median, so that a step to another size is not taken for waves
+    blinks, blink_s, open_s = rows[:, : SIZES.start].sum(axis=0).tolist()
     watched_s = blink_s + open_s
     # Roots, because blinks are counts, whose variance grows with their mean.
-    return np.array(
-        [
-            recent.sum() / len(recent),
-            np.log(change / spread),
-            np.sqrt(blink_s / watched_s),
-            np.sqrt(blinks / watched_s),
-        ]
-    )
+    return np.array([log((quick + STEADY) / (slow + STEADY)), sqrt(blink_s / watched_s), sqrt(blinks / watched_s)])

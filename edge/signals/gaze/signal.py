@@ -18,7 +18,7 @@ from edge.state import State
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
 
 WINDOW_HOPS = round(pupil.WINDOW_S / HOP_S)
-LEAST_HOPS = WINDOW_HOPS // 2  # that must hold a clean pupil
+SHORT_HOPS = round(5 / HOP_S)  # half of the window must hold a clean pupil or, after a fault, half of these last hops
 RECENT_HOPS = round(1.5 / HOP_S)  # longer than a blink with its spoiled edges
 SCAN_HOPS = round(1 / HOP_S)
 
@@ -124,16 +124,15 @@ class GazeSignal:
             return Frame("pupil-workload", time, pupil.WINDOW_S, None, reason, detail)
 
         baseline = self._baseline
-        if baseline.levels is None or baseline.features is None:
+        if baseline.levels is None or baseline.resting is None:
             return withheld("warming_up" if baseline.taking else "no_baseline", baseline.status().detail)
         dilations = pupil.dilation(run.rows, baseline.levels)
         clean = np.isfinite(dilations)
         if len(clean) >= RECENT_HOPS and not clean[-RECENT_HOPS:].any():
             return withheld("poor_signal", _fault(run) or "no pupil that the baseline saw is measured now")
-        if clean.sum() >= LEAST_HOPS:
-            values = pupil.summarise(run.rows, dilations) - baseline.features
-            return Frame("pupil-workload", time, pupil.WINDOW_S, values)
-        if len(clean) < WINDOW_HOPS:
+        if clean.sum() >= WINDOW_HOPS / 2 or clean[-SHORT_HOPS:].sum() >= SHORT_HOPS / 2:
+            return Frame("pupil-workload", time, pupil.WINDOW_S, pupil.features(run.rows, dilations, baseline.resting))
+        if len(clean) < SHORT_HOPS:
             return withheld("warming_up", "the pupil window is filling")
         return withheld("poor_signal", _fault(run) or "the pupil was lost for most of the window")
 
