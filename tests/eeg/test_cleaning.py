@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from edge.signals.eeg.cleaning import directions_above_one
 from tests.support.eeg import CAP_19, CAP_64, MUSE, OPENBCI, band_powers, eegmat_rest, run_eeg, simulated_eeg
 from training.fitting.eeg_artifacts import blinks, bursts, noise
 
@@ -24,6 +27,16 @@ def test_artifacts_are_removed_on_any_montage(channels, artifact, in_baseline):
     added = artifact(channels, 250, len(eeg))
     added[:5000] *= in_baseline
     assert removed(eeg, added, channels, 250) > 0.8
+
+
+@given(leading=st.lists(st.sampled_from([0.5, 0.95, 1.05, 3, 100, 1e4]), max_size=3), seed=st.integers(0, 99))
+def test_the_shortcuts_find_the_same_directions_as_an_eigendecomposition(leading, seed):
+    rng = np.random.default_rng(seed)
+    values = np.concatenate((leading, rng.uniform(0, 0.2, 20)))
+    vectors = np.linalg.qr(rng.standard_normal((len(values), len(values))))[0]
+    found = directions_above_one(((vectors * values) @ vectors.T).astype(np.float32))
+    expected = vectors[:, values > 1]
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=0.01)
 
 
 def test_an_eog_channel_finds_blinks_where_no_electrode_is_frontal():

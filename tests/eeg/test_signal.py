@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from edge.signals.eeg import WORKLOAD_FEATURES, EegSignal
@@ -219,6 +219,7 @@ DAMAGE = st.tuples(
 )
 
 
+@example(damage=[(3000, 40, {4}, 1e9)])
 @given(damage=st.lists(DAMAGE, max_size=5))
 @pytest.mark.filterwarnings("error")
 def test_no_damage_raises_or_yields_a_number_that_is_not_finite(damage):

@@ -24,6 +24,8 @@ QUIET_QUANTILE = 0.25  # of a baseline's hops by power: artifacts may fill half 
 QUIET_RATIO = 3.0  # a hop calibrates if it is under this many times that one
 BURST_RATIO = 8.0  # times the leading eigenvalue of a typical half second of baseline
 CALIBRATION_WINDOWS = 24
+POWER_STEPS = 3
+CLEAR_LEAD = 4.0  # each step of the power method then cuts its error at least this much
 DETECTION_EDGES_HZ = (6.5, 14.5, 60.0)
 DETECTION_WEIGHTS = (0.5, 0.3, 1.0)  # up to each edge; slow waves vary in healthy EEG, and alpha waxes tenfold
 ENVELOPE_S = 0.1  # to each side
@@ -80,16 +82,12 @@ class Cleaner:
         window = samples_uv if previous_uv is None else np.concatenate((previous_uv, samples_uv))
         if self._blink:
             window = self._without(window, *self._blink)
-        scatter = self.scatter(window)
-        squared = scatter @ scatter
-        if np.linalg.norm(squared) <= self._burst_power**2:  # a close bound on the eigenvalues; most hops stop here
+        bursts = directions_above_one(self.scatter(window) / self._burst_power)
+        directions, count = bursts.shape
+        if not count:
             return Cleaned(window[-len(samples_uv) :], 0)
-        powers, directions = np.linalg.eigh(scatter)
-        count = int(np.count_nonzero(powers > self._burst_power))
-        if count:
-            window = self._without(window, *self._in_channels(directions[:, -count:]))
-        cleaned = window[-len(samples_uv) :]
-        failed = count > len(powers) / 2 or (count and np.mean((cleaned @ self._whiten) ** 2) > MAX_LEFT_POWER)
+        cleaned = self._without(window, *self._in_channels(bursts))[-len(samples_uv) :]
+        failed = count > directions / 2 or np.mean((cleaned @ self._whiten) ** 2) > MAX_LEFT_POWER
         return Cleaned(None if failed else cleaned, count)
 
     def scatter(self, samples_uv: Floats) -> Floats:
@@ -109,6 +107,25 @@ class Cleaner:
             return samples_uv
         share = 1 - (GATE_POWER / np.maximum(envelope, GATE_POWER)) ** 2
         return samples_uv - np.dot(sources * share, patterns)
+
+
+def directions_above_one(scatter: Floats) -> Floats:
+    """As columns, the eigenvectors whose eigenvalues exceed one.
+
+    A full decomposition costs more than all the rest of a hop, and there is mostly none or one. The norm of the
+    squared matrix, a close bound on its eigenvalues, proves either case.
+    """
+    squared = scatter @ scatter
+    if np.linalg.norm(squared) <= 1:
+        return scatter[:, :0]
+    leading = squared[squared.diagonal().argmax()]
+    for _ in range(POWER_STEPS):
+        leading = squared @ (leading / np.linalg.norm(leading))
+    square = np.linalg.norm(leading)  # of the leading eigenvalue
+    if np.linalg.norm(squared - np.outer(leading / square, leading)) <= min(1, square / CLEAR_LEAD):
+        return (leading / square)[:, None] if square > 1 else scatter[:, :0]
+    values, vectors = np.linalg.eigh(scatter)
+    return vectors[:, values > 1]
 
 
 def _covariance(samples_uv: Floats) -> Floats:

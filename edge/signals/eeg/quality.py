@@ -19,6 +19,7 @@ FAULTS = ("good", "missing", "railed", "flat", "noisy")
 # Amplitudes are RMS over one filtered hop.
 FLAT_UV = 0.2  # under the noise of any electrode on skin
 WILD_UV = 500.0  # over any blink
+WILD_EOG_UV = 5000.0
 NOISY_UV = 120.0  # a blink reaches this for a hop or two, but not for most of two seconds
 NOISY_FAST_UV = 60.0  # the same above SLOW_HZ
 OUTLIER_RATIO = 5.0  # times the median channel
@@ -69,6 +70,7 @@ class Quality(Stateful):
         self._scalp = len(layout.channels)
         columns = self._scalp + len(layout.eog)
         self._is_scalp = np.arange(columns) < self._scalp
+        self._wild_power = np.where(self._is_scalp, WILD_UV, WILD_EOG_UV) ** 2
         self.good: Mask = np.ones(columns, bool)
         self._faults = np.zeros(columns, np.int8)  # the latest of each, as an index into FAULTS
         self._strikes = np.zeros(columns, np.int8)
@@ -109,7 +111,7 @@ class Quality(Stateful):
         return power > limit
 
     def _judge(self, hop: Hop, power: Floats, fast_power: Floats) -> None:
-        """Eye channels are meant to be large, so they are never noisy."""
+        """Eye channels are meant to be large, so only a wild one is noisy."""
         probes = hop.samples_uv[:: len(hop.samples_uv) // PROBES]
         hard = {"flat": (power < FLAT_UV**2) | (probes == probes[0]).all(axis=0)}
         if self._layout.rail_uv:
@@ -121,8 +123,8 @@ class Quality(Stateful):
             return
         noisy = self._outlying(power, OUTLIER_UV, NOISY_UV) | self._outlying(fast_power, OUTLIER_FAST_UV, NOISY_FAST_UV)
         noisy &= self._is_scalp
-        broken = np.logical_or.reduce([(power > WILD_UV**2) & self._is_scalp, *hard.values()])
-        self._faults[noisy] = FAULTS.index("noisy")
+        broken = np.logical_or.reduce([power > self._wild_power, *hard.values()])
+        self._faults[noisy | broken] = FAULTS.index("noisy")
         for name, mask in hard.items():
             self._faults[mask] = FAULTS.index(name)
         change = np.where(broken, HARD_STRIKES, np.where(noisy, 1, -1))
