@@ -45,14 +45,14 @@ def _workload_w() -> Iterator[Row]:
         with cpu_per_second(pids) as cpu:
             time.sleep(TIMED_S)
         _require_valid(listener)
-        memory = [memory_mb(pid) for pid in pids]
+        peer_mb = memory_mb(pids[1], "VmRSS")  # not its peak, which is that of making its calibration data
         for reader in readers:
             reader.kill()
         delays_ms = _delays_ms(listener)
         yield Row("W live over LSL, no cleaning", cpu[3], "ms/s", "pylsl + ezmsg", cpu[2])
         peer = "pylsl + ezmsg + meegkit"
         yield Row("the whole daemon on W: CPU", cpu[0], "ms/s", peer, cpu[1], at_least=4)
-        yield Row("the whole daemon on W: peak memory", memory_mb(pids[0]), "MB", peer, memory[1], at_most=90)
+        yield Row("the whole daemon on W: peak memory", memory_mb(pids[0]), "MB", peer, peer_mb, at_most=90)
         for percentile, target in ((95, 5), (99, 10)):
             work = f"event in to estimate out through Mosquitto while W runs, p{percentile}"
             yield Row(work, np.percentile(delays_ms, percentile), "ms", at_most=target)

@@ -5,14 +5,14 @@ import subprocess
 import sys
 import time
 
-import pytest
-
 OPSTATE = [sys.executable, "-m", "edge"]
 
 
 def need(available, reason):
     """Skip on a user's machine, and fail in CI, where nothing may be missing."""
     if not available:
+        import pytest  # benchmarks share this package, and it would count in their peers' memory
+
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
