@@ -1,12 +1,16 @@
 """Coupled trust and self-confidence (Williams, Yuh & Jain 2023): four hidden states, moved by trials.
 
 States are ordered (trust low, self-confidence low), (low, high), (high, low), (high, high).
+
+The paper's people are all alike, so a few good trials outweigh any number of low reports. A model with a `spread` also
+learns each person's leaning: a shift in the log odds that trust, and that self-confidence, will be high after a trial.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from itertools import product
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -21,6 +25,13 @@ from firmware_bridge.events import Report, Trial
 FILE = "coupled.json"
 TRUST_HIGH = np.array([0, 0, 1, 1])
 SELF_CONFIDENCE_HIGH = np.array([0, 1, 0, 1])
+
+_SHARE_BY_LEANING = {-(3**0.5): 1 / 6, 0.0: 4 / 6, 3**0.5: 1 / 6}  # Gauss and Hermite's three points for a normal
+LEANINGS = np.array(list(product(_SHARE_BY_LEANING, repeat=2)))  # (leanings, 2), in standard deviations
+SHARES = np.prod(list(product(_SHARE_BY_LEANING.values(), repeat=2)), axis=1, keepdims=True)  # (leanings, 1)
+NEUTRAL = len(LEANINGS) // 2
+_UNMOVED = np.tile(np.eye(4), (len(LEANINGS), 1, 1))
+FORGETTING = 0.005  # at each observation of a model with a spread, so that no leaning or state is ever ruled out
 
 Factor = Literal["automation_correct", "correct", "relied", "assistance", "errors", "duration_s"]
 Action = tuple[bool | str | None, ...]  # a level of each factor, None where the trial does not say
@@ -53,12 +64,19 @@ class CoupledParameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
     self_confidence: Rating
     trust: Rating | None = None  # the paper does not observe trust reports
     transitions: tuple[Transition, ...]
+    spread: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.0  # of the leanings, in log odds; the paper has none
 
 
 def joint(p_trust_high: ArrayLike, p_self_confidence_high: ArrayLike) -> Floats:
     """The product of the two factors (eq. 9): (...) and (...) give (..., 4)."""
     trust, own = np.asarray(p_trust_high)[..., None], np.asarray(p_self_confidence_high)[..., None]
     return np.where(TRUST_HIGH, trust, 1 - trust) * np.where(SELF_CONFIDENCE_HIGH, own, 1 - own)
+
+
+def _leaning(chances: PerState, shifts: Floats) -> Floats:
+    """(shifts, 4): the chances with each shift added to their log odds."""
+    raised = np.exp(shifts[:, None]) * chances
+    return raised / (raised + 1 - chances)
 
 
 def action_of(factors: Sequence[Factor], trial: Trial, before: Trial | None) -> Action | None:
@@ -91,8 +109,10 @@ class CoupledModel:
         self.parameters = parameters
         self.initial = joint(parameters.p_trust_high_initial, parameters.p_self_confidence_high_initial)
         self.p_rely = np.array(parameters.p_rely)
+        trust, own = parameters.spread * LEANINGS.T
         self._matrices = {
-            row.action: joint(row.p_trust_high_next, row.p_self_confidence_high_next) for row in parameters.transitions
+            row.action: joint(_leaning(row.p_trust_high_next, trust), _leaning(row.p_self_confidence_high_next, own))
+            for row in parameters.transitions
         }
 
     @classmethod
@@ -100,7 +120,11 @@ class CoupledModel:
         return cls(msgspec.json.decode(model.files[FILE], type=CoupledParameters))
 
     def transition(self, action: Action) -> Floats:
-        """(from, to). An action that is not in the tables gets the mean of those that agree with what it says."""
+        """(from, to), for a person with no leaning."""
+        return self.transitions(action)[NEUTRAL]
+
+    def transitions(self, action: Action) -> Floats:
+        """(leanings, from, to). An action that is not in the tables gets the mean of those that agree with it."""
         if action not in self._matrices:
             rows = [
                 row
@@ -108,7 +132,7 @@ class CoupledModel:
                 if all(ours is None or theirs in (None, ours) for ours, theirs in zip(action, row.action, strict=True))
             ]
             matrices, weights = [self._matrices[row.action] for row in rows], [max(row.trials, 1) for row in rows]
-            self._matrices[action] = np.average(matrices, axis=0, weights=weights) if rows else np.eye(4)
+            self._matrices[action] = np.average(matrices, axis=0, weights=weights) if rows else _UNMOVED
         return self._matrices[action]
 
 
@@ -118,8 +142,12 @@ class CoupledFilter:
     def __init__(self, model: CoupledModel) -> None:
         self._model = model
         self._before: Trial | None = None
-        self.belief = model.initial
+        self._belief = SHARES * model.initial  # (leanings, states)
         self.log_likelihood = 0.0  # of all that this object has observed
+
+    @property
+    def belief(self) -> Floats:
+        return self._belief.sum(axis=0)
 
     @property
     def p_trust_high(self) -> float:
@@ -134,13 +162,19 @@ class CoupledFilter:
         """The forecast for the next real choice."""
         return self._mean(self._model.p_rely)
 
+    def on_event(self, event: Trial | Report) -> None:
+        if isinstance(event, Trial):
+            self.on_trial(event)
+        else:
+            self.on_report(event)
+
     def on_trial(self, trial: Trial) -> None:
         """The choice came before the outcome, so it is weighed before the transition."""
         if trial.relied is not None:
             self._observe(trial.relied, self._model.p_rely)
         action = action_of(self._model.parameters.factors, trial, self._before)
         if action is not None:
-            self.belief = self.belief @ self._model.transition(action)
+            self._belief = (self._belief[:, None] @ self._model.transitions(action))[:, 0]
         self._before = Trial(errors=trial.errors, duration_s=trial.duration_s)
 
     def on_report(self, report: Report) -> None:
@@ -153,15 +187,17 @@ class CoupledFilter:
                 self._observe(value >= rating.high_from, np.take(rating.p_high, is_high))
 
     def snapshot(self) -> State:
-        return {"belief": self.belief.tolist(), "before": msgspec.to_builtins(self._before)}
+        return {"belief": self._belief, "before": msgspec.to_builtins(self._before)}
 
     def restore(self, state: State) -> None:
         """The states mean the same in every coupled model, so a belief outlasts a change of model."""
-        self.belief = np.array(state["belief"])
+        self._belief = state["belief"]
         self._before = None if state["before"] is None else msgspec.convert(state["before"], Trial)
 
     def _observe(self, happened: bool, chance: Floats) -> None:
-        self.belief, surprise = weigh(self.belief, chance if happened else 1 - chance)
+        if self._model.parameters.spread:
+            self._belief = (1 - FORGETTING) * self._belief + FORGETTING * SHARES / 4
+        self._belief, surprise = weigh(self._belief, chance if happened else 1 - chance)
         self.log_likelihood -= surprise
 
     def _mean(self, values: Floats) -> float:

@@ -16,7 +16,7 @@ _TINY = 1e-300  # keeps an impossible observation from dividing by zero
 
 
 def weigh(belief: Floats, likelihood: Floats) -> tuple[Floats, float]:
-    """Bayes' rule over (states,): the new belief, and minus the log of the observation's chance.
+    """Bayes' rule over (..., states): the new belief, and minus the log of the observation's chance.
 
     An observation that the belief holds impossible leaves it as it was.
     """

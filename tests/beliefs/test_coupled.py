@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from edge.models.cards import Data, read_model
 from edge.models.coupled import FILE, CoupledFilter, CoupledModel, Rating
+from edge.state import dump_state, load_state
 from firmware_bridge import UserError
 from firmware_bridge.events import Report, Trial
 from tests.support.hidden_states import coupled_people
 from training.evaluation.metrics import auc
-from training.fitting.coupled import fit_coupled
+from training.fitting.coupled import fit_coupled, with_best_spread
 from training.public.williams2023 import PARAMETERS
 from training.recipes.coupled import SHIPPED
 from training.recipes.coupled.forecasts import forecast
@@ -49,7 +50,7 @@ reports = st.builds(Report, trust=maybe(st.floats(0, 1)), self_confidence=maybe(
 def follow(model, events):
     belief = CoupledFilter(model)
     for event in events:
-        (belief.on_trial if isinstance(event, Trial) else belief.on_report)(event)
+        belief.on_event(event)
     return belief
 
 
@@ -106,7 +107,7 @@ def test_the_filter_matches_a_plain_one_on_the_published_tables(events):
 def test_any_events_leave_probabilities_that_survive_storage(name, first, then):
     model = CoupledModel.load(read_model(name))
     restored = CoupledFilter(model)
-    restored.restore(json.loads(json.dumps(follow(model, first).snapshot())))
+    restored.restore(load_state(dump_state(follow(model, first).snapshot())))
     for trial in then:
         restored.on_trial(trial)
     assert restored.belief.tolist() == follow(model, first + then).belief.tolist()
@@ -116,17 +117,36 @@ def test_any_events_leave_probabilities_that_survive_storage(name, first, then):
 
 def test_an_impossible_report_is_passed_over():
     model = CoupledModel(msgspec.structs.replace(PARAMETERS, self_confidence=Rating(0.5, (0.0, 0.0))))
-    assert follow(model, [Report(self_confidence=1)]).belief.tolist() == model.initial.tolist()
+    assert follow(model, [Report(self_confidence=1)]).belief == pytest.approx(model.initial)
 
 
 def test_the_default_model_follows_outcomes_and_reports_after_a_long_good_run():
     model = CoupledModel.load(read_model("coupled"))
     good = [Trial(automation_correct=True)] * 500
-    assert follow(model, good).p_trust_high > 0.9
-    assert follow(model, good + [Trial(automation_correct=False)] * 10).p_trust_high < 0.3
+    broken = good + [Trial(automation_correct=False)] * 10
+    assert follow(model, good).p_trust_high > follow(model, broken).p_trust_high + 0.5
     assert follow(model, [Report(trust=0)]).p_trust_high < 0.5 < follow(model, [Report(trust=1)]).p_trust_high
     right, wrong = (follow(model, [Trial(correct=correct)] * 5) for correct in (True, False))
     assert right.p_self_confidence_high > wrong.p_self_confidence_high + 0.3
+
+
+@pytest.mark.parametrize("good", [False, True])
+def test_the_default_model_learns_that_a_person_goes_against_the_outcomes(good):
+    model = CoupledModel.load(read_model("coupled"))
+    spell = [Report(trust=0.2 if good else 0.9), *[Trial(automation_correct=good)] * 5]
+    stranger, known = (follow(model, spell * times).p_trust_high for times in (1, 10))
+    assert (stranger > 0.5) == good
+    assert (known > 0.5) != good
+
+
+@pytest.mark.parametrize("before", [0.0, 1.0])
+def test_the_default_model_does_not_stick_after_a_long_run_of_reports(before):
+    reports = [Report(trust=before)] * 1000 + [Report(trust=1 - before)] * 5
+    assert follow(CoupledModel.load(read_model("coupled")), reports).p_trust_high == pytest.approx(1 - before, abs=0.2)
+
+
+def test_people_who_are_all_alike_get_no_spread():
+    assert with_best_spread(PARAMETERS, coupled_people(PUBLISHED, 100, 10, seed=0)) == PARAMETERS
 
 
 def test_the_fit_reaches_the_true_likelihood_and_forecasts_nearly_as_well():

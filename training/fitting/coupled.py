@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from edge.models.coupled import (
     SELF_CONFIDENCE_HIGH,
     TRUST_HIGH,
     Action,
+    CoupledFilter,
+    CoupledModel,
     CoupledParameters,
     Factor,
     Rating,
@@ -26,6 +29,8 @@ from training.fitting.baum_welch import STAY, Batch, Counts, Steps, Tables, baum
 Person = Sequence[Trial | Report]
 
 STARTS = 32
+_SPREADS = (0.0, 1.5)  # the paper's, and one that serves as well as any from 1 to 2 on the chess study
+_SPREAD_EVENTS = 2500  # are enough to choose between them
 # Each probability starts from this many imagined observations, so that a rare action gets no certain transition.
 _SMOOTHING = 0.5
 _PERSISTENCE = 0.8  # the share of imagined transitions in which a factor keeps its level
@@ -87,6 +92,22 @@ def fit_coupled(
         ),
     )
     return Fit(parameters, log_likelihood)
+
+
+def with_best_spread(parameters: CoupledParameters, people: Sequence[Person]) -> CoupledParameters:
+    """Let people differ if that makes the filter's forecasts of them likelier."""
+    every = 1 + sum(map(len, people)) // _SPREAD_EVENTS
+
+    def log_likelihood(candidate: CoupledParameters) -> float:
+        model, total = CoupledModel(candidate), 0.0
+        for person in people[::every]:
+            belief = CoupledFilter(model)
+            for event in person:
+                belief.on_event(event)
+            total += belief.log_likelihood
+        return total
+
+    return max((msgspec.structs.replace(parameters, spread=spread) for spread in _SPREADS), key=log_likelihood)
 
 
 def actions_of(person: Person, factors: Sequence[Factor]) -> list[Action | None]:

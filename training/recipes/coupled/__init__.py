@@ -16,7 +16,7 @@ from firmware_bridge import UserError
 from firmware_bridge.events import Report, Trial
 from training.evaluation.splits import Fold, by_people
 from training.export import to_json
-from training.fitting.coupled import STARTS, Person, actions_of, fit_coupled
+from training.fitting.coupled import STARTS, Person, actions_of, fit_coupled, with_best_spread
 from training.parallel import each
 from training.public import williams2023
 from training.public.chong2022 import read_chong2022
@@ -72,7 +72,7 @@ class Coupled(Recipe):
 
         def fit(chosen: Sequence[Person], starts: int) -> CoupledParameters:
             fits = [fit_coupled(chosen, f, own_from, observed_from, seed=self.seed, starts=starts) for f in candidates]
-            return min(fits, key=lambda each: each.aic).parameters
+            return with_best_spread(min(fits, key=lambda each: each.aic).parameters, chosen)
 
         def hold_out(fold: Fold) -> CoupledModel:
             return CoupledModel(fit([people[row] for row in fold.train], max(self.starts // FOLD_SHARE, 1)))
@@ -91,7 +91,7 @@ class Coupled(Recipe):
         return Trained(
             description=(
                 "The chances that trust and self-confidence are high, moved by each trial's "
-                f"{', '.join(parameters.factors)}. It knows no person's own habits, so take its forecast of reliance "
+                f"{', '.join(parameters.factors)}. It learns no habit of relying, so take its forecast of reliance "
                 "only as a hint."
             ),
             features={"factors": parameters.factors},

@@ -10,14 +10,14 @@ import numpy as np
 
 from edge.models.coupled import CoupledFilter, CoupledModel
 from firmware_bridge.chunks import Floats
-from firmware_bridge.events import Report, Trial
+from firmware_bridge.events import Report
 from training.evaluation.metrics import mean_auc
 from training.evaluation.scores import Scores, score_classifier
 from training.evaluation.splits import Split
 from training.fitting.coupled import Person
+from training.recipes.naive_reliance import DIFFERENCE, RELIANCE_BASELINES, NaiveReliance
 
 TARGETS = ("relied", "trust", "self_confidence")
-DIFFERENCE = "trust minus self-confidence"
 FIVE_BY_TWO = "people held out: 5x2 cross-validation, each person's five forecasts averaged"
 
 
@@ -30,10 +30,7 @@ def forecast(model: CoupledModel, person: Person) -> Forecast:
     belief, chances = CoupledFilter(model), []
     for event in person:
         chances.append((belief.p_rely, belief.p_trust_high, belief.p_self_confidence_high))
-        if isinstance(event, Trial):
-            belief.on_trial(event)
-        else:
-            belief.on_report(event)
+        belief.on_event(event)
     return Forecast(np.array(chances), belief.log_likelihood)
 
 
@@ -44,14 +41,14 @@ def score(
     events = [event for person in people.values() for event in person]
     who = np.repeat(list(people), [len(person) for person in people.values()])
     answers = np.concatenate(chances)
-    last_choice, own_rate, trust, own = np.array([row for person in people.values() for row in _so_far(person)]).T
+    trust, own, *guesses = np.array([row for person in people.values() for row in _so_far(person)]).T
     baselines = {
-        "relied": {"same as last time": last_choice, "own rate so far": own_rate},
+        "relied": dict(zip(RELIANCE_BASELINES, guesses, strict=True)),
         "trust": {"last report": trust},
         "self_confidence": {"last report": own},
     }
-    if trust_from is not None:
-        baselines["relied"][DIFFERENCE] = (1 + trust - own) / 2
+    if trust_from is None:
+        del baselines["relied"][DIFFERENCE]
     scores = {}
     for column, (target, least) in enumerate(zip(TARGETS, (1, trust_from, own_from), strict=True)):
         values = np.array([getattr(event, target, None) for event in events], dtype=float)
@@ -77,14 +74,14 @@ def summary_of(scores: Mapping[str, Scores]) -> dict[str, Any]:
     return {"target": "relied", **summaries.pop("relied"), **summaries}
 
 
-def _so_far(person: Person) -> Iterator[tuple[float, float, float, float]]:
-    """Before each event: the last choice, the rate of relying, and the last trust and self-confidence."""
-    last = trust = own = 0.5
-    relied = choices = 0
+def _so_far(person: Person) -> Iterator[tuple[float, ...]]:
+    """Before each event: the last trust and self-confidence, then RELIANCE_BASELINES."""
+    trust = own = 0.5
+    habit = NaiveReliance()
     for event in person:
-        yield last, (relied + 1) / (choices + 2), trust, own
+        yield trust, own, *habit.forecasts(trust, own)
         if isinstance(event, Report):
             trust = trust if event.trust is None else event.trust
             own = own if event.self_confidence is None else event.self_confidence
         elif event.relied is not None:
-            last, relied, choices = float(event.relied), relied + event.relied, choices + 1
+            habit.on_choice(event.relied)

@@ -103,7 +103,14 @@ def _transition_section(model: CoupledModel) -> Section:
     across = 2 if len(rows) <= 4 else 3
     down = math.ceil(len(rows) / across)
     plot = Plot(partial(_draw_actions, model, rows, (down, across)), caption, (3.2 * across, 3.6 * down))
-    return Section("What a trial does", [plot])
+    spread = model.parameters.spread
+    people = (
+        f"The diagrams are the average person's. People differ from them by a standard deviation of {spread:g} in "
+        "log odds, and the filter learns how each one leans."
+        if spread
+        else "Letting people differ did not forecast them better, so the diagrams hold for everyone."
+    )
+    return Section("What a trial does", [people, plot])
 
 
 def _draw_actions(model: CoupledModel, rows: Sequence[Transition], grid: tuple[int, int], figure: Figure) -> None:
