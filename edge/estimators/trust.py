@@ -63,7 +63,7 @@ class TrustEstimator(Estimator):
         self._reliability = Reliability()
         self._calibration = Calibration()
         self._gaze: _Gaze | None = None
-        self._evidence: tuple[set[str], set[str]] = (set(), set())  # for each rating
+        self._evidence: set[str] = set()  # of both ratings, since what bears on one bears on the other
         self._unused: State = {}  # what was learnt with a model that is now off
 
     def on_event(self, arrival: Arrival) -> Sequence[Estimate]:
@@ -99,7 +99,7 @@ class TrustEstimator(Estimator):
             **self._unused,
             **{name: part.snapshot() for name, part in self._parts().items() if part},
             "calibration": asdict(self._calibration),
-            "evidence": [sorted(names) for names in self._evidence],
+            "evidence": sorted(self._evidence),
         }
         return {**state, "gaze": asdict(self._gaze)} if running and self._gaze else state
 
@@ -110,7 +110,7 @@ class TrustEstimator(Estimator):
             elif name in state:
                 self._unused[name] = state[name]
         self._calibration = Calibration(**state["calibration"])
-        self._evidence = (set(state["evidence"][TRUST]), set(state["evidence"][SELF_CONFIDENCE]))
+        self._evidence = set(state["evidence"])
         if "gaze" in state:
             self._gaze = _Gaze(**{**state["gaze"], "calibration": Calibration(**state["gaze"]["calibration"])})
             self._weigh_gaze(0.0)
@@ -121,11 +121,10 @@ class TrustEstimator(Estimator):
     def _on_trial(self, trial: Trial) -> None:
         if trial.automation_correct is not None:
             self._reliability.on_outcome(trial.automation_correct)
-        for names in self._evidence:
-            if trial.automation_correct is not None or trial.correct is not None:
-                names.add("outcomes")
-            if trial.relied is not None:
-                names.add("reliance")
+        if trial.automation_correct is not None or trial.correct is not None:
+            self._evidence.add("outcomes")
+        if trial.relied is not None:
+            self._evidence.add("reliance")
         if self._coupled:
             self._coupled.on_trial(trial)
         if self._person:
@@ -136,9 +135,7 @@ class TrustEstimator(Estimator):
         ratings = ratings_of(report)
         if ratings == (None, None):
             return
-        for names, rating in zip(self._evidence, ratings, strict=True):
-            if rating is not None:
-                names.add("reports")
+        self._evidence.add("reports")
         if self._coupled:
             self._coupled.on_report(msgspec.structs.replace(report, trust=ratings[TRUST]))
         if self._person:
@@ -188,7 +185,7 @@ class TrustEstimator(Estimator):
         return message
 
     def _fill(self, message: Trust | SelfConfidence, rating: int) -> None:
-        message.evidence = tuple(sorted(self._evidence[rating]))
+        message.evidence = tuple(sorted(self._evidence))
         message.models = tuple(label for kind, label in self._labels.items() if kind is not GAZE)
         if self._person is None:
             message.reason, message.detail = "no_model", self._withheld

@@ -107,6 +107,21 @@ def test_p_rely_learns_the_habit():
     assert always > 0.85
 
 
+def test_p_rely_turns_to_whichever_has_lately_done_better():
+    alone = (answers([Trial(relied=False, correct=ok)] * 3)[-1].p_rely for ok in (True, False))
+    helped = (answers([Trial(relied=True, automation_correct=ok)] * 3)[-1].p_rely for ok in (False, True))
+    for lower, higher in (alone, helped):
+        assert lower + 0.1 < higher
+
+
+def test_a_report_of_self_confidence_is_evidence_of_trust():
+    assert answers([Report(self_confidence=0.1)])[0].evidence == ("reports",)
+
+
+def test_nobody_trusts_a_hopeless_automation_too_little():
+    assert "under" not in {message.calibration for message in answers([BAD] * 600)}
+
+
 @pytest.mark.parametrize("reported", [None, 0.97])
 def test_ten_failures_after_a_long_good_run_move_trust_and_calibration(reported):
     messages = answers([*shift(1.0, reported, trials=500), *[BAD] * 10])

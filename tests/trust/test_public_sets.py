@@ -11,6 +11,7 @@ from firmware_bridge.chunks import GazeChunk, GazeLayout
 from firmware_bridge.events import Report, Trial
 from firmware_bridge.gaze import to_degrees
 from firmware_bridge.settings import GazeSettings
+from tests.support.trust import answers
 from training.evaluation.metrics import auc
 from training.evaluation.scores import score_classifier
 from training.evaluation.splits import by_people, cross_predict
@@ -34,8 +35,18 @@ def test_chong_with_people_held_out(data):
     assert own["pooled_rmse"] <= 0.190
     assert 0.85 <= trust["interval_coverage"] <= 0.95
     assert 0.85 <= own["interval_coverage"] <= 0.95
-    assert reliance["pooled_auc"] >= max(reliance["pooled_baselines"].values()) + 0.015
+    assert reliance["pooled_auc"] >= max(reliance["pooled_baselines"].values()) + 0.02
     assert read_model("trust-dynamics").card.evaluation["rmse"] == pytest.approx(trust["rmse"], abs=0.001)
+
+
+def test_intervals_hold_where_only_reports_are_sent(data):
+    held = []
+    for events in read_chong2022(data).events().values():
+        reports = [event for event in events if isinstance(event, Report)]
+        pairs = zip(answers(reports), reports[1:], strict=False)
+        held += [message.interval[0] <= report.trust <= message.interval[1] for message, report in pairs]
+    print(f"Chong, reports alone: coverage {np.mean(held):.3f}")
+    assert 0.85 <= np.mean(held) <= 0.95
 
 
 def test_the_shipped_model_forecasts_trust_on_another_task(data):

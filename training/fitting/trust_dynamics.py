@@ -18,7 +18,7 @@ from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Event, Report, Trial
 
 PIECE_STEPS = 120  # a longer history is fitted as several people's, so that one long shift does not pad all the rest
-MOST_STEPS = 6000  # more add nothing to some fifty parameters, so a larger study lends this many
+MOST_STEPS = 6000  # more add nothing to some forty parameters, so a larger study lends this many
 ITERATIONS = 12
 CONVERGED = 0.5  # the gain in log-likelihood below which another step is not worth taking
 NUDGE = 1e-5
@@ -89,8 +89,9 @@ RELIANCE_PRIORS = {
     "habit": Prior([0.0], 1.0),
     "spread": Prior([0.8], 0.5, POSITIVE),
     "change": Prior([0.02], 1.0, FRACTION),
-    "memory": Prior([0.6], 0.8, FRACTION),
-    "effects": Prior([0.0] * 6, 0.15),
+    "pace": Prior([0.3], 1.0, FRACTION),
+    "heed": Prior([0.5], 1.0, FRACTION),
+    "lead": Prior([0.3], 0.5),
     "weights": Prior([1.0, -1.0], 0.7),
 }
 

@@ -21,6 +21,7 @@ DRIFT = 0.03  # the chance, at each trial, that the reliability has moved to a g
 JUMP = 0.0003  # and that it has jumped to any other
 _NEIGHBOURS = np.eye(len(RATES), k=1) + np.eye(len(RATES), k=-1)
 TRANSITION = DRIFT * _NEIGHBOURS + JUMP / len(RATES) + np.diag(1 - JUMP - DRIFT * _NEIGHBOURS.sum(axis=1))
+HOPELESS = 0.05  # trust cannot be too low in automation that is right more rarely than this
 FEWEST_OUTCOMES = 10  # for any call
 ENOUGH_OUTCOMES = 20  # for a call that the doubt about the reliability could still overturn
 PATIENCE = 0.3  # how much trust outside the present call's range, summed over updates, ends that call
@@ -69,6 +70,7 @@ class Calibration:
 
     def update(self, trust: float, reliability: Reliability, weight: float = 1.0) -> None:
         rate, doubt = reliability.value, reliability.deviation
+        trust = max(trust, min(rate, HOPELESS))
         if self.state is None:
             clear = call(trust, rate - doubt) == call(trust, rate + doubt)
             if reliability.outcomes >= (FEWEST_OUTCOMES if clear else ENOUGH_OUTCOMES):

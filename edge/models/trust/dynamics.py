@@ -10,7 +10,7 @@ import numpy as np
 from edge.models.cards import Model
 from edge.models.trust import trials
 from edge.models.trust.ratings import SPREADS, Dynamics, RatingFilter, RatingParameters, temperaments
-from edge.models.trust.reliance import CAUSE_NAMES, Habit, Reliance, RelianceParameters
+from edge.models.trust.reliance import Habit, Reliance, RelianceParameters
 from edge.models.trust.scales import Ratings
 from edge.state import State
 from firmware_bridge.chunks import Floats
@@ -24,7 +24,7 @@ DYNAMICS_FEATURES = {
     "ratings": ("trust", "self_confidence"),
     "rating_effects": trials.CONTRAST_NAMES,
     "rating_spreads": SPREADS,
-    "reliance_effects": CAUSE_NAMES,
+    "reliance": RelianceParameters._fields,
 }
 
 

@@ -73,8 +73,7 @@ class Dynamics:
         complete = trials.CONTRASTS[trials.COMPLETE] @ effects.mT  # (populations, 8, 2)
         effect = completions @ complete  # (populations, kinds, 2)
         doubt = completions @ complete**2 - effect**2
-        outcome = np.column_stack([trials.AUTOMATION_CORRECT, trials.CORRECT])
-        settled = settling * np.abs(outcome)
+        settled = settling * np.abs(trials.OUTCOMES)
 
         self._transition = np.tile(np.eye(6), (count, kinds, 1, 1))
         self._transition[..., RATING, RATING] = 1 - pace
@@ -82,7 +81,7 @@ class Dynamics:
         self._transition[..., RATING, SENSITIVITY] = pace * effect
         self._transition[..., LEVEL, LEVEL] = 1 - settled
         self._push = np.zeros((count, kinds, 6))
-        self._push[..., LEVEL] = settled * ((outcome > 0) - effect)
+        self._push[..., LEVEL] = settled * ((trials.OUTCOMES > 0) - effect)
         self._disturbance = np.zeros((count, kinds, 6, 6))
         self._disturbance[..., :2, :2] = jitter[:, None]
         self._disturbance[..., 2:4, 2:4] = drift[:, None]
@@ -121,13 +120,13 @@ def temperaments(parameters: RatingParameters) -> RatingParameters:
 
 class Forecast(NamedTuple):
     value: float  # 0 to 1
-    variance: float  # of the rating behind the next report
-    noise_variance: float  # of that report about it
+    variance: float  # of the rating itself
+    report_variance: float  # of its next report
     steps: int | None  # of the Likert scale that the person answers on
 
     def interval(self, value: float) -> tuple[float, float]:
         """Around `self.value`, or around a correction of it."""
-        return interval(value, self.variance + self.noise_variance, self.steps)
+        return interval(value, self.report_variance, self.steps)
 
 
 class RatingFilter:
@@ -142,7 +141,7 @@ class RatingFilter:
         self._reported = [False, False]  # since the last trial
 
     def on_trial(self, kind: int) -> None:
-        self._belief = self._dynamics.after_trial(self._belief, slice(kind, kind + 1))
+        self._belief = self._after(kind)
         self._reported = [False, False]
 
     def on_report(self, values: Ratings) -> None:
@@ -158,16 +157,19 @@ class RatingFilter:
             self._reported[rating] = True
 
     def forecasts(self) -> list[Forecast]:
-        means, variances = (array[:, 0] for array in self._dynamics.forecast(self._belief))
-        # Answers on a finer scale than the population's are often far steadier, so there no temperament is favoured.
-        finer = [likert and scales == [] for likert, scales in zip(self._likert, self._scales, strict=True)]
-        weights = np.where(finer, 1.0, SHARES[:, None]) * np.exp(self._fits - self._fits.max(axis=0))
-        weights /= weights.sum(axis=0)
-        mean = np.vecdot(weights, means, axis=0)
-        noise = np.vecdot(weights, self._dynamics.noise_variance[:, 0], axis=0)
-        variance = np.vecdot(weights, variances + (means - mean) ** 2, axis=0) - noise
+        weights = self._weights()
+        value = (weights * self._belief.mean[:, 0, RATING]).sum(axis=0)
+
+        def variance_about_value(belief: Belief) -> Floats:
+            means, variances = belief.mean[:, 0, RATING], belief.covariance[:, 0, RATING, RATING]
+            return (weights * (variances + (means - value) ** 2)).sum(axis=0)
+
+        variance = ahead = variance_about_value(self._belief)
+        if any(self._reported):  # the next report of such a rating follows a trial, seen or not
+            ahead = np.where(self._reported, variance_about_value(self._after(trials.UNSEEN)), variance)
+        noise = (weights * self._dynamics.noise_variance[:, 0]).sum(axis=0)
         steps = [scales[0] if scales else None for scales in self._scales]
-        return list(map(Forecast, mean.clip(0, 1).tolist(), variance.tolist(), noise.tolist(), steps))
+        return list(map(Forecast, value.clip(0, 1).tolist(), variance.tolist(), (ahead + noise).tolist(), steps))
 
     def snapshot(self) -> State:
         memory = {"fits": self._fits.copy(), "scales": list(self._scales), "reported": list(self._reported)}
@@ -176,3 +178,13 @@ class RatingFilter:
     def restore(self, state: State) -> None:
         self._belief = Belief(state["mean"], state["covariance"])
         self._fits, self._scales, self._reported = state["fits"].copy(), list(state["scales"]), list(state["reported"])
+
+    def _after(self, kind: int) -> Belief:
+        return self._dynamics.after_trial(self._belief, slice(kind, kind + 1))
+
+    def _weights(self) -> Floats:
+        """(temperaments, 2): how well each describes this person."""
+        # Answers on a finer scale than the population's are often far steadier, so there no temperament is favoured.
+        finer = [likert and scales == [] for likert, scales in zip(self._likert, self._scales, strict=True)]
+        weights = np.where(finer, 1.0, SHARES[:, None]) * np.exp(self._fits - self._fits.max(axis=0))
+        return weights / weights.sum(axis=0)

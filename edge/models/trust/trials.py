@@ -11,6 +11,7 @@ from firmware_bridge.events import Trial
 
 SIGNS = np.array(list(product((-1.0, 0.0, 1.0), repeat=3)))  # (kinds, 3)
 AUTOMATION_CORRECT, RELIED, CORRECT = SIGNS.T
+OUTCOMES = np.column_stack([AUTOMATION_CORRECT, CORRECT])  # (kinds, 2)
 COMPLETE = np.flatnonzero(SIGNS.all(axis=1))  # the eight kinds with nothing unknown
 
 CONTRAST_NAMES = ("automation_correct", "relied", "correct", "automation_correct x relied", "correct x relied")

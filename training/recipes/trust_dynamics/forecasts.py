@@ -15,9 +15,9 @@ from training.evaluation.scores import Scores, score_classifier, score_regressio
 from training.evaluation.splits import Split
 from training.fitting.beta_trust import BetaTrust, fit_beta
 from training.fitting.trust_dynamics import Rating
+from training.recipes.naive_reliance import RELIANCE_BASELINES, NaiveReliance
 
 RATING_BASELINES = ("last report", "own mean", "Beta model, fitted to the person")
-RELIANCE_BASELINES = ("own rate", "same as last time", "trust minus self-confidence")
 REFIT_GROWTH = 1.2  # the Beta baseline is fitted again when the reports have grown this much, which keeps it linear
 FEWEST_TO_FIT = 2
 
@@ -30,7 +30,7 @@ class Forecasts(NamedTuple):
     reliance: Floats  # the choice, the forecast, then RELIANCE_BASELINES
 
 
-class _Naive:
+class _NaiveRating:
     """The baselines of one rating, from the revealed reports."""
 
     def __init__(self) -> None:
@@ -57,17 +57,15 @@ class _Naive:
 
 def forecast(dynamics: TrustDynamics, events: Sequence[Trial | Rating]) -> Forecasts:
     """A report that opens the recording forecasts nothing, and is not scored."""
-    person, naive = Person(dynamics), (_Naive(), _Naive())
+    person, naive, habit = Person(dynamics), (_NaiveRating(), _NaiveRating()), NaiveReliance()
     ratings: tuple[list[Any], list[Any]] = ([], [])
     choices: list[Any] = []
-    times_relied = 0
     for index, event in enumerate(events):
         if isinstance(event, Trial):
             if event.relied is not None:
-                own_rate, last = (times_relied + 1) / (len(choices) + 2), choices[-1][0] if choices else 0.5
-                difference = (1 + naive[TRUST].last - naive[SELF_CONFIDENCE].last) / 2
-                choices.append((event.relied, person.p_rely, own_rate, last, difference))
-                times_relied += event.relied
+                guesses = habit.forecasts(naive[TRUST].last, naive[SELF_CONFIDENCE].last)
+                choices.append((event.relied, person.p_rely, *guesses))
+                habit.on_choice(event.relied)
             person.on_trial(event)
             for baselines, outcome in zip(naive, (event.automation_correct, event.correct), strict=True):
                 baselines.counts += (outcome is True, outcome is False)
