@@ -13,7 +13,7 @@ from edge.signals.gaze.grid import CELL_HZ, HOP, Cells, Stage
 from firmware_bridge.chunks import Floats
 
 WINDOW_S = 20.0  # people blink only two or three times in ten seconds, too few to tell a rate
-DILATION_S = 10.0
+DILATION_S = 5.0
 SURE_S = 15.0  # of clean pupil; the features of less are drawn towards UNDECIDED
 PUPIL_FEATURES: dict[str, Any] = {
     "version": 2,
