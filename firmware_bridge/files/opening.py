@@ -17,6 +17,7 @@ from typing import IO, Any, cast
 from firmware_bridge import UserError
 
 WORKBOOKS = (".xlsx", ".xlsm")
+BLOCK_CHARS = 1 << 18
 
 
 @contextmanager
@@ -31,6 +32,12 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
     with open_bytes(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
+        yield text
+
+
+def line_blocks(file: IO[str]) -> Iterator[str]:
+    """The rest of a text, in runs of whole lines."""
+    while text := file.read(BLOCK_CHARS) + file.readline():
         yield text
 
 

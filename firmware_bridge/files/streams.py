@@ -32,6 +32,11 @@ def slices(samples: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, samples)) for start in range(0, samples, step))
 
 
+def rows_where(kept: NDArray[np.bool_]) -> NDArray[np.bool_] | slice:
+    """An index that copies nothing in the usual case, where every row is kept."""
+    return slice(None) if kept.all() else kept
+
+
 def eeg_stream(
     name: str,
     columns: Sequence[Column],

@@ -17,17 +17,17 @@ from numpy.typing import NDArray
 
 from firmware_bridge import UserError
 from firmware_bridge.files import cells
-from firmware_bridge.files.blocks import parse_block
-from firmware_bridge.files.opening import WORKBOOKS, open_text, read_sheets
+from firmware_bridge.files.blocks import Block
+from firmware_bridge.files.opening import BLOCK_CHARS, WORKBOOKS, line_blocks, open_text, read_sheets
 
 SEPARATORS = ",\t;|"
 HEAD_ROWS = 60  # the header is looked for among these, and the decimal mark learnt from them
-BLOCK_CHARS = 1 << 18
 _WORD = re.compile(r"[\s#%\"]*[^\W\d]")
 _DIGITS = re.compile(r"\s*[-+]?\d")
 _HALF_A_NUMBER = re.compile(r"-|-?[\d.,]+[eE][-+]?")
 
 Row = tuple[int, list[str]]  # the number of its line, and its cells
+Columns = tuple[NDArray[np.float64], NDArray[Any]]  # (rows, numbers) with NaN for an empty cell, and (rows, texts)
 
 
 class _Head(NamedTuple):
@@ -96,23 +96,28 @@ class Table:
             return "the row has more cells than the header; put quotes around a cell that holds the separator"
         return None
 
-    def columns(self, numbers: Sequence[int], texts: Sequence[int] = ()) -> tuple[NDArray[np.float64], NDArray[Any]]:
-        """Whole columns by their indices, fast: (rows, numbers) with NaN for empty cells, and (rows, texts).
+    def columns(self, numbers: Sequence[int], texts: Sequence[int] = ()) -> Columns:
+        """Whole columns by their indices, fast. A last line that was cut short is left out."""
+        stored, words = bytearray(), [np.empty((0, len(texts)), object)]
+        for values, block_words in self.column_blocks(numbers, texts):
+            stored += values.tobytes()  # it grows in place, where joining the blocks would hold them twice
+            words.append(block_words)
+        joined = np.concatenate(words)
+        return np.frombuffer(stored).reshape(len(joined), len(numbers)), joined
 
-        A last line that was cut short is left out.
-        """
-        dtype = np.dtype([("numbers", float, (len(numbers),)), ("texts", object, (len(texts),))])
+    def column_blocks(self, numbers: Sequence[int], texts: Sequence[int] = ()) -> Iterator[Columns]:
+        """The same, some thousand rows at a time."""
         # Other columns may hold such text as a version number, which says nothing of the decimal mark.
         sample = (row[place] for row in self._sample for place in numbers if place < len(row))
         self._marks = cells.decimal_marks(sample, self._source)
+        blocks: Iterable[Columns]
         if self._sheets is not None:
-            blocks = [self._convert(self.rows(), numbers, texts, dtype)]
+            blocks = [self._convert(self.rows(), numbers, texts)]
         else:
-            blocks = [self._parse(text, before, numbers, texts, dtype) for text, before in self._blocks()]
-        blocks = blocks or [np.empty(0, dtype)]
-        values = np.concatenate([each["numbers"] for each in blocks])
-        values[np.isinf(values)] = np.nan
-        return values, np.concatenate([each["texts"] for each in blocks])
+            blocks = (self._parse(text, before, numbers, texts) for text, before in self._blocks())
+        for values, words in blocks:
+            values[np.isinf(values)] = np.nan
+            yield values, words
 
     def _heads(self) -> Iterator[tuple[str, list[Row]]]:
         if self._sheets is not None:
@@ -152,7 +157,7 @@ class Table:
         with open_text(self.path) as file:
             for _ in range(before):
                 file.readline()
-            while text := file.read(BLOCK_CHARS) + file.readline():
+            for text in line_blocks(file):
                 unended = text[text.rfind("\n") + 1 :]
                 if unended.strip() and self._is_cut(unended):
                     text, self.cut_off = text.removesuffix(unended), True
@@ -165,18 +170,15 @@ class Table:
         unclosed = line.count('"') % 2 == 1 or line.count("(") + line.count("[") > line.count(")") + line.count("]")
         return len(row) < width or unclosed or bool(_HALF_A_NUMBER.fullmatch(row[-1]))
 
-    def _parse(
-        self, text: str, before: int, numbers: Sequence[int], texts: Sequence[int], dtype: np.dtype[Any]
-    ) -> NDArray[Any]:
-        misfits = any(self.misfit([cell.strip() for cell in row]) for row in self._sample[:3])  # NumPy would not see
-        for mark in "" if misfits else self._marks:
+    def _parse(self, text: str, before: int, numbers: Sequence[int], texts: Sequence[int]) -> Columns:
+        for mark in self._marks:
             with suppress(ValueError):
-                return parse_block(text, self._source, mark, numbers, texts, dtype)
-        return self._convert(self._tidy(self._split(io.StringIO(text), before)), numbers, texts, dtype)
+                block = Block(text, self._source)
+                if not (self._headed and block.is_wider(len(self.header))):
+                    return block.numbers(numbers, mark), block.texts(texts)
+        return self._convert(self._tidy(self._split(io.StringIO(text), before)), numbers, texts)
 
-    def _convert(
-        self, rows: Iterable[Row], numbers: Sequence[int], texts: Sequence[int], dtype: np.dtype[Any]
-    ) -> NDArray[Any]:
+    def _convert(self, rows: Iterable[Row], numbers: Sequence[int], texts: Sequence[int]) -> Columns:
         """The plain way, which takes any row and names the cell that it cannot read."""
 
         def convert(line: int, row: list[str]) -> tuple[list[float], list[str]]:
@@ -190,7 +192,9 @@ class Table:
                     raise UserError(f"{self.path}, line {line}, column {self.header[place]}: {error}") from None
             return values, [sys.intern(row[place]) for place in texts]
 
-        return np.fromiter((convert(*row) for row in rows), dtype)
+        dtype = np.dtype([("numbers", float, (len(numbers),)), ("texts", object, (len(texts),))])
+        converted = np.fromiter((convert(*row) for row in rows), dtype)
+        return converted["numbers"], converted["texts"]
 
 
 def _rate(source: str, rows: list[Row], wanted: set[str]) -> _Head:

@@ -12,12 +12,14 @@ LEAST_GAP_S = 0.03  # a smaller step in a stream's delay is the transport's, and
 CLOCK_JUMP_S = 1.0  # stamps that go back further than this are on another clock
 SMOOTHING_S = 10.0
 LONGEST_STEP_S = 0.2
+STRETCHES, STRETCH = 16, 1 << 13  # a long file's rate is measured in this many stretches of this many samples
 ODD_RATE, WRONG_RATE = 0.02, 0.1  # as fractions of the declared rate
 
 
 def measured_rate(times: Floats) -> float:
     """Samples a second, leaving out pauses and lost samples; 0 where the stamps cannot tell."""
-    steps = np.diff(times)
+    stretches = times[: len(times) // STRETCH * STRETCH].reshape(-1, STRETCH)
+    steps = np.diff(times if len(stretches) < STRETCHES else stretches[:: len(stretches) // STRETCHES]).ravel()
     steps = steps[steps > -CLOCK_JUMP_S]
     if not len(steps):
         return 0.0
@@ -90,7 +92,8 @@ def _smooth(stamps: Floats, period: float, window: int) -> Floats:
     """A line through an unbroken run, bent to follow the slow wander of the two clocks."""
     count = np.arange(len(stamps), dtype=float)
     if len(stamps) > 2 * window:
-        period = np.polyfit(count, stamps - stamps[0], 1)[0]
+        centred = count - count.mean()
+        period = centred @ (stamps - stamps[0]) / (centred @ centred)
     parts = max(1, round(len(stamps) / (window * SMOOTHING_S)))
     knots = [part.mean() for part in np.array_split(count, parts)]
     delays = [np.median(part) for part in np.array_split(stamps - period * count, parts)]

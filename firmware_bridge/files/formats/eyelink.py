@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -11,19 +12,20 @@ import numpy as np
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
+from firmware_bridge.files.blocks import Block
 from firmware_bridge.files.contents import CUT_OFF, Contents, Marker, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.opening import open_text
+from firmware_bridge.files.opening import line_blocks, open_text
 from firmware_bridge.files.streams import gaze_stream
 from firmware_bridge.settings import GazeSettings
 
 _SIDES = ("left", "right")
-_RUN_LINES = 1 << 14  # samples are parsed this many at a time
 _NOMINAL_DISTANCE_MM = 600.0  # any distance gives the same angles, with a screen scaled to match
 _SIGNS = re.compile(
     r"^(\*\* (CONVERTED FROM|TYPE: EDF)|MSG\s+\d|START\s+\d.*SAMPLES)|^\d[\d.]*(\t *-?[\d.]+){3,}\t\.{3}", re.M | re.I
 )
 _SAMPLE = re.compile(r"[\d.]+(\s+(-?[\d.]+(e[-+]?\d+)?|nan)(?!\S)){3,}", re.I)
+_NO_SAMPLE = re.compile(r"\n([^\d\n].*)")
 _LOST = re.compile(r"\.(?<=\s\.)(?!\S)")
 _MESSAGE = re.compile(r"MSG\s+([\d.,]+)\s+(?:(-?\d+)\s+(?=[^\d\s]))?(.*)", re.I)  # its time, an offset, its text
 _HOUSEKEEPING = re.compile(r"!|VALIDATE|DRIFTCORRECT|RECCFG|ELCL|THRESHOLDS|CAMERA_|PUPIL_DATA|\w+_COORDS")
@@ -35,17 +37,16 @@ def recognises(file: File) -> bool:
 
 def read(file: File, options: Options) -> Contents:
     asc = _Asc(file.path)
-    with open_text(file.path) as lines:
-        for line in lines:
-            asc.take(line)
-    asc.parse_run()
-    if not asc.runs:
+    with open_text(file.path) as stored:
+        for text in line_blocks(stored):
+            asc.take(text)
+    if not asc.samples:
         raise UserError(f"{file.path} holds events and no samples; convert it again without edf2asc's -e or -ns")
-    values = np.concatenate(asc.runs)
+    values = np.frombuffer(asc.samples).reshape(-1, 7)
     times, eyes = values[:, 0] / 1000, [index for index, eye in enumerate(_SIDES) if eye in asc.seen]
     if asc.rate_hz > 1000:  # unless it was asked for fractions, edf2asc gives two samples the same millisecond
         times[1:] += (np.diff(times) == 0) / asc.rate_hz
-    measured = values[:, 1:].reshape(-1, 2, 3)[:, eyes]
+    measured = values[:, 1:].reshape(-1, 2, 3)[:, eyes[0] : eyes[-1] + 1]
     stream = gaze_stream(
         file.path,
         times,
@@ -66,13 +67,13 @@ class _Asc:
     """The lines so far. Each block of recording says anew which eyes it has and how they are measured."""
 
     def __init__(self, path: Path) -> None:
-        self.runs: list[Floats] = []  # each (n, 7): ms, then x, y and pupil diameter of the left eye and of the right
+        self.samples = bytearray()  # 7 floats each: ms, then x, y and pupil diameter of the left eye and of the right
         self.markers: list[Marker] = []
         self.notes: list[str] = []
         self.seen: set[str] = set()
         self.rate_hz = 0.0
         self._path = path
-        self._lines: list[str] = []
+        self._run: list[str] = []  # lines of samples, not yet parsed
         self._eyes: list[str] = []
         self._calibrating = False  # its report has lines of bare numbers
         self._area = True
@@ -81,37 +82,37 @@ class _Asc:
         self._px_per_deg: list[list[float]] = []
         self._input = "0"
 
-    def take(self, line: str) -> None:
-        if line[0].isdigit():
-            if self._calibrating:
-                return
-            self._lines.append(line)
-            if len(self._lines) >= _RUN_LINES:
-                self.parse_run()
-        elif message := _MESSAGE.match(line):
+    def take(self, text: str) -> None:
+        """Whole lines, of which the file's last may be cut short."""
+        whole, _, unended = text.rpartition("\n")
+        before = next((line for line in reversed(whole[-1000:].split("\n")) if line[:1].isdigit()), "")
+        if unended[:1].isdigit() and len(unended.split()) < len(before.split()):
+            self.notes.append(CUT_OFF)
+        elif unended[:1].isdigit() or unended.upper().startswith(("MSG", "END")):
+            whole += "\n" + unended
+        for count, part in enumerate(_NO_SAMPLE.split("\n" + whole)):  # samples and other lines, by turns
+            if count % 2:
+                self._line(part)
+            elif not self._calibrating:
+                self._run.append(part)
+        self._parse_run()
+
+    def _line(self, line: str) -> None:
+        if message := _MESSAGE.match(line):
             self._message(float(message[1].replace(",", ".")) - int(message[2] or 0), message[3].strip())
-        elif (words := line.upper().replace(",", ".").split()) and (line.endswith("\n") or words[0] == "END"):
+        elif words := line.upper().replace(",", ".").split():
             try:
                 self._keyword(words)
             except (ValueError, IndexError):
                 raise UserError(f"{self._path} has a damaged line, {line.strip()[:60]!r}; convert it again") from None
 
-    def parse_run(self) -> None:
-        lines, self._lines = self._lines, []
-        if len(lines) > 1 and not lines[-1].endswith("\n") and len(lines[-1].split()) < len(lines[-2].split()):
-            lines.pop()
-            self.notes.append(CUT_OFF)
-        lines = _LOST.sub("nan", "".join(lines).replace(",", ".")).splitlines()
-        if not lines:
+    def _parse_run(self) -> None:
+        text, self._run = _LOST.sub("nan", "".join(self._run).replace(",", ".")).strip(), []
+        if not text:
             return
         # With no lines but samples, only their flags tell: one eye has three, and two have five.
-        eyes = self._eyes or list(_SIDES[: 1 + bool(re.search(r"\s[.A-Z]{5}(\s|$)", lines[0]))])
-        width = 1 + 3 * len(eyes)
-        try:
-            stored = np.loadtxt(lines, usecols=range(width), comments=None, ndmin=2)
-        except ValueError:  # a message of several lines may have one that starts with a digit
-            rows = [match[0].split()[:width] for match in map(_SAMPLE.match, lines) if match]
-            stored = np.array([row for row in rows if len(row) == width], float).reshape(-1, width)
+        eyes = self._eyes or list(_SIDES[: 1 + bool(re.match(r".*\s[.A-Z]{5}(\s|$)", text))])
+        stored = _numbers(text, 1 + 3 * len(eyes))
         run = np.full((len(stored), 7), np.nan)
         run[:, 0] = stored[:, 0]
         for place, eye in enumerate(eyes):
@@ -121,7 +122,7 @@ class _Asc:
             start = 1 + 3 * _SIDES.index(eye)
             run[:, start : start + 3] = np.c_[x / self._prescaler - left, y / self._prescaler - top, diameter]
         if len(run):
-            self.runs.append(run)
+            self.samples += run.tobytes()
             self.seen.update(eyes)
 
     def geometry(self, settings: GazeSettings) -> GazeSettings:
@@ -140,7 +141,7 @@ class _Asc:
         if text.startswith("GAZE_COORDS") or (text.startswith("DISPLAY_COORDS") and not self._corners):
             corners = [float(side.replace(",", ".")) for side in re.findall(r"-?\d+(?:[.,]\d+)?", text)]
             if len(corners) == 4:
-                self.parse_run()
+                self._parse_run()
                 self._corners = corners
         if text and not _HOUSEKEEPING.match(text):
             self.markers.append(Marker(time_ms / 1000, text, "messages"))
@@ -148,7 +149,7 @@ class _Asc:
     def _keyword(self, words: list[str]) -> None:
         keyword = words[0]
         if keyword in ("START", "SAMPLES", "PUPIL", "PRESCALER"):
-            self.parse_run()
+            self._parse_run()
         if keyword in ("START", "SAMPLES", ">>>>>>>"):
             self._calibrating = keyword == ">>>>>>>"
         if keyword in ("START", "SAMPLES"):
@@ -168,3 +169,14 @@ class _Asc:
             self._input = words[2]
             if self._input != "0":
                 self.markers.append(Marker(float(words[1]) / 1000, self._input, "input port"))
+
+
+def _numbers(text: str, width: int) -> Floats:
+    """The first `width` cells of each line of samples."""
+    with suppress(ValueError):
+        block = Block(text, "\t")
+        if block.widths.min() >= width:
+            return block.numbers(range(width), ".")
+    # A message of several lines may have one that starts with a digit, and an editor may have made spaces of the tabs.
+    rows = [match[0].split()[:width] for match in map(_SAMPLE.match, text.split("\n")) if match]
+    return np.array([row for row in rows if len(row) == width], float).reshape(-1, width)

@@ -7,7 +7,7 @@ import numpy as np
 from firmware_bridge.channels import Column
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.streams import cell_markers, require_order, stamped_eeg
+from firmware_bridge.files.streams import cell_markers, require_order, rows_where, stamped_eeg
 from firmware_bridge.files.timing import settle, to_seconds
 
 HEADINGS = ("timestamps", "TP9", "TP10")
@@ -27,7 +27,7 @@ def read(file: File, options: Options) -> Contents:
     named = [place for place, key in enumerate(table.keys) if key and place not in (time, *marked)]
     channels = [place for place in named if not table.holds_text(place)]
     values, texts = table.columns([time, *channels], marked)
-    timed = np.isfinite(values[:, 0])
+    timed = rows_where(np.isfinite(values[:, 0]))
     stamps = to_seconds(values[timed, 0])
     require_order(file.path, stamps)
     times, rate_hz, notes = settle(stamps, MUSE_HZ if "tp9" in table.keys else 0.0)

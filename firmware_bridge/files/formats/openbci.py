@@ -12,7 +12,7 @@ from firmware_bridge.channels import Column
 from firmware_bridge.chunks import Floats
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.streams import cell_markers, stamped_eeg
+from firmware_bridge.files.streams import cell_markers, rows_where, stamped_eeg
 from firmware_bridge.files.timing import CLOCK_JUMP_S, settle
 
 HEADINGS = ("Sample Index", "EXG Channel 0", "EEG Channel 0")
@@ -50,7 +50,8 @@ def read(file: File, options: Options) -> Contents:
     counted = np.isfinite(values[:, 0])
     if not counted.any():
         raise UserError(f"{file.path} is cut off in its first sample, and holds nothing to read")
-    values, texts = values[counted], texts[counted]
+    rows = rows_where(counted)
+    values, texts = values[rows], texts[rows]
     stamps = _unix_stamps(values[:, -1]) if stamped else _clock_stamps(texts[:, 0]) if clock else None
     declared_hz = _stated(file, "Sample Rate")
     if stamps is not None and _are_sample_times(stamps):

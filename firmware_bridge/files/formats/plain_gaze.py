@@ -7,7 +7,7 @@ import numpy as np
 from firmware_bridge import UserError
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.streams import cell_markers, gaze_stream
+from firmware_bridge.files.streams import cell_markers, gaze_stream, rows_where
 
 _SIGNAL = ("x_deg", "y_deg", "x_px", "y_px", "pupil_mm")
 HEADINGS = ("time_s", *_SIGNAL)
@@ -27,17 +27,18 @@ def read(file: File, options: Options) -> Contents:
             f"{file.path} has the columns {', '.join(table.header)[:200]}; a table of gaze needs time_s, and "
             "x_deg and y_deg or x_px and y_px, so that the units are known"
         )
-    given = {column: place for column, place in enumerate((time, x, y, pupil)) if place is not None}
     marker = table.place("marker")
-    stored, texts = table.columns(list(given.values()), [] if marker is None else [marker])
-    values = np.full((len(stored), 4), np.nan)
-    values[:, list(given)] = stored
+    places = [place for place in (time, x, y, pupil) if place is not None]
+    values, texts = table.columns(places, [] if marker is None else [marker])
     timed = np.isfinite(values[:, 0])
     untimed = np.count_nonzero(np.isfinite(values[~timed]).any(axis=1))
-    values = values[timed]
+    rows = rows_where(timed)
+    values, texts = values[rows], texts[rows]
+    absent = np.broadcast_to(np.nan, (len(values), 2))
+    position, sizes = absent if x is None else values[:, 1:3], absent if pupil is None else values
     stream = gaze_stream(
-        file.path, values[:, 0], values[:, None, 1:3], values[:, 3:], options.gaze, eyes=("both",), unit=unit
+        file.path, values[:, 0], position[:, None], sizes[:, -1:], options.gaze, eyes=("both",), unit=unit
     )
     notes = [f"{untimed} rows have no time, and are left out"] if untimed else []
-    markers = [] if marker is None else cell_markers(values[:, 0], texts[timed, 0], "marker")
+    markers = [] if marker is None else cell_markers(values[:, 0], texts[:, 0], "marker")
     return Contents(format="gaze (table)", streams=[stream], markers=markers, start_s=stream.start_s, notes=notes)

@@ -15,7 +15,7 @@ from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from firmware_bridge.files.contents import Contents, Marker, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.streams import cells_where, gaze_stream
+from firmware_bridge.files.streams import cells_where, gaze_stream, rows_where
 from firmware_bridge.files.timing import CLOCK_JUMP_S, to_seconds
 from firmware_bridge.settings import GazeSettings
 from firmware_bridge.triggers import TriggerChannel
@@ -93,7 +93,7 @@ def _places(headings: list[str], patterns: Mapping[str, str]) -> dict[str, int]:
     return {name: places[0] for name, places in found.items() if places}
 
 
-def _recordings(columns: Columns) -> Iterator[tuple[str, NDArray[np.intp]]]:
+def _recordings(columns: Columns) -> Iterator[tuple[str, NDArray[np.intp] | slice]]:
     """Each recording's name and rows. Without the column that names them, they part where time starts again."""
     timed = np.flatnonzero(np.isfinite(columns["time"]))
     names = [columns[name][timed] for name in ("participant", "recording") if name in columns]
@@ -109,7 +109,8 @@ def _recordings(columns: Columns) -> Iterator[tuple[str, NDArray[np.intp]]]:
         parts = [rows] if "recording" in columns else np.split(rows, np.flatnonzero(back) + 1)
         for count, part in enumerate(parts, 1):
             if sampled[part].sum() > 1:
-                yield " / ".join(filter(None, [*key, str(count) * (len(parts) > 1)])), part
+                name = " / ".join(filter(None, [*key, str(count) * (len(parts) > 1)]))
+                yield name, slice(part[0], part[-1] + 1) if part[-1] - part[0] < len(part) else part  # without a copy
 
 
 def _second(stamps: Floats) -> float:
@@ -130,7 +131,7 @@ def _is_sample(columns: Columns) -> NDArray[np.bool_]:
 
 
 def _recording(path: Path, rows: Columns, settings: GazeSettings) -> Contents:
-    sampled = _is_sample(rows)
+    sampled = rows_where(_is_sample(rows))
     columns = {name: column[sampled] for name, column in rows.items()}
     second = _second(columns["time"])
     times = _refine(columns["time"] * second, columns.get("tracker_time"))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
+from firmware_bridge.files.blocks import parse_numbers
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.streams import cells_where, gaze_stream
+from firmware_bridge.files.streams import cells_where, gaze_stream, rows_where
 from firmware_bridge.files.timing import to_seconds
 
 EYES = ("left", "right")
@@ -24,6 +26,15 @@ FLAGS = ("gaze_point_validity", "pupil_validity", "gaze_point_valid", "pupil_val
 HEADINGS = CLOCKS
 
 _SIGNAL = re.compile(r"(left|right)_(gaze_point_on_display_area|pupil_diameter)")
+_MEASURED = {
+    "gaze_point_on_display_area_x": FLAGS[0::2],
+    "gaze_point_on_display_area_y": FLAGS[0::2],
+    "pupil_diameter": FLAGS[1::2],
+    "gaze_origin_in_user_coordinate_system_z": (),
+}
+_NOISE = str.maketrans("()[],;", "      ")
+
+Fields = dict[str, Floats]  # some samples, under the SDK's keys, with `_x`, `_y` and `_z` for the parts of a point
 
 
 def recognises(file: File) -> bool:
@@ -39,44 +50,53 @@ def read(file: File, options: Options) -> Contents:
     split = [f"{point}_{axis}" for point, axes in POINTS.items() for axis in axes]
     numbers = clock + [name for name in _of_each_eye("pupil_diameter", *split) if name in table.keys]
     texts = [name for name in _of_each_eye(*POINTS, *FLAGS) if name in table.keys]
-    values, cells = table.columns([table.keys.index(name) for name in numbers], [table.keys.index(n) for n in texts])
-    fields: dict[str, Floats] = dict(zip([CLOCKS[0]] * len(clock) + numbers[len(clock) :], values.T, strict=True))
-    for name, column in zip(texts, cells.T, strict=True):
-        axes = POINTS.get(name.partition("_")[2])
-        if axes:
-            points = _points(file.path, name, column, len(axes))
-            fields |= {f"{name}_{axis}": each for axis, each in zip(axes, points.T, strict=True)}
-        else:
-            fields[name] = 1.0 - cells_where(column, lambda cell: cell.startswith(("0", "f")))
-    return from_fields(file.path, fields, options, "Tobii SDK (table)")
+    places = [[table.keys.index(name) for name in names] for names in (numbers, texts)]
+
+    def fields(values: Floats, cells: NDArray[Any]) -> Fields:
+        found = dict(zip([CLOCKS[0]] * len(clock) + numbers[len(clock) :], values.T, strict=True))
+        for name, column in zip(texts, cells.T, strict=True):
+            if axes := POINTS.get(name.partition("_")[2]):
+                points = _points(file.path, name, column, len(axes))
+                found |= {f"{name}_{axis}": each for axis, each in zip(axes, points.T, strict=True)}
+            else:
+                found[name] = 1.0 - cells_where(column, lambda cell: cell.startswith(("0", "f")))
+        return found
+
+    return from_fields(file.path, starmap(fields, table.column_blocks(*places)), options, "Tobii SDK (table)")
 
 
-def from_fields(path: Path, fields: Mapping[str, Floats], options: Options, format: str) -> Contents:
-    """`fields` has the SDK's keys, with `_x`, `_y` and `_z` for the parts of a point."""
-    stamps = next((fields[name] for name in CLOCKS if name in fields and np.isfinite(fields[name]).any()), None)
+def from_fields(path: Path, blocks: Iterable[Fields], options: Options, format: str) -> Contents:
+    stored = bytearray()
+    for fields in blocks:
+        stored += _samples(fields).tobytes()
+    samples = np.frombuffer(stored).reshape(-1, len(CLOCKS) + 4 * len(EYES))
+    stamps = next((column for column in samples.T[: len(CLOCKS)] if np.isfinite(column).any()), None)
     if stamps is None:
         raise UserError(f"{path} has no samples with a {' or '.join(CLOCKS)}; save the SDK's dictionaries whole")
-    timed = np.isfinite(stamps)
-
-    def of_eyes(name: str, *flags: str) -> Floats:
-        """(n, eyes), and NaN where the SDK's flag is 0."""
-        values = np.column_stack([fields.get(key, np.full(len(stamps), np.nan)) for key in _of_each_eye(name)])
-        for flag in flags:
-            values[of_eyes(flag) == 0] = np.nan
-        return values
-
-    position = [of_eyes(f"gaze_point_on_display_area_{axis}", *FLAGS[0::2]) for axis in "xy"]
+    timed = rows_where(np.isfinite(stamps))
+    measured = samples[timed, len(CLOCKS) :].reshape(-1, len(EYES), 4)
     stream = gaze_stream(
         path,
         to_seconds(stamps[timed]),
-        np.stack(position, axis=2)[timed],
-        of_eyes("pupil_diameter", *FLAGS[1::2])[timed],
+        measured[:, :, :2],
+        measured[:, :, 2],
         options.gaze,
         eyes=EYES,
         unit="normalized",
-        distance_mm=of_eyes("gaze_origin_in_user_coordinate_system_z"),
+        distance_mm=measured[:, :, 3],
     )
     return Contents(format=format, streams=[stream], start_s=stream.start_s)
+
+
+def _samples(fields: Fields) -> Floats:
+    """(n, 10): the clocks, then each eye's x, y, pupil and distance, with NaN where the SDK's flag is 0."""
+    absent = np.full(max(map(len, fields.values()), default=0), np.nan)
+    columns = [fields.get(name, absent) for name in CLOCKS]
+    for eye in EYES:
+        for name, flags in _MEASURED.items():
+            flagged = np.any([fields.get(f"{eye}_{flag}", absent) == 0 for flag in flags], axis=0)
+            columns.append(np.where(flagged, np.nan, fields.get(f"{eye}_{name}", absent)))
+    return np.column_stack(columns)
 
 
 def _of_each_eye(*names: str) -> list[str]:
@@ -86,10 +106,9 @@ def _of_each_eye(*names: str) -> list[str]:
 def _points(path: Path, name: str, cells: NDArray[Any], axes: int) -> Floats:
     """From such cells as `(0.13, 0.63)`, `[0.13 0.63]` and `(nan, nan)`."""
     lost = "nan " * axes
-    text = "\n".join([cell if len(cell) > len("None") else lost for cell in cells] + [lost])
-    for noise in ("np.float64", *"()[],;"):
-        text = text.replace(noise, " ")
+    text = " ".join([cell if len(cell) > len("None") else lost for cell in cells])
+    listed = ",".join(text.replace("np.float64", "").translate(_NOISE).split())
     try:
-        return np.loadtxt(text.replace("None", "nan").split("\n"), usecols=range(axes), ndmin=2)[:-1]
+        return parse_numbers(listed.encode(), len(cells) * axes).reshape(-1, axes)
     except ValueError as error:
         raise UserError(f"{path}, column {name}: each cell must hold {axes} numbers ({error})") from None
