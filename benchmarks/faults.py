@@ -40,7 +40,7 @@ def rows() -> Iterator[Row]:
         listener.wait("workload", 60, evidence=["eeg", "pupil"])
         yield from _fault_run(rig, daemon, listener, {"eeg": eeg, "pupil": gaze, "markers": markers})
         yield from _flood(rig, daemon, listener)
-        daemon.stop()
+        yield _sigterm(rig, daemon, [eeg, gaze, markers])
         file = daemon.state_dir / "stations" / "desk-1" / "station.json"
         file.write_text(damaged := file.read_text()[:100])
         start = time.time()
@@ -167,6 +167,18 @@ def _flood(rig: Rig, daemon: Daemon, listener: Listener, seconds: int = 20) -> I
     work = f"flood of 10,000 events a second for {seconds} s"
     yield Row(f"{work}: longest wait for a valid workload", np.diff([start, *times, end]).max(), "s", at_most=1)
     yield Row(f"{work}: memory gained in its second half", memory[-1] - memory[seconds // 2], "MB", at_most=1)
+
+
+def _sigterm(rig: Rig, daemon: Daemon, outlets: list) -> Row:
+    for outlet in outlets:
+        outlet.freeze()
+    rig.broker.process.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    start = time.monotonic()
+    assert daemon.stop() == 0
+    took = time.monotonic() - start
+    rig.broker.process.send_signal(signal.SIGCONT)
+    return Row("SIGTERM to exit, with the broker and every source frozen", took, "s", at_most=2)
 
 
 def _many_stations(count: int = 200, seconds: int = 15) -> Row:
