@@ -17,7 +17,7 @@ STAMP_BYTES = 8
 _OPENING = struct.Struct("<BIHI")  # 4, the length from the tag on, the tag, the stream
 _COUNT = struct.Struct("<BI")  # 4, a number of samples or of bytes
 _TEXT_SAMPLE = struct.Struct("<BdBI")  # 8, the stamp, 4, the text's length
-_TAG_AND_STREAM_BYTES = 6
+TAG_AND_STREAM_BYTES = 6
 
 
 class Span(NamedTuple):
@@ -36,7 +36,7 @@ def read_file_header(file: IO[bytes]) -> bytes:
 
 
 def chunk(tag: int, stream: int, content: bytes) -> bytes:
-    return _OPENING.pack(4, _TAG_AND_STREAM_BYTES + len(content), tag, stream) + content
+    return _OPENING.pack(4, TAG_AND_STREAM_BYTES + len(content), tag, stream) + content
 
 
 def spans(file: IO[bytes], end: int) -> Iterator[Span]:
@@ -46,9 +46,9 @@ def spans(file: IO[bytes], end: int) -> Iterator[Span]:
         file.seek(place)
         four, length, tag, stream = _OPENING.unpack(file.read(_OPENING.size))
         place += _COUNT.size + length
-        if four != 4 or length < _TAG_AND_STREAM_BYTES or place > end:  # after a power cut the tail may be zeros
+        if four != 4 or length < TAG_AND_STREAM_BYTES or place > end:  # after a power cut the tail may be zeros
             return
-        yield Span(tag, stream, length - _TAG_AND_STREAM_BYTES)
+        yield Span(tag, stream, length - TAG_AND_STREAM_BYTES)
 
 
 def sample_type(values: DTypeLike, channels: int) -> np.dtype[Any]:

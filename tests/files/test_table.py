@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_bridge import UserError
-from firmware_bridge.files import cells, table
+from firmware_bridge.files import cells, opening
 from firmware_bridge.files.table import Table
 
 CLEAN = "time_s,x_deg,label\n0.5,-1.25,a\n1.5,,b\n2.5,1200,c\n"
@@ -69,6 +69,7 @@ def test_gzip_and_the_right_sheet_of_a_workbook(tmp_path):
         (CLEAN.replace("1200", '"1,200"'), "line 4, column x_deg: .* fraction or thousands"),
         ('time_s,x_deg,label\n1,"1,200",a\n', "fraction or thousands"),
         (CLEAN.replace(".", ","), "line 2: the row has more cells"),
+        (CLEAN + "3,1,a\n" * 99 + "4,1,5,a\n", "line 104: the row has more cells"),
         (CLEAN.replace("label", "X_deg"), "two columns named x_deg"),
         (CLEAN.replace("0.5", '"0.5'), "line 2: .* check the quotes"),
         (CLEAN.encode("utf-16").decode("latin-1"), "UTF-8"),
@@ -96,8 +97,24 @@ def test_the_fast_path_gives_the_numbers_that_were_written(tmp_path_factory, row
     lines = [[*("" if value is None else repr(value).replace(".", mark) for value in row), "a"] for row in rows]
     path.write_text("".join(separator.join(line) + "\n" for line in [["time_s", "x_deg", "label"], *lines]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table, "BLOCK_CHARS", block)
+        patch.setattr(opening, "BLOCK_CHARS", block)
         np.testing.assert_array_equal(read(path)[0], np.array(rows, float))
+
+
+NUMBER = st.sampled_from(["", " ", "1", " -2.5", "+3", ".5", "1e3", "NA", "NaN", "None", '"4"', '""', "007"])
+TEXT = st.sampled_from(["", "a", " µ b ", '"c,d"', ' "e ""f"" g"', '5" wide', '"h\ni"', "NA"])
+
+
+@given(st.lists(st.tuples(TEXT, NUMBER, TEXT, NUMBER, st.integers(1, 5)), max_size=8))
+def test_the_fast_path_agrees_with_reading_row_by_row(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "odd.csv"
+    lines = [",".join(["0", *row[: row[-1] - 1]]) + "\n" for row in rows]
+    path.write_text("time_s,a,b,c,d\n" + "".join(lines), encoding="utf-8")
+    found = Table(path, ["time_s"])
+    values, texts = found.columns([4, 0, 2], [3, 1])
+    plain = [row for _, row in found.rows()]
+    assert texts.tolist() == [[row[3], row[1]] for row in plain]
+    np.testing.assert_array_equal(values.ravel(), [found.number(row[place]) for row in plain for place in (4, 0, 2)])
 
 
 @pytest.mark.parametrize(

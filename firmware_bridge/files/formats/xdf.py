@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import io
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firmware_bridge import UserError
 from firmware_bridge.channels import Column
-from firmware_bridge.chunks import GazeChunk
+from firmware_bridge.chunks import Floats, GazeChunk
 from firmware_bridge.files.contents import Contents, Marker, Options, Stream
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.opening import open_bytes, reading
-from firmware_bridge.files.streams import end_of, gaze_channels, slices, stamped_eeg
+from firmware_bridge.files.opening import reading
+from firmware_bridge.files.streams import eeg_stream, end_of, gaze_channels, rows_where
 from firmware_bridge.files.timing import checked_rate, settle
 from firmware_bridge.files.xdf_chunks import MAGIC
+from firmware_bridge.files.xdf_outline import Loaded, load
 from firmware_bridge.gaze import map_gaze
-from firmware_bridge.settings import GazeSettings
+from firmware_bridge.settings import EegSettings, GazeSettings
 from firmware_bridge.triggers import TriggerChannel
 
 _KINDS = {"eeg": "eeg", "exg": "eeg", "gaze": "gaze", "eyetracking": "gaze", "eyetracker": "gaze", "pupil": "gaze"}
@@ -28,22 +29,30 @@ _MARKER_TYPES = ("marker", "event", "trigger", "stim")
 
 
 class _Stored:
-    """One stream as pyxdf gives it, without the samples that have no time."""
+    """One stream, without the samples that have no time."""
 
-    def __init__(self, stream: dict[str, Any]) -> None:
-        info = stream["info"]
+    def __init__(self, loaded: Loaded) -> None:
+        info, stamps, self._values = loaded
         self.name, self.type = _text(info, "name"), _text(info, "type")
-        self.declared_hz = float(_text(info, "nominal_srate").replace(",", ".") or 0)
-        self.is_text = _text(info, "channel_format") == "string"
+        self.declared_hz = float(_text(info, "nominal_srate"))
+        self.is_text = isinstance(self._values, list)
         self.kind = None if self.is_text else _KINDS.get("".join(filter(str.isalpha, self.type.lower())))
-        self.stamps, self.values = stream["time_stamps"], stream["time_series"]
-        timed = np.isfinite(self.stamps)
-        if not timed.all():
-            self.stamps, self.values = self.stamps[timed], np.asarray(self.values)[timed]
+        self._timed = np.isfinite(stamps)
+        self.stamps = stamps[rows_where(self._timed)]
         described = _child(_child(info, "desc"), "channels").get("channel", [])
         self.columns = [_column(channel or {}) for channel in described]
         count = int(_text(info, "channel_count"))
         self.columns = (self.columns + [Column()] * count)[:count]
+
+    def blocks(self) -> Iterator[tuple[Floats, NDArray[Any]]]:
+        """The stamps and the values (n, channels)."""
+        read = given = 0
+        for values in [np.array(self._values, object)] if isinstance(self._values, list) else self._values.blocks():
+            timed = self._timed[read : read + len(values)]
+            read += len(values)
+            values = values[: len(timed)][rows_where(timed)]
+            yield self.stamps[given : given + len(values)], values
+            given += len(values)
 
 
 def recognises(file: File) -> bool:
@@ -63,10 +72,8 @@ def read(file: File, options: Options) -> Contents:
         if not len(stored.stamps):
             contents.notes.append(f"the stream {stored.name!r} is empty")
         elif stored.kind == "eeg":
-            times, rate_hz, notes = settle(stored.stamps, stored.declared_hz)
-            contents.streams.append(
-                stamped_eeg(stored.name, stored.columns, times, stored.values, options.eeg, rate_hz)
-            )
+            stored.stamps, rate_hz, notes = settle(stored.stamps, stored.declared_hz)
+            contents.streams.append(_eeg(stored, rate_hz, options.eeg))
             contents.notes += [f"{stored.name}: {note}" for note in notes]
         elif stored.kind == "gaze":
             rate_hz, notes = checked_rate(stored.stamps, stored.declared_hz)
@@ -82,43 +89,30 @@ def read(file: File, options: Options) -> Contents:
 
 
 def _load(path: Path, notes: list[str]) -> list[_Stored]:
-    import pyxdf
-
-    logging.getLogger("pyxdf").setLevel(logging.CRITICAL)  # it logs tracebacks for what it goes on to mend
-    with open_bytes(path) as file, reading(path, "XDF"):
-        size = file.seek(0, 2)
-        whole = _whole_chunks(file, size)
-        file.seek(0)
-        if whole != size:
-            notes.append("it is cut off or damaged; what is whole is read")
-        source = file if whole in (size, None) else io.BytesIO(file.read(whole))
-        # Its own dejittering would close gaps of up to a second or two, and move markers that declare a rate.
-        streams = [_Stored(stream) for stream in pyxdf.load_xdf(source, dejitter_timestamps=False)[0]]
+    with reading(path, "XDF"):
+        loaded, whole = load(path)
+        streams = list(map(_Stored, loaded))
     if not streams:
         raise UserError(f"{path} holds no stream; it was cut off at its start, or nothing was recorded")
+    if not whole:
+        notes.append("it is cut off or damaged; what is whole is read")
     return streams
 
 
-def _whole_chunks(file: IO[bytes], size: int) -> int | None:
-    """Where the last whole chunk ends. None for damage on the way there, which pyxdf can skip."""
-    place = len(MAGIC)
-    while place < size:
-        file.seek(place)
-        width = file.read(1)[0]
-        if width not in (1, 4, 8):
-            return None
-        end = place + 1 + width + int.from_bytes(file.read(width), "little")
-        if end > size:
-            break
-        place = end
-    return place
+def _eeg(stored: _Stored, rate_hz: float, settings: EegSettings) -> Stream:
+    def blocks(picked: Sequence[int]) -> Iterator[tuple[Floats, NDArray[Any]]]:
+        return ((times, values[:, picked]) for times, values in stored.blocks())
+
+    samples, start_s, end_s = len(stored.stamps), float(stored.stamps[0]), end_of(stored.stamps, rate_hz)
+    return eeg_stream(
+        stored.name, stored.columns, blocks, settings, rate_hz=rate_hz, samples=samples, start_s=start_s, end_s=end_s
+    )
 
 
 def _gaze(stored: _Stored, rate_hz: float, settings: GazeSettings) -> Stream:
     def chunks() -> Iterator[GazeChunk]:
         gaze = map_gaze(stored.name, rate_hz, stored.columns, settings)
-        for part in slices(len(stored.stamps), len(stored.columns)):
-            yield gaze.chunk(stored.stamps[part], stored.values[part])
+        return starmap(gaze.chunk, stored.blocks())
 
     try:
         found = map_gaze(stored.name, rate_hz, stored.columns, settings, need_geometry=False)
@@ -140,11 +134,14 @@ def _gaze(stored: _Stored, rate_hz: float, settings: GazeSettings) -> Stream:
 
 
 def _markers(stored: _Stored) -> list[Marker]:
-    if not stored.is_text and stored.declared_hz:
-        onsets = TriggerChannel().onsets(stored.stamps, stored.values[:, 0])
-        return [Marker(time, str(code), stored.name) for time, code in onsets]
-    texts = (str(sample[0]) if stored.is_text else f"{sample[0]:.15g}" for sample in stored.values)
-    return [Marker(time, text, stored.name) for time, text in zip(stored.stamps.tolist(), texts, strict=True)]
+    markers, channel = [], TriggerChannel()
+    for times, values in stored.blocks():
+        if not stored.is_text and stored.declared_hz:
+            markers += [Marker(time, str(code), stored.name) for time, code in channel.onsets(times, values[:, 0])]
+        else:
+            texts = (value if stored.is_text else f"{value:.15g}" for value in values[:, 0])
+            markers += [Marker(time, text, stored.name) for time, text in zip(times.tolist(), texts, strict=True)]
+    return markers
 
 
 def _column(channel: dict[str, Any]) -> Column:
