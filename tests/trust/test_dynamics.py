@@ -139,6 +139,13 @@ def test_a_study_with_one_sided_or_no_outcomes_trains_without_nan(round_of_work)
     assert json.loads(json.dumps(trained.evaluation, allow_nan=False))["rmse"] < 0.2
 
 
+def test_reports_that_are_only_noise_do_not_beat_the_baseline():
+    reports = np.random.default_rng(0).random((6, 12))
+    people = [[event for value in row for event in (Trial(), Report(trust=value))] for row in reports.tolist()]
+    evaluation = RECIPE.train(Study(list(map(Take.of_events, "abcdef", people)), SIMULATED)).evaluation
+    assert (evaluation["baseline"], evaluation["beats_baseline"]) == ("everyone's mean", False)
+
+
 def test_a_study_of_opening_reports_is_refused():
     study = Study([Take.of_events(who, [Report(trust=0.5), Trial()]) for who in "abc"], SIMULATED)
     with pytest.raises(UserError, match="only opening reports"):

@@ -16,7 +16,7 @@ from training.evaluation.metrics import auc
 from training.evaluation.scores import score_classifier
 from training.evaluation.splits import by_people, cross_predict
 from training.fitting.gaze_forest import fit_first_layer
-from training.fitting.trust_dynamics import thinned
+from training.fitting.trust_dynamics import fit_population, history_of, thinned
 from training.public.chong2022 import read_chong2022
 from training.recipes.trust_dynamics import RECIPE
 from training.recipes.trust_dynamics.forecasts import forecast
@@ -37,6 +37,18 @@ def test_chong_with_people_held_out(data):
     assert 0.85 <= own["interval_coverage"] <= 0.95
     assert reliance["pooled_auc"] >= max(reliance["pooled_baselines"].values()) + 0.02
     assert read_model("trust-dynamics").card.evaluation["rmse"] == pytest.approx(trust["rmse"], abs=0.001)
+
+
+def test_reliance_is_forecast_on_the_sequence_of_puzzles_that_was_not_fitted(data):
+    people = {who: thinned(events, 6) for who, events in read_chong2022(data).events().items()}
+    first, second = ([events for who, events in people.items() if who.endswith(sequence)] for sequence in "12")
+    choices = []
+    for fitted, scored in ((first, second), (second, first)):
+        dynamics = TrustDynamics(fit_population(list(map(history_of, fitted))))
+        choices += [forecast(dynamics, events).reliance for events in scored]
+    relied, ours, own_rate, *_ = np.concatenate(choices).T
+    print(f"Chong, the other sequence: AUC {auc(relied, ours):.3f}, own rate {auc(relied, own_rate):.3f}")
+    assert auc(relied, ours) > auc(relied, own_rate) + 0.01
 
 
 def test_intervals_hold_where_only_reports_are_sent(data):

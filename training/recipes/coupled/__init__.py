@@ -38,7 +38,7 @@ class Coupled(Recipe):
         type=str,
     )
     trust_reports: bool = option(
-        True, "Observe reports of trust too. Without, as in the paper, trust follows reliance."
+        True, "Observe reports of trust too, and let people differ. Without, it is the paper's model."
     )
     starts: int = option(STARTS, "Random starts of the fit.", within=(1, 1000))
 
@@ -72,7 +72,8 @@ class Coupled(Recipe):
 
         def fit(chosen: Sequence[Person], starts: int) -> CoupledParameters:
             fits = [fit_coupled(chosen, f, own_from, observed_from, seed=self.seed, starts=starts) for f in candidates]
-            return with_best_spread(min(fits, key=lambda each: each.aic).parameters, chosen)
+            best = min(fits, key=lambda each: each.aic).parameters
+            return with_best_spread(best, chosen) if self.trust_reports else best
 
         def hold_out(fold: Fold) -> CoupledModel:
             return CoupledModel(fit([people[row] for row in fold.train], max(self.starts // FOLD_SHARE, 1)))

@@ -108,7 +108,7 @@ def _transition_section(model: CoupledModel) -> Section:
         f"The diagrams are the average person's. People differ from them by a standard deviation of {spread:g} in "
         "log odds, and the filter learns how each one leans."
         if spread
-        else "Letting people differ did not forecast them better, so the diagrams hold for everyone."
+        else "The model takes everyone to change alike."
     )
     return Section("What a trial does", [people, plot])
 

@@ -93,6 +93,7 @@ def score(people: Mapping[str, Forecasts], split: str | None) -> dict[str, Score
         if name != "reliance" and len(truth):
             low, high, *naive = others
             baselines = dict(zip(RATING_BASELINES, naive, strict=True))
+            baselines["everyone's mean"] = np.full(len(truth), truth.mean())  # the best where reports are only noise
             scores[name] = result = score_regression(truth, answers, groups, baselines, split=split)
             result.summary["interval_coverage"] = round(float(np.mean((low <= truth) & (truth <= high))), 4)
         elif any(len(np.unique(part[:, 0])) > 1 for part in parts):
