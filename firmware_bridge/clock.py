@@ -19,6 +19,12 @@ _MAX_SLEW = 0.01  # of the sample period
 _STEP_S = 0.15  # an error beyond any delay of delivery: the clock is set, not slewed
 _ASTRAY_S = 2.0  # how far from now the newest stamp of a live stream can be
 _PATIENCE_S = 0.7  # a backlog clears sooner than this; another clock does not
+_SETTINGS = 3  # stamps whose clock has to be set this often
+_SETTLED_S = 60.0  # within this time follow no clock at all
+_LEAST_GAP_S = 0.03  # what a rate that is a little off builds up in one read
+_MAX_STRETCH = 0.1  # of the sample period: as much as a stream's rate may be off
+_JITTER_HALF_LIFE_S = 60.0
+_JITTERS_WATCHED = 8  # in this many times the jitter, some sample has come promptly
 
 
 def from_unix(unix_s: float) -> float:
@@ -106,15 +112,24 @@ class CounterClock:
 
 
 class StampClock:
-    """Checks that a live stream's own stamps are on our clock, and moves them onto it where they are not."""
+    """Checks that a live stream's own stamps are on our clock, and moves them onto it where they are not.
+
+    Stamps that keep leaving it, being in ms or counted at a rate that is not the true one, give way to the arrival.
+    """
 
     def __init__(self) -> None:
         self.offset_s = 0.0
         self._astray_since: float | None = None
+        self._set_at: deque[float] = deque(maxlen=_SETTINGS)
+        self._last_read = -np.inf
 
     def date(self, stamps: Floats, now: float) -> tuple[Floats, NDArray[np.bool_] | slice]:
         """The times of some samples, and which to keep: not those that are stale or cannot be placed yet."""
         newest = float(stamps[-1])
+        before, self._last_read = max(self._last_read, now - _ASTRAY_S), now
+        erratic = len(self._set_at) == _SETTINGS and self._set_at[-1] - self._set_at[0] < _SETTLED_S
+        if erratic and self.offset_s and abs(newest - now) > _ASTRAY_S:
+            return np.linspace(before, now, len(stamps) + 1)[1:], slice(None)
         if abs(newest + self.offset_s - now) <= _ASTRAY_S:
             self._astray_since = None
         elif self._astray_since is None:
@@ -122,11 +137,56 @@ class StampClock:
         elif now - self._astray_since >= _PATIENCE_S and np.isfinite(newest):
             known = (offset for offset in (0.0, from_unix(0.0)) if abs(newest + offset - now) <= _ASTRAY_S)
             self.offset_s, self._astray_since = next(known, now - newest), None
+            self._set_at.append(now)
         times = stamps + self.offset_s if self.offset_s else stamps
         if self._astray_since is not None:
             return times, slice(0)
         # Stamps that jump ahead and back within one read; a NaN fails the same test.
         return times, slice(None) if times.max() <= now + _ASTRAY_S else times <= now + _ASTRAY_S
+
+
+class Dejitter:
+    """Evens out the stamps of samples that were taken regularly but stamped when they were sent. Gaps stay.
+
+    Such stamps give themselves away by gaining on the count of samples, which no loss can make them do. Others pass
+    unchanged.
+    """
+
+    def __init__(self, rate_hz: float) -> None:
+        self._period_s = 1 / rate_hz
+        self._jitter_s = 0.0  # the most that the stamps have gained of late
+        self._last: tuple[float, float] | None = None  # the last sample's stamp, and its date
+        self._moved_s = 0.0  # how far the dates have been moved off the count, in all
+        self._promptest: deque[tuple[float, float]] = deque(maxlen=256)  # for each read: (date, lateness + _moved_s)
+
+    def date(self, stamps: Floats) -> Floats:
+        counted = self._period_s * np.arange(1, len(stamps) + 1)
+        origins = stamps - counted  # when the sample before these was taken, going by each stamp
+        last_stamp, last_date = self._last or (origins[0], origins.min())
+        # A stamp can be late but never early, so only lateness that no later sample makes up is real.
+        lateness = np.minimum.accumulate(origins[::-1])[::-1] - last_date
+        set_back = lateness[0] < -max(_STEP_S, 2 * self._jitter_s)
+        if not set_back:
+            gained = max(last_stamp - origins.min(), (origins - last_date - lateness).max())
+            self._jitter_s = max(gained, self._jitter_s * 0.5 ** (counted[-1] / _JITTER_HALF_LIFE_S))
+        if self._jitter_s < self._period_s:
+            times = stamps
+        elif set_back or lateness[-1] > (least_gap_s := max(_LEAST_GAP_S, 2 * self._jitter_s)):
+            times = last_date + counted + (lateness if set_back else np.where(lateness > least_gap_s, lateness, 0))
+            self._promptest.clear()
+        else:
+            times = last_date + counted + self._steer(last_date, lateness[0], counted)
+        self._last = stamps[-1], times[-1]
+        return times
+
+    def _steer(self, now: float, lateness_s: float, counted: Floats) -> Floats:
+        """How far to move each date, so that the dates run along the promptest of the recent stamps."""
+        self._promptest.append((now, lateness_s + self._moved_s))
+        since = now - _JITTERS_WATCHED * self._jitter_s
+        error_s = min(late for date, late in self._promptest if date >= since) - self._moved_s
+        moves = counted * np.clip(error_s / counted[-1], -_MAX_STRETCH, _MAX_STRETCH)
+        self._moved_s += moves[-1]
+        return moves
 
 
 class RateMeter:
@@ -147,4 +207,14 @@ class RateMeter:
         while newest - marks[0][0] > self._WINDOW_S:
             marks.popleft()
         span_s = newest - marks[0][0]
-        return (marks[-1][1] - marks[0][1]) / span_s if span_s >= self._LEAST_S else None
+        if span_s < self._LEAST_S:
+            return None
+        rough_hz = (marks[-1][1] - marks[0][1]) / span_s
+
+        def promptest(near: float) -> tuple[float, int]:
+            """A mark in the middle of a burst is late, and would pass for another rate."""
+            quarter = (mark for mark in marks if abs(mark[0] - near) <= span_s / 4)
+            return min(quarter, key=lambda mark: mark[0] * rough_hz - mark[1])
+
+        (start, before), (end, after) = promptest(marks[0][0]), promptest(newest)
+        return (after - before) / (end - start)

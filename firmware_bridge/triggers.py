@@ -13,6 +13,8 @@ from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Arrival, Decision, Event, EventError, Prompt, Report, convert_event
 from firmware_bridge.settings import TriggerSettings
 
+_PAUSE_S = 0.1  # longer than the bursts in which a sampled channel comes
+
 
 class Triggers:
     """The [triggers] section at work. One serves all the sources of a station or a recording, from one thread.
@@ -66,6 +68,21 @@ class TriggerChannel:
         before = np.concatenate([codes[:1] if self._last is None else [self._last], codes[:-1]])
         self._last = codes[-1]
         return [(float(times[index]), int(codes[index])) for index in np.flatnonzero((codes != before) & (codes != 0))]
+
+
+class SampledMarkers(TriggerChannel):
+    """Numeric markers that declare a rate: a trigger channel, or single codes from a program that has to state one."""
+
+    def __init__(self, rate_hz: float) -> None:
+        super().__init__()
+        self._pause_s = max(_PAUSE_S, 2 / rate_hz)
+        self._newest = -np.inf
+
+    def onsets(self, times: Floats, values: NDArray[Any]) -> list[tuple[float, int]]:
+        """A pause counts as a return to 0."""
+        pauses = np.flatnonzero(np.diff(times, prepend=self._newest) > self._pause_s)
+        self._newest = times[-1] if len(times) else self._newest
+        return super().onsets(np.insert(times, pauses, times[pauses]), np.insert(values, pauses, 0))
 
 
 def _key(code: float | str) -> str:

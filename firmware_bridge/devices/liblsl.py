@@ -13,7 +13,7 @@ from firmware_bridge import UserError
 from firmware_bridge.channels import Column
 
 STREAM_TYPES = {
-    "eeg": ("eeg",),
+    "eeg": ("eeg", "exg"),
     "gaze": ("gaze", "eyetracker", "eyetracking"),
     "markers": ("markers", "marker", "events", "stringmarker"),
 }
@@ -59,9 +59,9 @@ def _load() -> Any:
     return pylsl
 
 
-def find_streams() -> list[Any]:
+def find_streams(wait_s: float = _RESOLVE_S) -> list[Any]:
     """Every stream in reach, once each."""
-    return list({stream.uid(): stream for stream in load_pylsl().resolve_streams(_RESOLVE_S)}.values())
+    return list({stream.uid(): stream for stream in load_pylsl().resolve_streams(wait_s)}.values())
 
 
 def of_kind(streams: list[Any], kind: str) -> list[Any]:

@@ -110,10 +110,19 @@ class Link:
         self._status.state, self._status.detail = "streaming", warning or self._advice
         self._heard, self._interrupted = time.monotonic(), False
 
+    def _measure_rate(self, count: int, newest: float) -> float | None:
+        rate_hz = self._meter.add(count, float(newest))
+        self._status.rate_hz = rate_hz and round(rate_hz, 1)
+        return rate_hz
+
+    def _triggered(self, onsets: list[tuple[float, int]]) -> list[Reading]:
+        """The events that the codes of a sampled trigger channel stand for."""
+        now = time.monotonic()
+        return [arrival for onset, code in onsets for arrival in self._station.triggers.arrivals(code, onset, now)]
+
     def _check_rate(self, times: Floats, newest: float, nominal_hz: float) -> None:
         """Note that EEG came. Raises UserError where its rate is not the declared one: every band would be shifted."""
-        rate_hz = self._meter.add(len(times), newest)
-        self._status.rate_hz = rate_hz and round(rate_hz, 1)
+        rate_hz = self._measure_rate(len(times), newest)
         if rate_hz is None or abs(rate_hz / nominal_hz - 1) <= RATE_TOLERANCE:
             return self._flowing()
         finding = f"{self._status.name} should give {nominal_hz:g} Hz and gives {rate_hz:.0f}"
@@ -121,5 +130,5 @@ class Link:
         step_s = float(np.median(np.diff(times))) if len(times) > 1 else 1 / rate_hz
         if rate_hz > nominal_hz or step_s * nominal_hz > 1 + RATE_TOLERANCE:
             self._heard = time.monotonic()
-            raise UserError(f"{finding}; correct the rate that is declared")
+            raise UserError(f"{finding}; correct the rate that is declared, or play a recording in real time")
         return self._flowing(f"{finding}; samples are being lost, or the declared rate is wrong")

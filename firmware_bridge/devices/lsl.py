@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from firmware_bridge import UserError
 from firmware_bridge.channels import map_eeg
 from firmware_bridge.chunks import Floats
-from firmware_bridge.clock import RateMeter, StampClock, from_unix
+from firmware_bridge.clock import Dejitter, RateMeter, StampClock, from_unix
 from firmware_bridge.devices import liblsl
 from firmware_bridge.devices.base import Device, Reading, Station
 from firmware_bridge.devices.link import RATE_TOLERANCE, SILENCE_S, Absent, Inbox, Link
 from firmware_bridge.events import Arrival, EventError, decode_marker
 from firmware_bridge.gaze import map_gaze
 from firmware_bridge.settings import EegSettings, GazeSettings, Section
-from firmware_bridge.triggers import TriggerChannel
+from firmware_bridge.triggers import SampledMarkers, TriggerChannel
 
 Hosts = tuple[Annotated[str, msgspec.Meta(pattern=r"^[\w.-]+$(?!\n)")], ...]
 
@@ -127,7 +127,7 @@ class _SignalInlet(_Inlet):
         """Read the stream's description."""
         raise NotImplementedError
 
-    def _convert(self, times: Floats, samples: NDArray[Any]) -> list[Reading]:
+    def _convert(self, stamps: Floats, samples: NDArray[Any]) -> list[Reading]:
         raise NotImplementedError
 
     def _follow(self, inlet: Any, info: Any) -> None:
@@ -136,6 +136,7 @@ class _SignalInlet(_Inlet):
         self._prepare(info)
         self._clock, self._meter = StampClock(), RateMeter()
         self._newest = np.nan
+        self._settled = False
         self._pull_size = max(256, int(info.nominal_srate() / 2))  # two hops
         inlet.open_stream(_ANSWER_S)
         self._inlet, opened = inlet, time.monotonic()
@@ -178,7 +179,8 @@ class _SignalInlet(_Inlet):
 
     def _count_gaps(self, times: Floats, rate_hz: float) -> None:
         least_s = max(_GAP_S, 2 / rate_hz)
-        if times[-1] - self._newest - len(times) / rate_hz > least_s / 2:  # else there is no need to look
+        self._settled |= self._status.rate_hz is not None  # until a sender's jitter is known, it looks like loss
+        if self._settled and times[-1] - self._newest - len(times) / rate_hz > least_s / 2:
             steps = np.diff(times, prepend=self._newest)
             self._status.lost_samples += int(np.rint(steps[steps > least_s] * rate_hz - 1).sum())
         self._newest = times[-1]
@@ -189,16 +191,16 @@ class _EegInlet(_SignalInlet):
         if info.nominal_srate() <= 0:
             raise UserError(f"{info.name()} declares no sampling rate; set one in the program that sends it")
         self._columns = map_eeg(info.name(), info.nominal_srate(), liblsl.describe_columns(info), self._settings)
-        self._codes = TriggerChannel()
+        self._codes, self._dejitter = TriggerChannel(), Dejitter(info.nominal_srate())
 
-    def _convert(self, times: Floats, samples: NDArray[Any]) -> list[Reading]:
-        columns, triggers = self._columns, self._station.triggers
+    def _convert(self, stamps: Floats, samples: NDArray[Any]) -> list[Reading]:
+        columns = self._columns
+        self._check_rate(stamps, stamps[-1], columns.layout.rate_hz)
+        times = self._dejitter.date(stamps)
         self._count_gaps(times, columns.layout.rate_hz)
-        self._check_rate(times, float(times[-1]), columns.layout.rate_hz)
         readings: list[Reading] = [columns.chunk(times, samples)]
-        if triggers and columns.trigger is not None:
-            for onset, code in self._codes.onsets(times, samples[:, columns.trigger]):
-                readings += triggers.arrivals(code, onset, time.monotonic())
+        if columns.trigger is not None and self._station.triggers:
+            readings += self._triggered(self._codes.onsets(times, samples[:, columns.trigger]))
         return readings
 
 
@@ -206,15 +208,16 @@ class _GazeInlet(_SignalInlet):
     def _prepare(self, info: Any) -> None:
         self._columns = map_gaze(info.name(), info.nominal_srate(), liblsl.describe_columns(info), self._settings)
         self._rate_checked = False
+        self._dejitter: Dejitter | None = None  # only for a rate that is declared and true: others may be irregular
 
-    def _convert(self, times: Floats, samples: NDArray[Any]) -> list[Reading]:
-        rate_hz = self._meter.add(len(times), float(times[-1]))
-        self._status.rate_hz = rate_hz and round(rate_hz, 1)
+    def _convert(self, stamps: Floats, samples: NDArray[Any]) -> list[Reading]:
+        rate_hz = self._measure_rate(len(stamps), stamps[-1])
         self._flowing()
         if rate_hz and not self._rate_checked:
-            self._adopt_rate(rate_hz, times)
+            self._adopt_rate(rate_hz, stamps)
         if self._columns.layout.rate_hz <= 0:
             return []
+        times = self._dejitter.date(stamps) if self._dejitter else stamps
         self._count_gaps(times, self._columns.layout.rate_hz)
         return [self._columns.chunk(times, samples)]
 
@@ -227,6 +230,8 @@ class _GazeInlet(_SignalInlet):
             # Rounded coarsely, so that the layout is the same after a reconnection.
             rate_hz = max(round(measured_hz, -1 if measured_hz < 700 else -2), 10.0)
             self._columns = self._columns._replace(layout=msgspec.structs.replace(layout, rate_hz=rate_hz))
+        else:
+            self._dejitter = Dejitter(layout.rate_hz)
 
 
 class _MarkerInlet(_Inlet):
@@ -239,12 +244,12 @@ class _MarkerInlet(_Inlet):
     def _follow(self, inlet: Any, info: Any) -> None:
         inlet.open_stream(_ANSWER_S)
         self._flowing()
-        self._codes = TriggerChannel()
-        sampled = info.nominal_srate() > 0 and inlet.np_dtype is not None
+        rate_hz = info.nominal_srate() if inlet.np_dtype else 0
+        codes = SampledMarkers(rate_hz) if rate_hz > 0 else None
         while not self._closed.is_set():
             samples, stamps = inlet.pull_chunk(_ANSWER_S, 64, min_samples=1)
             self._synchronise(inlet)
-            found = self._codes.onsets(stamps, samples[:, 0]) if sampled else [*zip(stamps, samples[:, 0], strict=True)]
+            found = codes.onsets(stamps, samples[:, 0]) if codes else [*zip(stamps, samples[:, 0], strict=True)]
             for stamp, marker in found:
                 self._inbox.put((marker, float(stamp) + self._correction_s, time.monotonic()))
             if found:

@@ -140,8 +140,7 @@ class SerialHeadset(Link):
         self._check_rate(times, read_at[-1], session.columns.layout.rate_hz)
         readings: list[Reading] = [session.columns.chunk(times, samples.values_uv)]
         if samples.codes is not None and self._station.triggers:
-            for onset, code in session.codes.onsets(times, samples.codes):
-                readings += self._station.triggers.arrivals(code, onset, time.monotonic())
+            readings += self._triggered(session.codes.onsets(times, samples.codes))
         return readings
 
 

@@ -43,7 +43,7 @@ class Child:
 
     def __init__(self, settings: TobiiSettings) -> None:
         self._settings = settings
-        self._python = settings.python or sys.executable
+        self._python = os.path.expanduser(settings.python or sys.executable)  # noqa: PTH111  it may be a bare command
         self._unread = b""
         self._hang_s = SEARCH_HANG_S
         command = [self._python, str(Path(__file__).with_name("tobii_child.py")), settings.serial or ""]
@@ -239,6 +239,5 @@ class _Tobii(Link):
         missing = np.rint(np.diff(samples[:, 0], prepend=self._newest) * display.layout.rate_hz) - 1
         self._status.lost_samples += int(missing[missing > 0].sum())
         self._newest = samples[-1, 0]
-        rate_hz = self._meter.add(len(samples), self._newest)
-        self._status.rate_hz = rate_hz and round(float(rate_hz), 1)
+        self._measure_rate(len(samples), self._newest)
         return [display.chunk(samples)]
