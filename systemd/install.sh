@@ -46,6 +46,9 @@ install_program() {
 set -a
 [ ! -r "$settings/environment" ] || . "$settings/environment"
 : "\${OPSTATE_CONFIG:=$settings/station.toml}"
+# As systemd tells the service. Without it, settings that name no state_dir would send \`forget\` to the caller's home.
+[ "\$OPSTATE_CONFIG" != "$settings/station.toml" ] || STATE_DIRECTORY="$state"
+[ ! -x "$program/tobii/bin/python" ] || : "\${OPSTATE_TOBII_PYTHON:=$program/tobii/bin/python}"
 exec "$program/venv/bin/opstate" "\$@"
 EOF
 }
@@ -58,7 +61,7 @@ install_tobii() {
       --managed-python --python 3.10 "$program/tobii"
   fi
   "$program/tobii/bin/pip" install --quiet 'tobii-research>=2.1'
-  echo "Under [gaze], set: python = \"$program/tobii/bin/python\""
+  echo "Tobii's SDK is installed. \`opstate init\` will use it, or set [gaze] python = \"$program/tobii/bin/python\"."
 }
 
 install_service() {

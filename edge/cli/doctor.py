@@ -4,8 +4,6 @@ import click
 
 from edge.cli.options import config_option
 
-COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
-
 
 @click.command("doctor")
 @config_option
@@ -19,6 +17,6 @@ def command(config: Path | None) -> None:
 
     verdicts = []
     for finding in check_station(load_settings(config)):
-        click.echo(click.style(finding.verdict, COLOURS.get(finding.verdict)) + str(finding)[len(finding.verdict) :])
+        click.echo(str(finding))
         verdicts.append(finding.verdict)
     raise SystemExit(int("FAIL" in verdicts))

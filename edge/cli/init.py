@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import click
@@ -13,14 +14,20 @@ from firmware_bridge import UserError
     show_default=True,
     help="The file to write, or - for stdout.",
 )
-@click.option("--tobii-python", metavar="PATH", help="A Python 3.10 that has Tobii's SDK.")
+@click.option(
+    "--tobii-python",
+    metavar="PATH",
+    envvar="OPSTATE_TOBII_PYTHON",
+    show_envvar=True,
+    help="A Python 3.10 that has Tobii's SDK.",
+)
 def command(config: Path, tobii_python: str | None) -> None:
     """Write commented settings for the devices that are found."""
     from edge.daemon.scaffold import settings_text, summary, survey
 
     if config.exists():
         raise UserError(f"{config} exists already; move it away, or name another file with --config")
-    found = survey(tobii_python and str(Path(tobii_python).absolute()))
+    found = survey(tobii_python and str(Path(shutil.which(tobii_python) or tobii_python).absolute()))
     with click.open_file(config, "w" if str(config) == "-" else "x", encoding="utf-8") as file:
         file.write(settings_text(found))
     click.echo("\n".join(summary(found)), err=True)

@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+import click
+
 from edge.assembly import build_signals, load_shelf
 from edge.broker import connect
 from edge.daemon.devices import open_devices
@@ -20,6 +22,7 @@ from firmware_bridge.devices.base import Device, DeviceStatus
 SEARCH_S = 7.0  # enough for a Cyton's reset or Tobii's search
 LISTEN_S = 5.0  # enough to measure the rate, and for the filters to settle
 ENOUGH_QUALITY = 0.5
+COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
 CURES = {
     "missing": "no values come: check the headset's program",
@@ -36,8 +39,9 @@ class Finding(NamedTuple):
     more: tuple[str, ...] = ()
 
     def __str__(self) -> str:
+        verdict = click.style(f"{self.verdict:5}", COLOURS.get(self.verdict))
         more = [line for text in self.more for line in textwrap.wrap(text, 100, subsequent_indent="  ")]
-        return "\n".join([f"{self.verdict:5} {self.subject:8} {self.text}", *(f"{'':15}{line}" for line in more)])
+        return "\n".join([f"{verdict} {self.subject:8} {self.text}", *(f"{'':15}{line}" for line in more)])
 
 
 def check_station(settings: Settings) -> Iterator[Finding]:
@@ -68,18 +72,15 @@ def _check_models(settings: Settings) -> Iterator[Finding]:
     except UserError as error:
         yield Finding("FAIL", "model", str(error))
         return
+    steady_lighting = settings.gaze and settings.gaze.steady_lighting
     for kind, loaded in shelf.loaded.items():
-        if kind == "pupil-workload" and kind not in settings.models.chosen and not _steady_lighting(settings):
+        if kind == "pupil-workload" and kind not in settings.models.chosen and not steady_lighting:
             yield Finding("note", "model", f"{kind}: unused until [gaze] steady_lighting is true")
         else:
             yield Finding("ok", "model", f"{kind}: {loaded.model.label}")
     for kind, reason in shelf.withheld.items():
         asked_for = settings.models.chosen.get(kind, "none") != "none"
         yield Finding("FAIL" if asked_for else "note", "model", f"{kind}: {reason}")
-
-
-def _steady_lighting(settings: Settings) -> bool:
-    return bool(settings.gaze and settings.gaze.steady_lighting)
 
 
 def _check_devices(settings: Settings) -> Iterator[Finding]:
@@ -125,6 +126,8 @@ def _judge(kind: str, device: DeviceStatus, signal: SignalStatus | None) -> Find
     for channel, fault in signal.channels.items():
         faults.setdefault(fault, []).append(channel)
     good = faults.pop("good", [])
+    if not signal.quality:  # on a desk, each channel can pass while together they hold no EEG
+        good = []
     text += f", {device.rate_hz:g} Hz measured" if device.rate_hz else ""
     text += f", {device.lost_samples} samples lost, {len(good)} of {len(signal.channels)} "
     text += "channels good" if kind == "eeg" else "eyes good"
@@ -133,6 +136,5 @@ def _judge(kind: str, device: DeviceStatus, signal: SignalStatus | None) -> Find
         # The signal's own message has the cure for an eye, and for what spoils every channel, such as a wrong unit.
         cure = CURES.get(fault) if kind == "eeg" and (good or not signal.detail) else None
         problems.append(f"{fault}: {' '.join(names)}" + (f" ({cure})" if cure else ""))
-    verdict: Literal["ok", "warn", "FAIL"] = "warn" if problems else "ok"
-    more = (*([f"good: {' '.join(good)}"] if good else []), *problems)
-    return Finding("FAIL" if (signal.quality or 0) < ENOUGH_QUALITY else verdict, kind, text, more)
+    more = (f"good: {' '.join(good)}", *problems) if good else tuple(problems)
+    return Finding("FAIL" if (signal.quality or 0) < ENOUGH_QUALITY else "warn" if problems else "ok", kind, text, more)

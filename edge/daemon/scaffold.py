@@ -11,6 +11,8 @@ from firmware_bridge.devices import liblsl
 from firmware_bridge.devices.port import usb_ports
 from firmware_bridge.devices.tobii import TobiiSettings, find_trackers
 
+SEARCH_S = 1.5  # a driver asks again and again, but this is asked once, so a busy program gets longer to answer
+
 # What a dongle's USB description contains. OpenBCI's has only the name of its chip.
 DONGLES = {"ft231x": "cyton", "cgx": "cgx", "cognionics": "cgx"}
 
@@ -37,6 +39,11 @@ HINTS = {
 """,
     "markers": "",
 }
+NOT_FOUND = {
+    "eeg": 'No headset was found. `source` may also be "cyton" or "cgx", with a `port`.',
+    "gaze": 'No eye tracker was found. `source` may also be "tobii", with the `python` that has its SDK.',
+    "markers": 'No marker stream was found. `source` may also be "trigger", a serial box, with a `port`.',
+}
 TAIL = """\
 # [triggers]                        # what trigger codes and plain markers mean
 # 1 = "prompt"
@@ -60,7 +67,7 @@ def survey(tobii_python: str | None) -> Survey:
     with ThreadPoolExecutor() as pool:
         trackers = pool.submit(find_trackers, TobiiSettings(python=tobii_python))
         try:
-            streams = liblsl.find_streams()
+            streams = liblsl.find_streams(SEARCH_S)
             for kind, devices in found.items():
                 devices += [{"source": "lsl", "name": stream.name()} for stream in liblsl.of_kind(streams, kind)]
         except UserError as error:
@@ -101,7 +108,7 @@ def _section(kind: str, devices: list[Keys]) -> str:
 
     if len(devices) == 1:
         return lines(devices[0], "") + HINTS[kind]
-    remark = f"Several {kind} sources were found: uncomment one." if devices else f"No {kind} source was found."
+    remark = f"Several {kind} sources were found: uncomment one." if devices else NOT_FOUND[kind]
     return f"# {remark}\n" + "".join(lines(keys, "# ") for keys in devices or [{"source": "lsl"}]) + HINTS[kind]
 
 
