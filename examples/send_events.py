@@ -22,5 +22,8 @@ for event in (
 ):
     # With an id and QoS 1, an event waits at the broker for a station that is down, and is applied once.
     client.publish(f"{prefix}/events", json.dumps({"id": uuid.uuid4().hex, **event}), qos=1)
-    print(acks.get(timeout=10))
+    try:
+        print(acks.get(timeout=10))
+    except queue.Empty:
+        sys.exit(f"No ack on {prefix}/ack. Name the station after the port; that of `opstate demo` is demo.")
 client.disconnect()

@@ -1,4 +1,4 @@
-"""Print every station's trust and workload: python subscribe.py [PORT]"""
+"""Print every station's trust and workload, as a console should show them: python subscribe.py [PORT]"""
 
 import json
 import sys
@@ -6,23 +6,33 @@ import time
 
 import paho.mqtt.client as mqtt
 
+TOPICS = ("status", "trust", "workload")
+heard = {}  # (station, topic) -> the latest message
 
-def show(client, userdata, received):
-    if not received.payload:  # someone cleared a retained topic
-        return
-    topic, message = received.topic.rsplit("/", 1)[1], json.loads(received.payload)
-    if topic == "status":  # a retained estimate is only as good as its station
-        print(received.topic, "online" if message["online"] else "OFFLINE", flush=True)
-    else:
-        stale = message["expires"] is not None and message["expires"] < time.time()
-        figure = "stale" if stale else f"{message['value']:.2f}" if message["valid"] else message["reason"]
-        print(received.topic, message["operator"], figure, flush=True)
+
+def keep(client, userdata, received):
+    *_, station, topic = received.topic.split("/")
+    heard[station, topic] = json.loads(received.payload or "null")  # empty when someone clears a retained topic
+
+
+def figure(message, status):
+    """A broker keeps an estimate after its station has gone, so it is only as good as the station's status."""
+    if not status or not status["online"]:
+        return "offline"
+    expired = any(each["expires"] and each["expires"] < time.time() for each in (message, status))
+    if expired or message["run"] != status["run"]:
+        return "stale"
+    return f"{message['value']:.2f}" if message["valid"] else message["reason"]
 
 
 client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
-client.on_connect = lambda *_: client.subscribe(
-    [(f"opstate/v1/+/{name}", 0) for name in ("status", "trust", "workload")]
-)
-client.on_message = show
+client.on_connect = lambda *_: client.subscribe([(f"opstate/v1/+/{topic}", 0) for topic in TOPICS])
+client.on_message = keep
 client.connect("127.0.0.1", int(sys.argv[1]) if len(sys.argv) > 1 else 1883)
-client.loop_forever()
+client.loop_start()
+while True:  # by the clock, since no message says that a figure has gone stale
+    time.sleep(1)
+    for (station, topic), message in sorted(heard.copy().items()):
+        if message and topic != "status":
+            shown = figure(message, heard.get((station, "status")))
+            print(f"opstate/v1/{station}/{topic}", message["operator"], shown, flush=True)

@@ -89,7 +89,7 @@ def _remark(reading: Reading) -> Text:
         queue_length is not None and f"{queue_length} waiting",
     ]
     said = ", ".join(remark for remark in remarks if remark)
-    return Text.assemble(said and f"{said} ", (f"({', '.join(message.evidence)})" if message.evidence else "", "dim"))
+    return Text.assemble(said and f"{said} ", (f"({', '.join(message.evidence) or 'no evidence yet'})", "dim"))
 
 
 def _health(status: Status) -> list[Text]:

@@ -48,6 +48,9 @@ def test_the_page_in_chromium(station, broker):
         for number in range(200):
             publish_hop(listener.client, f"sim-{number}", 0, 0.5)
         page.get_by_text("200 online, 1 offline").wait_for()
+        page.set_viewport_size({"width": 380, "height": 800})
+        page.goto(f"{address}#station=desk-1")
+        page.get_by_role("link", name="All stations").click()
         page.locator(".station", has_text="sim-199").locator(".tag.stale").first.wait_for()
         broker.kill()
         page.get_by_text("lost the broker").wait_for()

@@ -62,11 +62,12 @@ function estimate(title, classes, reading, remarks, ...rest) {
   const headline = message
     ? [make("span", "figure", typeof message.value === "string" ? message.value : fixed(message.value)), ...remarks(message)]
     : [absent(reading)];
-  const note = message ? message.evidence.length > 0 && `from ${message.evidence.join(", ")}` : reading.message?.detail;
+  const note = message ? grounds(message) : reading.message?.detail;
   const panel = make("div", `panel ${classes}`, make("h2", "", title), make("div", "headline", headline), rest, soft(note));
   panel.title = message?.models.join(", ") ?? "";
   return panel;
 }
+const grounds = ({evidence}) => evidence.length ? `from ${evidence.join(", ")}` : "a starting value, with no evidence yet";
 const interval = message => soft(message.interval && `${fixed(message.interval[0])} to ${fixed(message.interval[1])}`);
 
 function reviews(view) {
@@ -128,6 +129,7 @@ function draw({stations, notice}) {
   if (wanted.length !== shown.length || wanted.some((card, i) => card !== shown[i])) $("stations").replaceChildren(...wanted);
   const view = stations.find(view => view.name === chosen()) ?? (stations.length === 1 ? stations[0] : null);
   $("detail").hidden = !view;
+  $("back").hidden = stations.length < 2;
   $("detail").dataset.station = view?.name ?? "";
   if (view) drawDetail(view);
 }
@@ -157,6 +159,7 @@ async function send(event, done) {
     const body = JSON.stringify({station: $("detail").dataset.station, event});
     const ack = await (await fetch("events", {method: "POST", body})).json();
     $("answer").textContent = ack.result === "refused" ? `Refused: ${ack.reason}` : done;
+    if (ack.result !== "refused" && event.operator) $("sign-in").reset();
   } catch {
     $("answer").textContent = "Not sent: this page has lost the console.";
   }
@@ -170,6 +173,7 @@ $("sign-out").addEventListener("click", () => send({type: "operator", operator: 
 $("baseline").addEventListener("click", () => send({type: "baseline"}, "The operator should now rest, eyes open, for 40 s."));
 addEventListener("hashchange", () => {
   $("answer").textContent = "";
+  $("sign-in").reset();  // a name typed for one station must not be sent to the next
   refresh();
 });
 (async function keepCurrent() {
