@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firmware_bridge.clock import CounterClock, RateMeter, StampClock, from_unix
+from firmware_bridge.clock import CounterClock, Dejitter, RateMeter, StampClock, from_unix
 
 
 def deliver(true_times, burst_s=0.016, poll_s=0.08):
@@ -97,6 +97,48 @@ def test_unix_stamps_are_converted_rather_than_dated_by_arrival():
     clock, now, unix = StampClock(), time.monotonic(), time.time()
     clock.date(np.array([unix - 1.4]), now - 1)
     assert clock.date(np.array([unix - 0.4]), now)[0][0] == pytest.approx(from_unix(unix - 0.4), abs=0.1)
+
+
+@pytest.mark.parametrize("speed", [0.7, 2, 1000])
+def test_stamps_that_keep_leaving_our_clock_give_way_to_the_arrival_until_they_return(speed):
+    clock, ago = StampClock(), np.arange(25)[::-1] / 100
+    for now in np.arange(100, 140, 0.25):
+        times, keep = clock.date(100 + (now - ago - 100) * speed, now)
+    np.testing.assert_allclose(times[keep], now - ago)
+    for now in np.arange(140, 142, 0.25):
+        times, keep = clock.date(now - ago - 0.1, now)
+    np.testing.assert_allclose(times[keep], now - ago - 0.1)
+
+
+def dejittered(stamps, arrived):
+    return np.concatenate([*map(Dejitter(250).date, np.split(stamps, np.flatnonzero(np.diff(arrived // 0.25)) + 1))])
+
+
+@pytest.mark.parametrize("burst_s", [0.04, 0.2, 0.48])
+@pytest.mark.parametrize("whole_chunks", [False, True])
+def test_stamps_of_the_sending_are_evened_out_and_a_loss_stays(burst_s, whole_chunks):
+    true = 5 + np.delete(np.arange(15_000), slice(7000, 7500)) / 250.02
+    sent = deliver(true, burst_s)
+    left_in_chunk = np.searchsorted(sent, sent, "right") - 1 - np.arange(len(sent))
+    times = dejittered(sent - whole_chunks * left_in_chunk / 250, sent)
+
+    steps = np.diff(times)[1000:-1000] * 250
+    assert steps.min() > 0.89
+    assert steps[steps > 1.11].sum() == pytest.approx(500, abs=25)
+    assert np.percentile(abs(times - true), 95) < 0.1  # one poll of the sender
+
+
+@given(lost=st.integers(0, 300), jump_s=st.sampled_from([0, -1, 1]))
+def test_true_stamps_keep_their_gaps_and_jumps(lost, jump_s):
+    true = 5 + np.delete(np.arange(3000), slice(1000, 1000 + lost)) / 250.02
+    stamps = true + jump_s * (true > 13)
+    assert (dejittered(stamps, true) == stamps).all()
+
+
+def test_a_read_in_the_middle_of_a_burst_is_no_change_of_rate():
+    meter = RateMeter()
+    reads = [(50, 0.0), (200, 0.001), *((250, 0.001 + second) for second in range(1, 12))]
+    assert {round(rate) for read in reads if (rate := meter.add(*read))} == {250}
 
 
 def test_the_measured_rate_leaves_outages_out():

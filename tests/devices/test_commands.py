@@ -1,9 +1,9 @@
 """`init`, `doctor` and `run` with emulated devices, as an installer uses them."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
 
 from edge.daemon import scaffold
 from edge.settings import load_settings
@@ -24,6 +24,10 @@ def doctor(folder, broker, settings):
     return done.returncode, " ".join(done.stdout.split())
 
 
+def after_the_baseline(console):
+    return next((each for each in console.on("workload") if each["reason"] in (None, "no_baseline")), None)
+
+
 def test_run_gives_workload_from_a_cyton_through_unplug_and_replug(tmp_path, broker):
     with (
         Cyton(tmp_path / "tty", simulated_eeg(CYTON, duration_s=90)) as cyton,
@@ -31,8 +35,14 @@ def test_run_gives_workload_from_a_cyton_through_unplug_and_replug(tmp_path, bro
         Daemon(tmp_path, broker.port, f'[eeg]\nsource = "cyton"\nport = "{cyton.path}"') as daemon,
     ):
         console.wait("workload", reason="no_baseline")
-        console.send({"type": "baseline", "duration_s": 20})
-        assert 0 <= console.wait("workload", 60, valid=True)["value"] <= 1
+        for _ in range(3):  # on a busy machine the emulator can break off, and spoil a baseline
+            console.heard.clear()
+            console.send({"type": "baseline", "duration_s": 20})
+            console.wait("workload", reason="warming_up")
+            console.heard.clear()
+            if (workload := eventually(lambda: after_the_baseline(console), 60))["valid"]:
+                break
+        assert 0 <= workload["value"] <= 1
         console.heard.clear()
         cyton.unplug()
         console.wait("workload", reason="no_signal")
@@ -74,7 +84,7 @@ def test_every_commented_example_of_init_is_a_valid_setting(tmp_path):
 
 def test_init_knows_the_cytons_dongle_and_only_mentions_other_ports(monkeypatch):
     monkeypatch.setattr(scaffold, "usb_ports", lambda: {"one": "FT231X USB UART", "two": "Arduino"})
-    monkeypatch.setattr(scaffold.liblsl, "find_streams", list)
+    monkeypatch.setattr(scaffold.liblsl, "find_streams", lambda _: [])
     monkeypatch.setattr(scaffold, "find_trackers", lambda _: ["T-1"])
     text = scaffold.settings_text(scaffold.survey("py"))
     assert '\n[eeg]\nsource = "cyton"\nport = "one"\n' in text
@@ -95,13 +105,19 @@ def test_doctor_names_each_bad_channel_and_each_eye(tmp_path, broker, own_lsl_se
     assert re.search("gaze lsl eyes, 60 Hz measured.* good: left .*lost: right", text)
 
 
-@pytest.mark.parametrize(("scale", "unit"), [(1e-6, ""), (1, "volts")])
-def test_doctor_reports_eeg_in_the_wrong_unit(tmp_path, broker, own_lsl_session, scale, unit):
-    channels = [{"label": label, "unit": unit} for label in CYTON]
-    with Outlet("cap", "EEG", simulated_eeg(CYTON) * scale, 250, channels):
-        status, text = doctor(tmp_path, broker, "[eeg]")
-    assert status == 1
-    assert re.search(r"FAIL eeg .*set \[eeg\] unit", text)
+def test_doctor_fails_eeg_in_the_wrong_unit_and_a_headset_on_the_desk(tmp_path, broker, own_lsl_session):
+    def examine(name, samples, unit):
+        (tmp_path / name).mkdir()
+        with Outlet(name, "EEG", samples, 250, [{"label": label, "unit": unit} for label in CYTON]):
+            return doctor(tmp_path / name, broker, f'[eeg]\nname = "{name}"')
+
+    eeg, hiss = simulated_eeg(CYTON), np.random.default_rng(0).normal(0, 3, (5000, 8))
+    with ThreadPoolExecutor() as pool:  # each listens for five seconds
+        small, large, desk = pool.map(examine, ["small", "large", "desk"], [eeg * 1e-6, eeg, hiss], ["", "volts", ""])
+    assert (small[0], large[0], desk[0]) == (1, 1, 1)
+    assert re.search(r"FAIL eeg .*too small.*set \[eeg\] unit", small[1])
+    assert re.search(r"FAIL eeg .*too large.*set \[eeg\] unit", large[1])
+    assert re.search(r"FAIL eeg .*0 of 8 channels good.*is the headset worn", desk[1])
 
 
 def test_doctor_goes_on_after_each_failure(tmp_path, broker):

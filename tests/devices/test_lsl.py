@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from firmware_bridge.devices import liblsl
+from firmware_bridge.devices import liblsl, lsl
 from firmware_bridge.devices.lsl import LslEegSettings, LslGazeSettings, LslMarkerSettings
 from firmware_bridge.events import EventError
 from tests.support import eventually, need
@@ -47,18 +47,19 @@ def test_a_killed_outlet_is_lost_and_its_successor_is_read_afresh():
             assert (layout.rate_hz, len(layout.channels), reader.status.reconnections) == (500, 3, 1)
 
 
-def test_a_frozen_outlet_is_lost_and_either_thaws_or_is_replaced():
+def test_a_frozen_outlet_is_lost_and_either_thaws_or_is_replaced(impatience):
     name = unique("cap")
     with Outlet(name, "EEG", RAMP, 250, LABELS) as outlet, Reader(LslEegSettings(name=name)) as reader:
         first = reader.until_samples(50).chunks[0]
         outlet.freeze()
-        reader.until_state("lost", "sends no samples")
+        with impatience():
+            reader.until_state("lost", "sends no samples")
         outlet.thaw()
         last = reader.until_state("streaming").chunks[-1]
         counted_s = (last.samples_uv[-1, 0] - first.samples_uv[0, 0]) / 250
         assert last.times[-1] - first.times[0] == pytest.approx(counted_s, abs=1e-3)
         outlet.freeze()
-        with Outlet(name, "EEG", -RAMP, 250, LABELS):
+        with Outlet(name, "EEG", -RAMP, 250, LABELS), impatience():
             reader.until(lambda: reader.chunks[-1].samples_uv[-1, 0] < 0)
 
 
@@ -73,6 +74,7 @@ def test_an_outlet_that_dies_between_discovery_and_the_first_read_hangs_nothing(
         return streams
 
     monkeypatch.setattr(liblsl, "find_streams", find_then_strike)
+    monkeypatch.setattr(lsl, "_ANSWER_S", 0.2)
     with Outlet(name, "EEG", RAMP, 250, LABELS) as outlet, Reader(LslEegSettings(name=name)) as reader:
         assert reader.until_state("searching", "has gone").chunks == []
 
@@ -84,11 +86,24 @@ def test_several_streams_are_listed_and_none_is_guessed(own_lsl_session):
     assert detail == "several LSL streams match: one (EEG), two (eeg); set [eeg] name to one of them"
 
 
-def test_eeg_at_half_its_declared_rate_is_refused():
+def test_eeg_at_half_its_declared_rate_is_refused(quick_rates):
     name = unique("cap")
     with Outlet(name, "EEG", RAMP, 250, LABELS, true_hz=125), Reader(LslEegSettings(name=name)) as reader:
         reader.until_state("failed", "should give 250 Hz and gives 125")
         assert (reader.device.read(), reader.status.rate_hz) == ([], 125)
+
+
+def test_samples_pushed_one_by_one_in_bursts_are_dated_evenly():
+    """Whole numbers, with no description and no source id, each stamped as it is pushed."""
+    pylsl, name = liblsl.load_pylsl(), unique("cap")
+    outlet = pylsl.StreamOutlet(pylsl.StreamInfo(name, "ExG", 2, 250, "int16", ""))
+    with Reader(LslEegSettings(name=name)) as reader:
+        reader.until(outlet.have_consumers)
+        start = time.monotonic() - 1
+        outlet.push_chunk([[n, -n] for n in range(375)], [start + n // 125 / 2 + n * 1e-6 for n in range(375)])
+        reader.until(lambda: len(reader.times) == 375)
+    assert reader.chunks[-1].samples_uv[-1].tolist() == [374, -374]
+    assert np.median(np.diff(reader.times)) == pytest.approx(1 / 250, rel=0.11)
 
 
 def test_stamps_from_another_clock_are_moved_onto_ours():
@@ -99,7 +114,7 @@ def test_stamps_from_another_clock_are_moved_onto_ours():
         assert "not on LSL's clock" in reader.status.detail
 
 
-def test_tobiis_connector_gives_degrees_at_its_true_rate():
+def test_tobiis_connector_gives_degrees_at_its_true_rate(quick_rates):
     name = unique("Tobii")
     channels = [
         {"label": f"{eye}_{label}", "eye": eye, "type": kind, "unit": unit}

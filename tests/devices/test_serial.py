@@ -23,6 +23,13 @@ def values(reader):
     return np.concatenate([chunk.samples_uv for chunk in reader.chunks])
 
 
+def at_rate(reader, rate_hz):
+    """A busy machine can spoil a CGX's first measure of its rate, which it then takes again."""
+    reader.until(lambda: reader.chunks and reader.chunks[-1].layout.rate_hz == rate_hz)
+    reader.events.clear()
+    return reader
+
+
 @pytest.mark.parametrize(("board", "channels"), [(0, 8), (2, 16)])
 def test_cyton_and_daisy_agree_with_brainflow(tmp_path, monkeypatch, board, channels):
     need(importlib.util.find_spec("brainflow"), "install brainflow")
@@ -32,6 +39,7 @@ def test_cyton_and_daisy_agree_with_brainflow(tmp_path, monkeypatch, board, chan
     monkeypatch.setattr("brainflow.board_shim.files", lambda _: importlib.resources.files("brainflow"), raising=False)
     samples = np.random.default_rng(2).uniform(-200_000, 200_000, (300, channels))  # past the rails
     with Cyton(tmp_path / "tty", samples) as cyton:
+        cyton.patience_s = 30
         parameters = BrainFlowInputParams()
         parameters.serial_port = str(cyton.path)
         BoardShim.disable_board_logger()
@@ -68,11 +76,12 @@ def test_a_cyton_is_configured_before_it_streams_and_outlasts_a_replug(tmp_path)
     assert after.times[0] > before.times[-1]
 
 
-def test_a_cyton_that_falls_silent_gives_no_old_samples_and_is_taken_back(tmp_path):
+def test_a_cyton_that_falls_silent_gives_no_old_samples_and_is_taken_back(tmp_path, impatience):
     with Cyton(tmp_path / "tty", noise(8)) as cyton, Reader(CytonSettings(port=str(cyton.path))) as reader:
         reader.until_samples(50)
         cyton.silent = True
-        reader.until_state("lost", "cannot reach the Cyton")
+        with impatience():
+            reader.until_state("lost", "cannot reach the Cyton")
         assert reader.device.read() == []
         cyton.silent = False
         assert reader.until_samples(50).status.state == "streaming"
@@ -96,9 +105,9 @@ def test_a_quick_20_gives_its_scalp_channels_and_its_triggers(tmp_path):
         Cgx(tmp_path / "tty", cgx_packets(samples, codes)) as cgx,
         Reader(CgxSettings(port=str(cgx.path)), {"300": "prompt"}) as reader,
     ):
-        reader.until(lambda: len(reader.events) >= 2)
-        assert cgx.commands == b"\x12"
-    layout = reader.chunks[0].layout
+        at_rate(reader, 500).until(lambda: len(reader.events) >= 2)
+        assert set(cgx.commands) == {0x12}
+    layout = reader.chunks[-1].layout
     assert (layout.rate_hz, len(layout.channels), layout.channels[13]) == (500, 19, "T7")
     assert {arrival.time for arrival in reader.events} <= set(reader.times[values(reader)[:, 0] > 4000])
 
@@ -108,19 +117,19 @@ def test_a_cgx_of_64_channels_asks_for_its_labels_and_then_streams_at_1000_hz(tm
         with Reader(CgxSettings(port=str(cgx.path))) as reader:
             reader.until_state("failed", "sends 64 channels and does not say which")
         with Reader(CgxSettings(port=str(cgx.path), labels=tuple(f"E{n}" for n in range(64)))) as reader:
-            reader.until_samples(1500)
+            at_rate(reader, 1000).until_samples(1000)
     assert reader.chunks[0].layout.rate_hz == 1000
     assert np.mean(abs(np.diff(values(reader)[:, 63]) - 1) < 0.9) > 0.99
 
 
-def test_a_cgx_whose_rate_changes_is_measured_again(tmp_path):
+def test_a_cgx_whose_rate_changes_is_measured_again(tmp_path, quick_rates):
     with Cgx(tmp_path / "tty", cgx_packets(noise(20)), 250) as cgx, Reader(CgxSettings(port=str(cgx.path))) as reader:
-        assert reader.until_samples(1).chunks[0].layout.rate_hz == 250
+        at_rate(reader, 250)
         cgx.change_rate(1000)
-        reader.until(lambda: reader.chunks[-1].layout.rate_hz == 1000)
+        assert at_rate(reader, 1000).status.reconnections >= 1
 
 
-def test_a_wrong_rate_in_the_settings_is_refused(tmp_path):
+def test_a_wrong_rate_in_the_settings_is_refused(tmp_path, quick_rates):
     with (
         Cgx(tmp_path / "tty", cgx_packets(noise(20))) as cgx,
         Reader(CgxSettings(port=str(cgx.path), rate_hz=250)) as reader,

@@ -47,7 +47,8 @@ def save(state_dir, operator, calibration):
 
 
 def children():
-    return [child for child in psutil.Process().children() if "tobii_child.py" in " ".join(child.cmdline())]
+    ours = [each.info for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == os.getpid()]
+    return [child for child in ours if tobii_child.__file__ in (child["cmdline"] or [])]
 
 
 def test_each_eye_has_its_own_validity_and_each_sample_its_own_stamp(world):
@@ -61,7 +62,7 @@ def test_each_eye_has_its_own_validity_and_each_sample_its_own_stamp(world):
     eventually(lambda: not children())
 
 
-def test_a_tracker_is_chosen_by_serial_and_found_again(world):
+def test_a_tracker_is_chosen_by_serial_and_found_again(world, impatience):
     world(["A-1", "B-2"])
     with Reader(TobiiSettings()) as reader:
         reader.until_state("failed", "A-1, B-2; set [gaze] serial")
@@ -72,7 +73,8 @@ def test_a_tracker_is_chosen_by_serial_and_found_again(world):
         world(["A-1", "B-2"])
         reader.until_state("streaming")
         world(["B-2"], silent=True)
-        reader.until_state("lost", "gone silent")
+        with impatience():
+            reader.until_state("lost", "gone silent")
         world(["B-2"])
         assert reader.until_state("streaming").status.reconnections == 2
 

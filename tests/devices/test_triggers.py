@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_bridge import UserError
-from firmware_bridge.triggers import TriggerChannel, Triggers
+from firmware_bridge.triggers import SampledMarkers, TriggerChannel, Triggers
 
 
 @given(codes=st.lists(st.integers(0, 3), max_size=60), cuts=st.lists(st.integers(0, 60)))
@@ -39,3 +39,10 @@ def test_a_code_is_known_however_it_is_written(key, code):
 def test_a_bad_entry_names_its_code(entry):
     with pytest.raises(UserError, match=r"\[triggers\] 5: "):
         Triggers({"5": entry})
+
+
+def test_single_codes_under_a_declared_rate_all_count_and_a_held_one_counts_once():
+    markers = SampledMarkers(100)
+    assert markers.onsets(np.array([1.0, 2.0]), np.array([7, 7])) == [(1.0, 7), (2.0, 7)]
+    assert markers.onsets(np.empty(0), np.empty(0)) == []
+    assert markers.onsets(np.array([3.0, 3.01, 3.02, 3.03]), np.array([7, 7, 0, 7])) == [(3.0, 7), (3.03, 7)]

@@ -45,7 +45,7 @@ class Reader:
             if condition():
                 return self
             assert time.monotonic() < deadline, self.status
-            time.sleep(0.1)
+            time.sleep(0.05)
 
     def until_state(self, state, detail=""):
         return self.until(lambda: self.status.state == state and detail in (self.status.detail or ""))

@@ -43,6 +43,7 @@ class Socket:
     def __init__(self, path):
         self.path = Path(path)
         self.commands = b""  # all that the host has sent
+        self.patience_s = 0.2
         self._thread = None
 
     def __enter__(self):
@@ -73,7 +74,7 @@ class Socket:
     def write(self, data):
         """As on a real line, what the host does not take in time is lost."""
         with contextlib.suppress(BlockingIOError):
-            while data and select.select([], [self._master], [], 0.2)[1]:
+            while data and select.select([], [self._master], [], self.patience_s)[1]:
                 data = data[os.write(self._master, data) :]
 
     def _run(self):
