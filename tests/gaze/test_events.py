@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge.signals.gaze.events import detect_events
-from edge.signals.gaze.grid import BRIDGE_S, CELL_HZ, Grid
+from edge.signals.gaze.grid import BRIDGE_S, CELL_HZ, WIDEST_BRIDGE_S, Grid
 from edge.signals.gaze.motion import WIDTHS, measure
 from tests.support.scripted_gaze import PERIOD_S, SACCADE_S, battered, cut, lose, part, scripted
 
@@ -74,6 +74,13 @@ def test_a_short_loss_is_a_blink_and_a_long_one_is_neither_blink_nor_fixation(ab
     assert (*blink[:2], *lost[:2]) == pytest.approx((1.2, 1.35, 3.2, 4.8), abs=0.02)
 
 
+@pytest.mark.parametrize(("rate_hz", "dropped"), [(30, [7, 40]), (60, [14, 15, 80, 81])])
+def test_a_slow_tracker_that_drops_a_sample_has_not_blinked(rate_hz, dropped):
+    chunk = scripted(3, rate_hz)
+    chunk.position_deg[dropped] = np.nan
+    assert not found(chunk, "blink", "lost")
+
+
 def test_the_lid_sweeping_the_gaze_down_and_up_is_part_of_the_blink():
     chunk = scripted(2, 500, blinks=[1.2])
     chunk.position_deg[..., 1] += np.interp(chunk.times, [1.15, 1.2, 1.35, 1.42], [0, 12, 12, 0])[:, None]
@@ -113,13 +120,13 @@ def test_the_grid_matches_a_plain_reference(rate_hz, seed):
     chunk = lose(scripted(0.5, rate_hz, jitter=0.3, seed=seed), 0.1, 0.1 + seed / 1e4)
     owners = np.rint(chunk.times * CELL_HZ)
     knots = [(chunk.times[owners == cell].mean(), chunk.pupil[owners == cell, 0].mean()) for cell in np.unique(owners)]
-    knots = [knot for knot in knots if np.isfinite(knot[1])]
+    good = [knot for knot in knots if np.isfinite(knot[1])]
     expected = []
     for time in np.arange(20, 200) / CELL_HZ:
-        before, after = max(k for k in knots if k[0] <= time), min(k for k in knots if k[0] >= time)
-        expected.append(
-            np.interp(time, *zip(before, after, strict=True)) if after[0] - before[0] <= BRIDGE_S else np.nan
-        )
+        before, after = max(k for k in good if k[0] <= time), min(k for k in good if k[0] >= time)
+        waited = any(before[0] + BRIDGE_S < stamp < after[0] for stamp, _ in knots)
+        bridged = after[0] - before[0] <= WIDEST_BRIDGE_S and not waited
+        expected.append(np.interp(time, *zip(before, after, strict=True)) if bridged else np.nan)
     grid = Grid(chunk.layout, 20)
     grid.add(chunk)
     np.testing.assert_allclose(grid.take(200).pupil[0], expected)

@@ -43,6 +43,14 @@ def test_neither_chunking_nor_a_snapshot_changes_the_frames(rate_hz, seed, sizes
     assert all(np.isfinite(frame.values).all() for frame in given)
 
 
+def test_without_scans_the_pupil_frames_are_the_same_and_a_replay_can_add_them():
+    first, second = GazeSignal(scans=False), GazeSignal()
+    first.start_baseline(0, 20)
+    assert plain(first, [scripted(22)]) == [f for f in plain(resting(), [scripted(22)]) if f.kind != "gaze-trust"]
+    second.restore(load_state(dump_state(first.snapshot(running=True))))
+    assert frames(second, scripted(8, start=22), kind="gaze-trust")[29].reason is None
+
+
 def test_without_a_baseline_only_the_gaze_features_are_given():
     signal = GazeSignal()
     pupil = frames(signal, scripted(12))

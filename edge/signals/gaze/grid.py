@@ -15,14 +15,16 @@ from edge.state import State
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
 
 CELL_HZ = 500  # cell k stands for the time k / CELL_HZ
-BRIDGE_S = 0.049  # the widest span between good samples that is interpolated; a 30 Hz tracker needs 0.033
+# A gap between good samples is interpolated if its lost samples all lie within BRIDGE_S of its start, which bounds the
+# wait, and it is no wider than WIDEST_BRIDGE_S, which admits one lost sample at 30 Hz and two at 60 Hz.
+BRIDGE_S, WIDEST_BRIDGE_S = 0.049, 0.075
 SETTLE = round(BRIDGE_S * CELL_HZ) + 1  # a cell is final once a sample has come this many cells after it
 HOP = round(HOP_S * CELL_HZ)
 BREAK_AHEAD_S = 2.0  # a longer silence is a pause or a jump of the clock
 BREAK_BACK_S = 0.1  # a smaller step back is jitter
 PART_SAMPLES, PART_S = 4096, 30.0  # a long chunk is taken in parts, which bounds the memory
 GATHERED_CHUNKS = 64
-LEAST_RATE_HZ = 25  # slower samples, with their jitter, lie further apart than BRIDGE_S
+LEAST_RATE_HZ = 25  # a slower tracker cannot tell a saccade or a blink from a lost sample
 PUPIL_RANGE_MM = (1.5, 9.0)  # Kret & Sjak-Shie 2019
 WIDEST_ANGLE_DEG = 180
 
@@ -135,5 +137,7 @@ def _bridge(times: Floats, knots: Floats, tracks: NDArray[Any]) -> NDArray[Any]:
         if len(known):
             row[:] = np.interp(times, known, track[good], left=np.nan, right=np.nan)
             for gap in (known[1:] - known[:-1] > BRIDGE_S).nonzero()[0]:
-                row[times.searchsorted(known[gap], "right") : times.searchsorted(known[gap + 1])] = np.nan
+                start, end = known[gap : gap + 2]
+                if end - start > WIDEST_BRIDGE_S or knots[knots.searchsorted(end) - 1] - start > BRIDGE_S:
+                    row[times.searchsorted(start, "right") : times.searchsorted(end)] = np.nan
     return bridged

@@ -12,7 +12,7 @@ from edge.messages import Reason
 from edge.signals.base import HOP_S, Frame, SignalStatus
 from edge.signals.gaze import pupil, scanning
 from edge.signals.gaze.baseline import PupilBaseline
-from edge.signals.gaze.grid import BREAK_AHEAD_S, HOP, LEAST_RATE_HZ, SETTLE, Grid, unbroken_runs
+from edge.signals.gaze.grid import BREAK_AHEAD_S, HOP, LEAST_RATE_HZ, SETTLE, Grid, Stage, unbroken_runs
 from edge.signals.gaze.quality import CURES, EyeQuality
 from edge.state import State
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
@@ -26,7 +26,7 @@ SCAN_HOPS = round(1 / HOP_S)
 class _Run:
     """All that restarts at a break."""
 
-    def __init__(self, layout: GazeLayout, hop: int) -> None:
+    def __init__(self, layout: GazeLayout, hop: int, scans: bool) -> None:
         eyes = len(layout.eyes)
         self.layout = layout
         self.hop = hop  # the last that has ended
@@ -34,7 +34,7 @@ class _Run:
         self.grid = Grid(layout, hop * HOP - SETTLE)
         self.quality = EyeQuality(eyes)
         self.cleaner = pupil.PupilCleaner(eyes)
-        self.scan = scanning.ScanWindow(eyes, self.grid.next_cell)
+        self.scan = scanning.ScanWindow(eyes, self.grid.next_cell) if scans else None
 
     def advance(self, chunk: GazeChunk) -> Iterator[float]:
         """Work through each hop that this chunk ends, and give its time."""
@@ -43,28 +43,32 @@ class _Run:
         if reached > self.hop:
             for cells in self.grid.take(reached * HOP - SETTLE).hops():
                 cells = self.quality.screen(cells)
-                self.scan.add(cells)
+                if self.scan:
+                    self.scan.add(cells)
                 self.rows = np.concatenate((self.rows[1 - WINDOW_HOPS :], self.cleaner.row(cells)[None]))
                 self.hop += 1
                 yield self.hop * HOP_S
 
     def snapshot(self) -> State:
-        stages = [stage.snapshot() for stage in (self.grid, self.quality, self.cleaner, self.scan)]
+        stages = {name: stage.snapshot() for name, stage in vars(self).items() if isinstance(stage, Stage)}
         return {"layout": msgspec.to_builtins(self.layout), "hop": self.hop, "rows": self.rows, "stages": stages}
 
     @classmethod
-    def restored(cls, state: State) -> _Run:
-        run = cls(msgspec.convert(state["layout"], GazeLayout), state["hop"])
+    def restored(cls, state: State, scans: bool) -> _Run:
+        run = cls(msgspec.convert(state["layout"], GazeLayout), state["hop"], scans)
         run.rows = state["rows"]
-        for stage, stage_state in zip((run.grid, run.quality, run.cleaner, run.scan), state["stages"], strict=True):
-            stage.restore(stage_state)
+        for name, stored in state["stages"].items():
+            if stage := getattr(run, name):
+                stage.restore(stored)
         return run
 
 
 class GazeSignal:
     """The `Signal` of an eye tracker. A frame comes with the first sample dated at or after it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, scans: bool = True) -> None:
+        """Without `scans` there are no "gaze-trust" frames, whose events take nearly half of the time."""
+        self._scans = scans
         self._baseline = PupilBaseline()
         self._run: _Run | None = None
         self._latest: float | None = None
@@ -76,14 +80,14 @@ class GazeSignal:
         for broken, part in unbroken_runs(chunk, self._latest):
             if self._run is None or broken or part.layout != self._run.layout:
                 self._breaks += self._run is not None
-                self._run = _Run(part.layout, math.floor(part.times[0] / HOP_S))
+                self._run = _Run(part.layout, math.floor(part.times[0] / HOP_S), self._scans)
                 self._baseline.serve(part.layout)
             run, self._latest, self._silent = self._run, float(part.times[-1]), False
             for time in run.advance(part):
                 self._baseline.add(time, run.rows[-1])
                 frames.append(self._pupil_frame(run, time))
-                if run.hop % SCAN_HOPS == 0:
-                    frames.append(self._scan_frame(run, time))
+                if run.scan and run.hop % SCAN_HOPS == 0:
+                    frames.append(_scan_frame(run, time, run.scan.features(time, run.rows)))
         return frames
 
     def start_baseline(self, start: float, duration_s: float) -> None:
@@ -116,7 +120,7 @@ class GazeSignal:
     def restore(self, state: State) -> None:
         self._baseline = PupilBaseline()
         self._baseline.restore(state.get("baseline", {}))
-        self._run = _Run.restored(state["run"]) if state.get("run") else None
+        self._run = _Run.restored(state["run"], self._scans) if state.get("run") else None
         self._latest, self._breaks = state.get("latest"), state.get("breaks", 0)
 
     def _pupil_frame(self, run: _Run, time: float) -> Frame:
@@ -136,15 +140,14 @@ class GazeSignal:
             return withheld("warming_up", "the pupil window is filling")
         return withheld("poor_signal", _fault(run) or "the pupil was lost for most of the window")
 
-    def _scan_frame(self, run: _Run, time: float) -> Frame:
-        frame = Frame("gaze-trust", time, scanning.WINDOW_S, run.scan.features(time, run.rows))
-        if frame.values is not None:
-            if {"good", "intermittent"}.isdisjoint(run.quality.verdicts()):
-                return frame._replace(values=None, reason="poor_signal", detail=_fault(run))
-            return frame
-        if len(run.rows) * HOP_S < scanning.WINDOW_S:
-            return frame._replace(reason="warming_up", detail="the gaze window is filling")
-        return frame._replace(reason="poor_signal", detail=_fault(run) or "gaze was lost for much of the window")
+
+def _scan_frame(run: _Run, time: float, values: Floats | None) -> Frame:
+    frame = Frame("gaze-trust", time, scanning.WINDOW_S, None)
+    if values is not None and not {"good", "intermittent"}.isdisjoint(run.quality.verdicts()):
+        return frame._replace(values=values)
+    if values is None and len(run.rows) * HOP_S < scanning.WINDOW_S:
+        return frame._replace(reason="warming_up", detail="the gaze window is filling")
+    return frame._replace(reason="poor_signal", detail=_fault(run) or "gaze was lost for much of the window")
 
 
 def _fault(run: _Run) -> str | None:
