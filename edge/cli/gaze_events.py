@@ -17,14 +17,14 @@ def command(file: Path, config: Path | None, person: str | None) -> None:
     fixation, saccade, pso (the wobble after a saccade), blink and lost. Gaze in pixels needs the screen's size and
     distance, under [gaze] in the settings.
     """
-    from edge import replay
     from edge.settings import load_settings
     from edge.signals.gaze.events import detect_events
     from edge.signals.gaze.grid import LEAST_RATE_HZ, gathered
     from firmware_bridge import UserError
     from firmware_bridge.chunks import GazeChunk
+    from firmware_bridge.files import open_recording
 
-    recording = replay.open_files(load_settings(config), [file], {}, person)
+    recording = open_recording(file, gaze=load_settings(config).gaze, person=person, signals=("gaze",))
     chunks = gathered(item for item in recording.items() if isinstance(item, GazeChunk))
     first = next(chunks, None)
     if first is None:

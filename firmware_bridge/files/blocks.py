@@ -56,7 +56,7 @@ class Block:
         values = np.full(filled.shape, np.nan)
         if stored:
             listed = stored[:-1].translate(_TO_JSON[mark], b'"')
-            values[filled] = parse_numbers(listed, np.count_nonzero(filled))
+            values[filled] = parse_numbers(listed, int(np.count_nonzero(filled)))
         return values[:, places]
 
     def texts(self, columns: Sequence[int]) -> NDArray[Any]:

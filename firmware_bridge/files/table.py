@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge import UserError
+from firmware_bridge.chunks import Floats
 from firmware_bridge.files import cells
 from firmware_bridge.files.blocks import Block
 from firmware_bridge.files.opening import BLOCK_CHARS, WORKBOOKS, line_blocks, open_text, read_sheets
@@ -27,7 +28,7 @@ _DIGITS = re.compile(r"\s*[-+]?\d")
 _HALF_A_NUMBER = re.compile(r"-|-?[\d.,]+[eE][-+]?")
 
 Row = tuple[int, list[str]]  # the number of its line, and its cells
-Columns = tuple[NDArray[np.float64], NDArray[Any]]  # (rows, numbers) with NaN for an empty cell, and (rows, texts)
+Columns = tuple[Floats, NDArray[Any]]  # (rows, numbers) with NaN for an empty cell, and (rows, texts)
 
 
 class _Head(NamedTuple):

@@ -93,3 +93,12 @@ def test_a_misspelt_column_is_reported(tmp_path, caplog):
 def test_a_file_with_no_readable_event_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"no event could be read; .*line 2"):
         opened(tmp_path, "e.csv", "type,trust\nreport,6\n")
+
+
+def test_json_lines_saved_from_a_data_frame(tmp_path):
+    saved = """\
+{"type":"queue","time":1.0,"operator":null,"length":3.0,"trust":null}
+{"type":"operator","time":2.0,"operator":null,"length":null,"trust":null}
+"""
+    events = [arrival.event for arrival in opened(tmp_path, "e.jsonl", saved).events]
+    assert events == [Queue(time=1.0, length=3), Operator(time=2.0, operator=None)]

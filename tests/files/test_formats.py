@@ -321,3 +321,11 @@ def test_a_file_with_no_eeg_channel_is_still_described(tmp_path):
     (stream,) = summarise(path, Options())["streams"]
     assert (stream["channels"], stream["ignored"]) == ([], ["ECG"])
     assert "no EEG" in stream["needs"]
+
+
+def test_openbci_channels_keep_the_order_of_the_board(tmp_path):
+    path = made.write_openbci(tmp_path / "r.txt", EEG)
+    path.write_text(path.read_text().replace("EXG Channel 0, EXG Channel 1", "exg channel 1, exg channel 0"))
+    chunk = joined(open_recording(path))
+    assert chunk.layout.channels[:2] == ("EXG Channel 0", "EXG Channel 1")
+    np.testing.assert_allclose(chunk.samples_uv[:, 0], EEG[:, 1])

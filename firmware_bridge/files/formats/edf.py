@@ -120,7 +120,11 @@ class _Records:
                 digital = digital.reshape(len(signals), -1)
                 if self._width == 3:
                     digital >>= 8
-                values = digital & _TRIGGER_BITS if is_status else digital * gain + zero
+                if is_status:
+                    values = digital & _TRIGGER_BITS
+                else:
+                    values = digital * gain
+                    values += zero  # in place, as a second array of this size costs more than the arithmetic
                 yield (self.onsets[part, None] + within).ravel(), values.T
 
     def _integers(self, data: bytes, count: int) -> NDArray[Any]:

@@ -14,6 +14,8 @@ _METRICS = re.compile(r"(^|[\W_])([at]oi|fix|fixations?|saccades?|glances?)[\W_]
 
 
 def recognises(file: File) -> bool:
+    if any(key.endswith("_gaze_x") for key in file.table.keys):
+        return False  # Data Viewer's report of samples also says which lie in a saccade
     return bool(_METRICS.search(" ".join([file.text[:500], *file.table.header, ""])))
 
 

@@ -22,7 +22,7 @@ _COUNTER_PERIOD = 256
 _DAY_S = 86_400
 _UNIX_MS = 1e11  # a Unix time above this is in milliseconds
 _CLOCK = re.compile(r"(\d\d?):(\d\d):(\d\d[.,]\d+)")
-_SIGNAL = re.compile(r"e[ex]g_channel_\d+")
+_SIGNAL = re.compile(r"(e[ex]g)_channel_(\d+)$")
 
 
 def recognises(file: File) -> bool:
@@ -34,8 +34,10 @@ def read(file: File, options: Options) -> Contents:
     first = next(table.rows(), (0, []))[1]
     if not first or first[0].startswith("%"):
         raise UserError(f"{file.path} has a header and no samples; start the data stream while recording")
-    channels = [place for place, key in enumerate(table.keys) if _SIGNAL.fullmatch(key)]
-    labels = [table.header[place] for place in channels]
+    # In the board's order wherever their columns stand, since `[eeg] labels` names them by it.
+    numbered = [(match[1], int(match[2]), place) for place, match in enumerate(map(_SIGNAL.match, table.keys)) if match]
+    channels = [place for *_, place in sorted(numbered)]
+    labels = [f"{kind.upper()} Channel {number}" for kind, number, _ in sorted(numbered)]
     clock = [place for place, cell in enumerate(first) if _CLOCK.search(cell)][:1]
     if channels:
         unix = table.place("timestamp")

@@ -29,6 +29,7 @@ _PIXELS = "([ad][ad]cspx|px)?"
 _NUMBERS = {
     "time": "recordingtimestamp.?s?|timestamp",
     "tracker_time": "eyetrackertimestamp.?s?",
+    "computer_time": "computertimestamp.?s?",
     "width_px": "recordingresolutionwidth(px)?",
     "height_px": "recordingresolutionheight(px)?",
     "code": "eventmarkervalue",
@@ -69,12 +70,13 @@ def recognises(file: File) -> bool:
 def read(file: File, options: Options) -> Contents:
     headings = _headings(file)
     numbers, texts = _places(headings, _NUMBERS), _places(headings, _TEXTS)
-    if numbers.keys().isdisjoint(("time", "tracker_time")):
+    clock = next((name for name in ("time", "computer_time", "tracker_time") if name in numbers), None)
+    if clock is None:
         raise UserError(f"{file.path} has no sample times; export it again with the recording timestamp")
+    numbers["time"] = numbers.pop(clock)
+    numbers.pop("computer_time", None)
     values, cells = file.table.columns(list(numbers.values()), list(texts.values()))
     columns = dict(zip([*numbers, *texts], [*values.T, *cells.T], strict=True))
-    if "time" not in columns:
-        columns["time"] = columns.pop("tracker_time")
     people = {
         name: _recording(file.path, {key: column[rows] for key, column in columns.items()}, options.gaze)
         for name, rows in _recordings(columns)
