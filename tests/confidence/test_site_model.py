@@ -1,6 +1,7 @@
 """A site's model, from training to the station's engine."""
 
 import functools
+from collections import Counter
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -31,8 +32,11 @@ from tests.support import need
 from tests.support.decisions import planted_take, simulated_take, study_of
 from tests.support.eeg import MUSE
 from training.evaluation.metrics import auc
+from training.evaluation.splits import by_people
 from training.export import to_json
-from training.fitting.confidence.learners import behaviour_learners, eeg_learner
+from training.fitting.confidence import classifiers, spatial
+from training.fitting.confidence.joint import Contest
+from training.fitting.confidence.learners import behaviour_learners, eeg_learner, table_learner
 from training.recipes.confidence import CLASSIFIERS, RECIPE, site
 from training.recipes.confidence.analyses.bands import Band, band_section
 from training.recipes.confidence.table import code_behaviour
@@ -168,6 +172,33 @@ def test_every_classifier_finds_its_effect_and_runs_as_exported(name):
     assert auc(found.labels[80:], values[80:]) > 0.8
 
 
+def test_xdawn_gives_what_pyriemann_gives():
+    from pyriemann.spatialfilters import Xdawn
+
+    found = planted("response")
+    wave = found.wave[:, 1].astype(float)
+    theirs = Xdawn(spatial.FILTERS_PER_CLASS, baseline_cov=spatial._covariance(wave)).fit(wave, found.labels)
+    for ours, expected in zip(spatial.xdawn(wave, found.labels), (theirs.filters_, theirs.evokeds_), strict=True):
+        np.testing.assert_allclose(np.abs(ours), np.abs(expected), atol=1e-6)  # a filter's sign is arbitrary
+
+
+def test_candidates_that_are_behind_after_one_inner_fold_are_not_fitted_again():
+    labels, fits = np.arange(240) % 2, Counter()
+    noise = np.random.default_rng(0).normal(size=(240, 1))
+
+    def learner(size):
+        def fit(*arguments):
+            fits[size] += 1
+            return classifiers.logistic(*arguments)
+
+        return table_learner(fit, noise + size * labels[:, None], labels, 0)
+
+    eeg = {str(size): learner(size) for size in (0, 1, 4, 2)}
+    result = Contest({"none": learner(0.01)}, eeg, labels, by_people(np.arange(240) // 60)).validate()
+    assert result.chosen == {"4": 4} and list(result.choice.merits) == list(eeg)
+    assert (fits[0], fits[1]) == (4 + 3, 4 * 3 + 3)
+
+
 def real_study(data, **planting):
     takes = []
     for person in range(1, 6):
@@ -199,7 +230,7 @@ def test_without_torch_the_deep_model_is_left_out_and_that_is_said(monkeypatch, 
 
 
 def opting_out(person, deadline_s=None, count=60):
-    """They opt out more on hard items. With a deadline, opting out is running out of time."""
+    """They opt out more on hard items. The deadline, if any, is one that a few answers pass."""
     rng, events = np.random.default_rng(person), []
     for id in range(count):
         hard = bool(rng.random() < 0.5)
@@ -210,15 +241,19 @@ def opting_out(person, deadline_s=None, count=60):
     return Take.of_events(f"p{person}", events)
 
 
-@pytest.mark.parametrize("deadline_s", [None, 3.0])
+@pytest.mark.parametrize("deadline_s", [None, 1.95])
 def test_what_defines_the_label_is_never_a_feature(tmp_path, deadline_s):
     card = train("confidence", study_of(opting_out(p, deadline_s) for p in range(3)), tmp_path / "site", jobs=1)
-    assert (card.features["context"], card.features["reaction_time"]) == (["clock", "item"], deadline_s is None)
+    assert (card.features["context"], card.features["reaction_time"]) == (["clock", "item"], False)
     assert 0.65 < card.evaluation["auc"] < 0.92
     assert (card.signals, card.evaluation["label"], card.evaluation["beats_baseline"]) == ((), "opted_out", False)
     asked = [Arrival.at(1, Decision(id=item, reaction_time_s=1, context={"item": item})) for item in ("hard", "easy")]
     (_, hard), (_, easy) = run(tmp_path / "site", asked, [], ())
     assert hard.value < easy.value and "context" in hard.evidence
+    unseen = study_of([opting_out(3, deadline_s)])
+    assert evaluate(tmp_path / "site", unseen, jobs=1)["auc"] < 0.92
+    with pytest.raises(UserError, match="gives away the opt-outs"):
+        evaluate("confidence", unseen, jobs=1)
 
 
 def test_a_study_that_cannot_be_used_is_told_why(tmp_path):

@@ -48,7 +48,7 @@ class Recipe(ABC):
     needs: str  # its labels, in words that follow "it needs"
     signals: Signals = ()  # those that it cannot do without
     classes: tuple[str, ...] = ()  # of a classifier, which needs two or more to occur
-    one_person: bool = False  # it can be trained and tested on one person, in blocks of time
+    one_person: bool = False  # it can be trained on one person or two, and tested on blocks of time
     seed: int = option(0, "The same seed and study give the same model.", within=(0, 2**31 - 1))
 
     def __post_init__(self) -> None:
@@ -58,6 +58,11 @@ class Recipe(ABC):
                 raise UserError(f"{each.name} is one of {', '.join(choices)}, not {value}")
             if within and value is not None and not within[0] <= value <= within[1]:
                 raise UserError(f"{each.name} is a whole number from {within[0]} to {within[1]}, not {value}")
+
+    @property
+    def reads(self) -> Signals:
+        """The signals to open. A study's others need no settings."""
+        return self.signals
 
     @abstractmethod
     def labels(self, study: Study, take: Take) -> Iterable[str]:

@@ -25,6 +25,7 @@ from training.fitting.confidence.learners import Fitted, Learner
 from training.parallel import each
 
 CHOICE_ROWS = 1200  # candidates are compared on at most this many training rows; the winner is fitted on all
+FINALISTS = 3  # inside an outer fold, only this many classifiers of EEG go on from the first inner fold
 WEIGHT_PENALTY = 0.5  # keeps the weights finite where a classifier is never wrong
 
 
@@ -61,27 +62,32 @@ class Contest:
         return [pool[name](rows) for pool, name in zip((self.behaviour, self.eeg), choice.names, strict=False)]
 
     def _run(self, fold: Fold) -> tuple[Choice, Floats]:
-        choice = self._choose(fold.train)
-        if not len(fold.test):
-            return choice, np.empty(0)
+        if not len(fold.test):  # the report lists every candidate's score
+            return self._choose(fold.train, len(self.eeg)), np.empty(0)
+        choice = self._choose(fold.train, FINALISTS)
         return choice, np.column_stack([fitted.predict(fold.test) for fitted in self.fit(choice, fold.train)])
 
-    def _choose(self, rows: Rows) -> Choice:
+    def _choose(self, rows: Rows, finalists: int) -> Choice:
         folds = trainable(self.split.folds(rows, INNER_FOLDS), self.labels)
         tested = np.concatenate([fold.test for fold in folds])
         truth, groups = self.labels[tested], self.split.groups[tested]
 
         def merit(probabilities: Floats) -> float:
-            return float(np.nan_to_num(mean_auc(truth, probabilities, groups), nan=0.5))
+            """Of the answers for the first folds, or for all."""
+            answered = slice(len(probabilities))
+            return float(np.nan_to_num(mean_auc(truth[answered], probabilities, groups[answered]), nan=0.5))
 
         naive = {name: held_out(learner, folds) for name, learner in self.behaviour.items()}
         baseline = max(naive, key=lambda name: merit(naive[name]))
         if not self.eeg:
             return Choice((baseline,), fit_weights(naive[baseline][:, None], truth), {})
         thinned = [Fold(self._thin(fold.train), fold.test) for fold in folds]
+        first = {name: held_out(learner, thinned[:1]) for name, learner in self.eeg.items()}
+        ahead = sorted(first, key=lambda name: -merit(first[name]))[:finalists]
         weights, merits = {}, {}
-        for name, learner in self.eeg.items():
-            parts = np.column_stack([naive[baseline], held_out(learner, thinned)])
+        for name in (name for name in self.eeg if name in ahead):
+            later = (held_out(self.eeg[name], [fold]) for fold in thinned[1:])
+            parts = np.column_stack([naive[baseline], np.concatenate([first[name], *later])])
             weights[name] = fit_weights(parts, truth)
             merits[name] = (merit(parts[:, 1]), merit(weights[name].join(parts)))
         winner = max(merits, key=lambda name: merits[name][1])

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from pyriemann.spatialfilters import Xdawn
 from scipy.fft import dct
 from scipy.linalg import eigh, fractional_matrix_power
 from scipy.ndimage import gaussian_filter1d
@@ -29,10 +28,10 @@ TAPER_KNEE = 3  # a time keeps half its weight where the classes differ this man
 
 
 def evoked_space(wave: Floats, labels: Labels, lock: Lock) -> TangentSpace:
-    """xDAWN components (Rivet et al. 2009) beside each class's ERP. `wave` is (epochs, rows, samples)."""
+    """xDAWN components beside each class's ERP. `wave` is (epochs, rows, samples)."""
     window = np.eye(WAVE_SAMPLES)[:, _window(lock)]
-    xdawn = _xdawn(wave @ window, labels)
-    return _space(wave, xdawn.filters_, window, xdawn.evokeds_)
+    filters, erps = xdawn(wave @ window, labels)
+    return _space(wave, filters, window, erps)
 
 
 def alpha_space(wave: Floats, labels: Labels, lock: Lock) -> TangentSpace:
@@ -71,6 +70,20 @@ def evoked_lda(table: Floats, labels: Labels, seed: int, locks: Sequence[Lock]) 
     return fitted
 
 
+def xdawn(wave: Floats, labels: Labels) -> tuple[Floats, Floats]:
+    """The filters under which each class's ERP stands out most (Rivet et al. 2009), and the ERPs under them.
+
+    pyRiemann has the same, but importing it loads torch where that is installed: 2 s and 200 MB in every worker.
+    """
+    background, filters, erps = _covariance(wave), [], []
+    for label in (0, 1):
+        erp = wave[labels == label].mean(axis=0, dtype=float)
+        best = eigh(np.cov(erp), background)[1].T[::-1][:FILTERS_PER_CLASS]
+        filters.append(best / np.linalg.norm(best, axis=1, keepdims=True))
+        erps.append(filters[-1] @ erp)
+    return np.vstack(filters), np.vstack(erps)
+
+
 def _window(lock: Lock) -> slice:
     return slice(*(round((edge_s - SPANS[lock].wave_start_s) * WAVE_RATE_HZ) for edge_s in WINDOWS_S[lock]))
 
@@ -89,11 +102,7 @@ def _covariance(wave: Floats) -> Floats:
     return shrunk_covariance(np.cov(np.hstack(list(wave))), SHRINKAGE)
 
 
-def _xdawn(wave: Floats, labels: Labels) -> Any:
-    return Xdawn(FILTERS_PER_CLASS, baseline_cov=_covariance(wave)).fit(wave.astype(np.float64), labels)
-
-
 def _components(wave: Floats, labels: Labels) -> Floats:
     """A headband's few rows are kept as they are."""
     rows = wave.shape[1]
-    return np.eye(rows) if rows <= 2 * FILTERS_PER_CLASS else _xdawn(wave, labels).filters_
+    return np.eye(rows) if rows <= 2 * FILTERS_PER_CLASS else xdawn(wave, labels)[0]

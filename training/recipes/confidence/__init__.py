@@ -10,10 +10,11 @@ from typing import Any
 from edge.estimators.confidence import build_models
 from edge.models.cards import Model
 from edge.signals.epochs.features import Lock
+from firmware_bridge import UserError
 from training.evaluation.scores import score_classifier
-from training.recipes.base import Recipe, Trained, answered, option
+from training.recipes.base import Recipe, Signals, Trained, answered, option
 from training.recipes.confidence import shipped
-from training.recipes.confidence.labels import CLASSES, OPTED_OUT, REPORT, label_source, outcomes, time_defines_label
+from training.recipes.confidence.labels import CLASSES, OPTED_OUT, REPORT, label_source, outcomes
 from training.recipes.confidence.table import Decisions, collect_decisions, shared_channels
 from training.studies.study import Study, Take
 
@@ -41,6 +42,10 @@ class ConfidenceRecipe(Recipe):
     classifier: str = option(AUTO, "The classifier of EEG; auto tries all.", choices=[AUTO, *CLASSIFIERS])
     eeg: bool = option(True, "Read the study's EEG, if it has any.")
 
+    @property
+    def reads(self) -> Signals:
+        return ("eeg",) if self.eeg else ()
+
     def labels(self, study: Study, take: Take) -> Iterator[str]:
         own = outcomes(take)
         source = self.label
@@ -67,15 +72,22 @@ class ConfidenceRecipe(Recipe):
         prompted = sum(outcome.prompted_s is not None for outcome in labelled) >= MOSTLY * len(labelled)
         timed = sum(outcome.reaction_time_s is not None for outcome in labelled) >= MOSTLY * len(labelled)
         locks: tuple[Lock, ...] = ("prompt", "decision") if prompted else ("decision",)
-        if source == OPTED_OUT and time_defines_label(everything):
-            # The time of a time-out is its label, and the EEG about it shows only that no key was pressed.
+        if source == OPTED_OUT:
+            # To opt out is to run out of time: that time is the label, and the EEG there shows that no key was pressed.
             timed, locks = False, locks[:1]
         channels = shared_channels(study) if self.eeg else ()
         return collect_decisions(study, source, channels, locks if channels else (), timed=timed)
 
     def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
         models = build_models(model)
-        source = label_source(study, [outcome for take in study.takes for outcome in outcomes(take)])
+        everything = [outcome for take in study.takes for outcome in outcomes(take)]
+        timed = models.site is None or models.site.definition.behaviour.usual_time_s is not None
+        if timed and all(outcome.confident(study, REPORT) is None for outcome in everything):
+            raise UserError(
+                f"{model.card.name} reads reaction time, which gives away the opt-outs that are {study.name}'s only "
+                "labels; score it on a study with `report` events of `confidence`"
+            )
+        source = REPORT if timed else label_source(study, everything)
         if models.site is None:
             decisions = collect_decisions(study, source)
             answers = shipped.answers(models.reaction_time, decisions)
@@ -85,7 +97,6 @@ class ConfidenceRecipe(Recipe):
 
         definition = models.site.definition
         channels, locks = (definition.eeg.channels, definition.eeg.locks) if definition.eeg else ((), ())
-        timed = definition.behaviour.usual_time_s is not None
         decisions = collect_decisions(study, source, channels, locks, timed=timed)
         parts = models.site.parts(decisions.behaviour_table(definition.behaviour), decisions.power, decisions.wave)
         parts = answered(parts, model, study)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-import numpy as np
-
 from firmware_bridge.events import Decision, Prompt, Report, Trial
 from training.studies.study import Study, Take
 
@@ -68,12 +66,3 @@ def label_source(study: Study, everything: list[Outcome]) -> str:
         return min(counts[True], counts[False])
 
     return OPTED_OUT if rarer(OPTED_OUT) > rarer(REPORT) else REPORT
-
-
-def time_defines_label(everything: list[Outcome]) -> bool:
-    """Whether most opt-outs are decisions that ran out of time: they have no time, or one that no answer reaches."""
-    times: dict[bool, list[float]] = {False: [], True: []}
-    for outcome in everything:
-        times[bool(outcome.event.opted_out)].append(outcome.reaction_time_s or np.inf)
-    answered = [time for time in times[False] if time < np.inf]
-    return bool(answered and times[True] and np.median(times[True]) >= max(answered))

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 DESCRIPTION = "The probability that a decision was made with confidence, in the task that it was trained on."
 BASELINE = "context and reaction time"
-OUTER_FOLDS = 6  # each fits every candidate three times
+OUTER_FOLDS = 6  # each fits every candidate, and the best of them three times
 DEEP = "conv-lstm"
 GAP_S = 2 * EPOCH_S  # so that no epoch overlaps one on the other side of a split
 _NO_TORCH = "the Conv1D+LSTM was left out, since torch is not installed; install opstate[deep] to try it"
@@ -57,7 +57,8 @@ def train_site(study: Study, decisions: Decisions, classifiers: Sequence[str], s
     coding = code_behaviour(decisions)
     behaviour = decisions.behaviour_table(coding)
     if behaviour.shape[1] == 1 and not locks:
-        raise UserError(f"{study.name} has no EEG, reaction time or `context` to learn from; record one of them")
+        usable = "EEG or `context`" if decisions.source == OPTED_OUT else "EEG, reaction time or `context`"
+        raise UserError(f"{study.name} has no {usable} to learn its labels from; record one of them")
     eeg = {name: eeg_learner(name, decisions.power, decisions.wave, locks, labels, seed) for name in names}
     contest = Contest(behaviour_learners(behaviour, labels, seed), eeg, labels, split)
     result = contest.validate()
