@@ -13,6 +13,7 @@ import joblib
 
 from edge.models.cards import SHIPPED, Card, read_model
 from firmware_bridge import UserError
+from firmware_bridge.files.recording import SIGNALS
 from training.check import count_windows, describe_study
 from training.folder import CARD, require_replaceable, site_name, write_model
 from training.recipes import MODELS, find_recipe, find_shipped
@@ -39,7 +40,7 @@ def train(
     recipe, folder = dataclasses.replace(find_recipe(model), **options), Path(out)
     require_replaceable(folder)
     with joblib.parallel_config(n_jobs=jobs):
-        study = require_labels(recipe, _open(study, operators), training=True)
+        study = require_labels(recipe, _open(study, operators, recipe.reads), training=True)
         log.info("training %s; people: %d, recordings: %d", model, len(study.people), len(study.takes))
         trained = recipe.train(study)
     trained = trained._replace(evaluation={**trained.evaluation, "seed": recipe.seed})
@@ -53,7 +54,7 @@ def evaluate(
     loaded = read_model(Path(model) if Path(model, CARD).is_file() else str(model))
     recipe = find_recipe(loaded.card.kind)
     with joblib.parallel_config(n_jobs=jobs):
-        study = require_labels(recipe, _open(study, operators), training=False)
+        study = require_labels(recipe, _open(study, operators, recipe.reads), training=False)
         return {"model": loaded.label, **recipe.evaluate(loaded, study)}
 
 
@@ -62,7 +63,7 @@ def check(
 ) -> Iterator[str]:
     """An account of a study, a paragraph at a time. It ends with a UserError if the study can train nothing."""
     with joblib.parallel_config(n_jobs=jobs):
-        study = _open(study, operators)
+        study = _open(study, operators, SIGNALS)
         windows = [] if quick else count_windows(study)
     return describe_study(study, windows)
 
@@ -82,8 +83,8 @@ def rebuild(data: Place, out: Place = SHIPPED, *, only: Collection[str] = (), jo
         yield write_model(trained, kind, name, Path(out, name), report=False)
 
 
-def _open(given: Study | Place, operators: Collection[str]) -> Study:
-    study = given if isinstance(given, Study) else open_study(Path(given))
+def _open(given: Study | Place, operators: Collection[str], signals: Collection[str]) -> Study:
+    study = given if isinstance(given, Study) else open_study(Path(given), signals)
     if unknown := set(operators) - set(study.people):
         raise UserError(f"{study.name} has nobody called {min(unknown)}; its people are {', '.join(study.people)}")
     return study.only(operators) if operators else study

@@ -29,6 +29,12 @@ def test_one_person_is_held_out_in_blocks_with_a_gap(told):
         assert set(labels[test]) == {0, 1}
 
 
+def test_no_block_mixes_two_people():
+    people, labels = np.repeat([0, 1], [100, 70]), np.arange(170) % 2
+    split = hold_out(people, people, np.arange(170), labels, gap_s=2)
+    assert len(set(zip(split.groups, people, strict=True))) == len(set(split.groups)) == 12
+
+
 def test_one_rest_and_one_task_of_one_person_prove_nothing():
     labels = np.repeat([0, 1], 100)
     with pytest.raises(UserError, match="3 or more labels of each class"):

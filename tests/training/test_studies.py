@@ -155,6 +155,18 @@ def test_a_recording_of_the_daemon_gives_the_frames_that_it_computed(tmp_path):
     np.testing.assert_allclose(collect_frames(study, "eeg-workload", "eeg")[0].values, expected, atol=1e-5)
 
 
+def test_gaze_needs_no_geometry_for_a_model_that_does_not_read_it(tmp_path):
+    for person in range(3):
+        (folder := tmp_path / f"p{person}" / "task").mkdir(parents=True)
+        (folder / "gaze.csv").write_text("time_s,x_px,y_px\n" + "".join(f"{i / 60},900,500\n" for i in range(600)))
+        (folder / "events.csv").write_text("time,trust\n1,0.5\n")
+    assert [len(events) for events in open_study(tmp_path, ["eeg"]).events().values()] == [1, 1, 1]
+    with pytest.raises(UserError, match="no recording holds EEG"):
+        train("eeg-workload", tmp_path, tmp_path / "model", jobs=1)
+    with pytest.raises(UserError, match=r"screen_mm.*study\.toml"):
+        train("pupil-workload", tmp_path, tmp_path / "model", jobs=1)
+
+
 def test_a_baseline_is_borrowed_from_the_same_day():
     names = ["day1_hard", "day1_rest", "day2_hard", "day2_rest", "day3_hard"]
     takes = [

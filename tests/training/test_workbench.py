@@ -85,11 +85,13 @@ def test_a_seed_repeats_and_each_recording_is_read_once(tmp_path):
     assert evaluate(tmp_path / "model", study, jobs=1)["auc"] > 0.8
 
 
-def test_one_person_is_scored_on_blocks_of_time_and_two_are_too_few(tmp_path):
+@pytest.mark.parametrize("operators", [["simulated-1"], []])
+def test_one_person_or_two_are_scored_on_blocks_of_time(tmp_path, operators):
     study = simulated_study(2, 300, eeg_rate_hz=None, gaze_rate_hz=60)
-    with pytest.raises(UserError, match=r"too few people.*--operator"):
-        train("pupil-workload", study, tmp_path / "model", jobs=1)
-    card = train("pupil-workload", study, tmp_path / "model", operators=["simulated-1"], jobs=1)
+    with pytest.raises(UserError, match="too few people"):
+        train("trust-dynamics", study, tmp_path / "model", operators=operators, jobs=1)
+    card = train("pupil-workload", study, tmp_path / "model", operators=operators, jobs=1)
+    assert "only on the people it was trained on" in (tmp_path / "model" / "report.html").read_text(encoding="utf-8")
     assert card.evaluation["split"].startswith("blocks of time held out")
     assert card.evaluation["auc"] > 0.8
 

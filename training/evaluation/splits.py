@@ -21,7 +21,8 @@ Candidate = Callable[[Rows, Rows], Floats]  # fits on the first rows, and gives 
 
 OUTER_FOLDS = 10  # each model sees nine tenths of the people, and the cost grows only with the rows
 INNER_FOLDS = 3
-BLOCKS = 6
+BLOCKS = 6  # of each person
+BLOCKS_OF_TIME = "blocks of time"
 
 
 class Fold(NamedTuple):
@@ -81,21 +82,27 @@ def hold_out(
     reports: ArrayLike | None = None,
     seed: int = 0,
 ) -> Split:
-    """Hold out people or, where there is only one, blocks of time. Every argument is (n,), in order of time.
+    """Hold out people or, where there are too few, blocks of time. Every argument is (n,), in order of time.
 
     `takes` numbers the recordings, and `reports` the labels where one covers many rows: a block never cuts a report.
     """
-    if len(np.unique(people)) != 1:
+    if not 0 < len(np.unique(people)) < MIN_GROUPS:
         return by_people(people, seed)
     labels, takes, times = np.asarray(labels), np.asarray(takes), np.asarray(times, dtype=float)
-    report = np.arange(len(labels)) if reports is None else np.unique(reports, return_inverse=True)[1]
-    clock = times + takes * (np.ptp(times) + 2 * gap_s + 1)
-    for blocks in _cuts(report, labels):
+    reports = np.arange(len(labels)) if reports is None else np.asarray(reports)
+    blocks = np.zeros(len(labels), dtype=np.intp)
+    for person, rows in group_rows(people).items():
+        blocks[rows] = blocks.max() + 1 + _blocks(person, reports[rows], labels[rows])
+    return Split(blocks, BLOCKS_OF_TIME, seed, times + takes * (np.ptp(times) + 2 * gap_s + 1), gap_s)
+
+
+def _blocks(person: str, reports: NDArray[Any], labels: NDArray[Any]) -> Rows:
+    for blocks in _cuts(np.unique(reports, return_inverse=True)[1], labels):
         if sum(len(np.unique(labels[rows])) > 1 for rows in group_rows(blocks).values()) >= MIN_GROUPS:
-            return Split(blocks + 1, "blocks of time", seed, clock, gap_s)
+            return blocks
     raise UserError(
-        f"one person's model is tested on blocks of time, which takes {MIN_GROUPS} or more labels of each class; "
-        f"record more, or train on {MIN_GROUPS} or more people"
+        f"a model of one or two people is tested on blocks of time, which takes {MIN_GROUPS} or more labels of each "
+        f"class, and {person} has fewer that are usable; record more, or train on {MIN_GROUPS} or more people"
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from training.evaluation import metrics
 from training.evaluation.scores import CHANCE, Scores
+from training.evaluation.splits import BLOCKS_OF_TIME
 from training.reports.sections import NAIVE, OURS, Plot, Section, Table
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ NAMED_GROUPS = 40  # more names than this do not fit under a plot
 
 
 def verdict(summary: Mapping[str, Any]) -> str:
-    """One sentence on a card's `evaluation`."""
+    """A card's `evaluation` in words."""
     metric = "auc" if "auc" in summary else "rmse"
     if summary.get(metric) is None:
         return "It has not been scored."
@@ -38,9 +39,10 @@ def verdict(summary: Mapping[str, Any]) -> str:
     spread = f" (95% interval {interval[0]:.3f} to {interval[1]:.3f})" if interval else ""
     outcome = "beats it" if summary["beats_baseline"] else "does not beat it"
     chance = f" beyond chance (p = {summary['p_value']:.2g})" if "p_value" in summary else ""
+    own = " It was tested only on the people it was trained on." if summary.get("scored_over") == BLOCKS_OF_TIME else ""
     return (
         f"{metric.upper()} {summary[metric]:.3f}{spread}, against {summary[f'baseline_{metric}']:.3f} for the best "
-        f"naive baseline ({summary.get('baseline', CHANCE)}): the model {outcome}{chance}."
+        f"naive baseline ({summary.get('baseline', CHANCE)}): the model {outcome}{chance}.{own}"
     )
 
 

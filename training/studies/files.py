@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ from training.studies.tables import Row
 log = logging.getLogger(__name__)
 
 SHORTEST_BASELINE_S = 20.0
+# The readers' messages name the options and settings of `replay`.
+_IN_STUDY_FILE = {"--offset": "[offsets]", "[gaze]": "[gaze]", "[eeg]": "[eeg]"}
 
 
 def file_chunks(paths: Iterable[Path], **options: Any) -> Stream:
@@ -34,13 +36,13 @@ def file_chunks(paths: Iterable[Path], **options: Any) -> Stream:
     return partial(_chunks, tuple(paths), options)
 
 
-def read_take(settings: StudySettings, found: Found, rows: Sequence[Row]) -> Take:
+def read_take(settings: StudySettings, signals: Collection[str], found: Found, rows: Sequence[Row]) -> Take:
     """The take in these files, with the tables' rows for it and the baseline that study.toml gives it."""
     offsets = {
         str(path): offset for path in found.paths for name, offset in settings.offsets.items() if path.match(name)
     }
     options: dict[str, Any] = {"eeg": settings.eeg, "gaze": settings.gaze, "triggers": settings.triggers}
-    options |= {"offsets": offsets, "person": found.operator}
+    options |= {"offsets": offsets, "person": found.operator, "signals": signals}
     recording = open_whole(found.paths, **options)
     snapshot = load_state(recording.snapshot) if recording.snapshot else None
     people = events_by_person(found.place, recording.events, snapshot)
@@ -70,9 +72,8 @@ def open_whole(paths: Sequence[Path], **options: Any) -> Recording:
     try:
         recording = open_recording(paths, **options)
     except UserError as error:
-        raise UserError(
-            f"{error}{' (in a study: [offsets] in study.toml)' if '--offset' in str(error) else ''}"
-        ) from None
+        section = next((section for word, section in _IN_STUDY_FILE.items() if word in str(error)), None)
+        raise UserError(f"{error} (in a study: {section} in study.toml)" if section else str(error)) from None
     if problems := recording.problems:
         more = f", and {len(problems) - 1} more cannot be read" if len(problems) > 1 else ""
         raise UserError(f"{problems[0]}{more}; correct it, or describe it as a [[table]] in study.toml")
@@ -151,6 +152,8 @@ def _place_rows(rows: Sequence[Row], recording: Recording) -> list[Arrival]:
     """A row's time counts from the start of the recording, and a rating with none covers all of it."""
     arrivals: list[Arrival] = []
     covering = None
+    stated = [] if recording.signals else [event.time or 0.0 for row in rows for event in row.events]
+    end_s = max([recording.duration_s, *stated])
     for row in rows:
         for event in row.events:
             if event.time is None and isinstance(event, Report) and event.workload is not None and recording.signals:
@@ -161,7 +164,7 @@ def _place_rows(rows: Sequence[Row], recording: Recording) -> list[Arrival]:
                     )
                 covering = row.place
                 event = msgspec.structs.replace(event, duration_s=event.duration_s or recording.duration_s)
-            time = recording.duration_s if event.time is None else event.time
+            time = end_s if event.time is None else event.time
             if recording.signals and time > 2 * recording.duration_s + 600:
                 raise UserError(
                     f"{row.place}: `time` is {time:g} and {recording.paths[0]} lasts {recording.duration_s:.0f} s; "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from edge.engine import ANONYMOUS
@@ -11,6 +11,7 @@ from edge.models.cards import Data
 from firmware_bridge import UserError
 from firmware_bridge.events import Arrival
 from firmware_bridge.files.contents import Options
+from firmware_bridge.files.recording import SIGNALS
 from training.parallel import each
 from training.studies import layout
 from training.studies.files import events_by_person, holds_baseline, open_whole, read_take
@@ -24,15 +25,15 @@ log = logging.getLogger(__name__)
 LAYOUT = "lay it out as STUDY/<operator>/<recording>/, or say in a study.toml whose each file is (docs/training.md)"
 
 
-def open_study(path: Path | str) -> Study:
-    """Read every label and open every file, but none of the signals. Raises UserError, with the file named."""
+def open_study(path: Path | str, signals: Collection[str] = SIGNALS) -> Study:
+    """Read every label and open every file, ready to stream these `signals`. Raises UserError, with the file named."""
     path = Path(path)
     if not path.exists():
         raise UserError(f"{path} does not exist; name a study's folder, or a table of events")
     folder = path if path.is_dir() else path.parent
     described = path.suffix == ".toml"
     settings = load_study_settings(path if described else folder / STUDY_FILE)
-    takes = _folder_takes(folder, settings) if path.is_dir() or described else _table_takes(path, settings)
+    takes = _folder_takes(folder, settings, signals) if path.is_dir() or described else _table_takes(path, settings)
     if not takes:
         raise UserError(f"{path} holds no recordings; {LAYOUT}")
     simulated = settings.simulated or any(map(_is_simulated, takes))
@@ -67,7 +68,7 @@ def _table_takes(path: Path, settings: StudySettings) -> list[Take]:
     return [Take(who, str(path), events) for who, events in people.items()]
 
 
-def _folder_takes(folder: Path, settings: StudySettings) -> list[Take]:
+def _folder_takes(folder: Path, settings: StudySettings, signals: Collection[str]) -> list[Take]:
     files = layout.list_files(folder)
     rows: list[Row] = []
     tables: set[Path] = set()
@@ -110,7 +111,7 @@ def _folder_takes(folder: Path, settings: StudySettings) -> list[Take]:
             f"study.toml: [baseline] `recording` is {settings.baseline.recording}, and the recordings are {names}"
         )
     dealt = _deal(rows, found, settings)
-    return each(lambda pair: read_take(settings, *pair), dealt.items(), "Opening recordings")
+    return each(lambda pair: read_take(settings, signals, *pair), dealt.items(), "Opening recordings")
 
 
 def _deal(rows: Sequence[Row], found: Sequence[Found], settings: StudySettings) -> dict[Found, list[Row]]:

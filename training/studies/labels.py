@@ -43,14 +43,14 @@ def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
             f"it has one class only: all {classes.total()} labels are {next(iter(classes))}; "
             f"add some that are {others}, or check what study.toml counts as high"
         )
-    if training and len(counts) < MIN_GROUPS and not (recipe.one_person and len(counts) == 1):
-        alone = ", or train on one with --operator" if recipe.one_person else ""
-        return f"too few people have labels ({', '.join(counts)}); holding people out takes {MIN_GROUPS} or more{alone}"
-    if recipe.classes:
-        if all(len(own) == 1 for own in counts.values()):
-            return "each person has one class only, and a score compares them within a person; record every condition"
-        if training and len(counts) == 1 and classes.most_common(2)[1][1] < MIN_GROUPS:
-            return f"one person needs {MIN_GROUPS} or more labels of each class; record more, or more people"
+    if training and len(counts) < MIN_GROUPS:
+        few = f"too few people have labels ({', '.join(counts)}); holding people out takes {MIN_GROUPS} or more"
+        if not recipe.one_person:
+            return few
+        if any(sum(count >= MIN_GROUPS for count in own.values()) < 2 for own in counts.values()):
+            return f"{few}, and holding out blocks of time takes {MIN_GROUPS} or more labels of each class from each"
+    if recipe.classes and all(len(own) == 1 for own in counts.values()):
+        return "each person has one class only, and a score compares them within a person; record every condition"
     return recipe.shortfall(study)
 
 
@@ -62,6 +62,6 @@ def require_labels(recipe: Recipe, study: Study, *, training: bool) -> Study:
     if unlabelled := [who for who in study.people if who not in counts]:
         log.warning("left out, having no labels for %s: %s", recipe.kind, ", ".join(unlabelled))
     varied = sum(len(own) > 1 for own in counts.values())
-    if recipe.classes and len(counts) > 1 and varied < MIN_GROUPS:
+    if recipe.classes and varied < MIN_GROUPS <= len(counts):
         log.warning("too few people (%d) have more than one class for the model to beat its baseline", varied)
     return replace(study, takes=[take for take in study.takes if take.operator in counts])
