@@ -11,8 +11,6 @@ from firmware_bridge.devices import liblsl
 from firmware_bridge.devices.port import usb_ports
 from firmware_bridge.devices.tobii import TobiiSettings, find_trackers
 
-SEARCH_S = 1.5  # a driver asks again and again, but this is asked once, so a busy program gets longer to answer
-
 # What a dongle's USB description contains. OpenBCI's has only the name of its chip.
 DONGLES = {"ft231x": "cyton", "cgx": "cgx", "cognionics": "cgx"}
 
@@ -67,7 +65,7 @@ def survey(tobii_python: str | None) -> Survey:
     with ThreadPoolExecutor() as pool:
         trackers = pool.submit(find_trackers, TobiiSettings(python=tobii_python))
         try:
-            streams = liblsl.find_streams(SEARCH_S)
+            streams = liblsl.find_streams(liblsl.THOROUGH_S)
             for kind, devices in found.items():
                 devices += [{"source": "lsl", "name": stream.name()} for stream in liblsl.of_kind(streams, kind)]
         except UserError as error:

@@ -18,6 +18,7 @@ STREAM_TYPES = {
     "markers": ("markers", "marker", "events", "stringmarker"),
 }
 _RESOLVE_S = 0.6  # liblsl asks the known peers half a second after its first, multicast, question
+THOROUGH_S = 1.5  # where a stream that answers late must not be missed
 
 # Without KnownPeers, liblsl 1.17 finds only one of several outlets on this machine.
 _CONFINED = """\

@@ -91,7 +91,9 @@ class _Inlet(Link):
         return liblsl.of_kind(named, self._kind) or named
 
     def _choose(self) -> Any:
-        streams = liblsl.find_streams()
+        # To take a stream for the only one of its type is to risk reading someone else's.
+        first_choice = self._settings.name is None and self._heard is None
+        streams = liblsl.find_streams(liblsl.THOROUGH_S) if first_choice else liblsl.find_streams()
         found = self._candidates(streams)
         if len(found) == 1:
             return found[0]

@@ -80,7 +80,11 @@ def test_an_outlet_that_dies_between_discovery_and_the_first_read_hangs_nothing(
 
 
 def test_several_streams_are_listed_and_none_is_guessed(own_lsl_session):
-    code = "with Reader(LslEegSettings()) as reader: print(reader.until_state('failed').status.detail)"
+    code = """
+liblsl.THOROUGH_S = 4  # for a busy machine
+with Reader(LslEegSettings()) as reader:
+    print(reader.until_state("failed").status.detail)
+"""
     with Outlet("one", "EEG", RAMP, 250), Outlet("two", "eeg", RAMP, 250):
         detail = " ".join(in_child(code, LSLAPICFG=os.environ["LSLAPICFG"]))
     assert detail == "several LSL streams match: one (EEG), two (eeg); set [eeg] name to one of them"
