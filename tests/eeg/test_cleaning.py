@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.signals.eeg.cleaning import directions_above_one
+from edge.signals.eeg.cleaning import directions_above
 from tests.support.eeg import CAP_19, CAP_64, MUSE, OPENBCI, band_powers, eegmat_rest, run_eeg, simulated_eeg
 from training.fitting.eeg_artifacts import blinks, bursts, noise
 
@@ -34,7 +34,7 @@ def test_the_shortcuts_find_the_same_directions_as_an_eigendecomposition(leading
     rng = np.random.default_rng(seed)
     values = np.concatenate((leading, rng.uniform(0, 0.2, 20)))
     vectors = np.linalg.qr(rng.standard_normal((len(values), len(values))))[0]
-    found = directions_above_one(((vectors * values) @ vectors.T).astype(np.float32))
+    found = directions_above(((vectors * 7 * values) @ vectors.T).astype(np.float32), 7)
     expected = vectors[:, values > 1]
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=0.01)
 

@@ -9,6 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from edge.signals.eeg import WORKLOAD_FEATURES, EegSignal
+from edge.signals.eeg.steps import find_step
 from edge.state import dump_state, load_state
 from tests.support.eeg import CAP_19, CAP_32, CAP_64, EMOTIV, MUSE, OPENBCI, run_eeg, simulated_eeg
 from training.fitting.eeg_artifacts import blinks, bursts, noise
@@ -33,8 +34,7 @@ def later(samples, signal, start_s=100, **options):
 )
 def test_twenty_seconds_from_the_first_sample_are_enough(channels, rate_hz):
     run = run_eeg(simulated_eeg(channels, rate_hz, 25), channels, rate_hz)
-    assert run.reasons(0, 21) == {"warming_up"}
-    assert run.reasons(22.1) == {None}
+    assert (run.reasons(0, 20), run.reasons(20)) == ({"warming_up"}, {None})
     assert run.values().shape[1] == WORKLOAD_FEATURES["count"]
     assert np.isfinite(run.values()).all()
     status = run.signal.status()
@@ -78,7 +78,11 @@ DESKS = {
     "hiss": 15 * WHITE,
     "faint hiss": 0.01 * WHITE,
     "loud": 5000 * WHITE,
+    "hiss at the reference": 10 * (WHITE + WHITE[::-1, :1]),
     "drift": 400 * PINK + HUM,
+    "mild drift": 60 * PINK,
+    "drift the size of EEG": 10 * PINK + HUM,
+    "faint drift": PINK,
     "absent": np.nan * WHITE,
 }
 
@@ -90,10 +94,11 @@ def test_a_headset_on_the_desk_is_a_poor_signal_and_no_baseline(desk):
     assert run.signal.status().baseline.state == "refused"
 
 
-@pytest.mark.parametrize("desk", [*DESKS.values(), PINK, 60 * PINK], ids=[*DESKS, "faint drift", "mild drift"])
+@pytest.mark.parametrize("desk", DESKS)
 def test_taking_the_headset_off_and_on_again(desk):
-    run = run_eeg(np.concatenate((EEG[:6000], desk[:2500], EEG[6000:])))
-    assert run.reasons(28.1, 34) == {"poor_signal"}
+    run = run_eeg(np.concatenate((EEG[:6000], DESKS[desk][:2500], EEG[6000:])))
+    like_eeg = desk in ("hiss at the reference", "drift the size of EEG")
+    assert run.reasons(30 if like_eeg else 28.1, 34) == {"poor_signal"}
     assert run.reasons(42) == {None}
 
 
@@ -111,6 +116,25 @@ def test_a_loose_electrode_is_left_out_and_taken_back(fault, samples):
     assert np.abs(whole.values() - intact.values())[:, :30].mean() < 0.03
     assert np.corrcoef(during.samples(28)[:, 6], intact.samples(28)[:500, 6])[0, 1] > 0.8
     np.testing.assert_allclose(whole.samples(36), intact.samples(36), atol=0.01)
+
+
+@pytest.mark.parametrize("step_uv", [300, 20_000])
+@pytest.mark.parametrize("joints", [[1500, 6000], [6031, 7001, 8124]])
+def test_trials_joined_end_to_end_read_like_one_recording(step_uv, joints):
+    joined = EEG.copy()
+    for row, step in zip(joints, np.random.default_rng(0).normal(0, step_uv, (3, 19)), strict=False):
+        joined[row:] += step
+    run, unbroken = run_eeg(joined), run_eeg(EEG)
+    assert run.reasons(20) == {None}
+    assert np.abs(run.samples() - unbroken.samples()).max() < 50
+    assert np.abs(run.values() - unbroken.values()).mean() < 0.01
+
+
+def test_a_spike_in_every_channel_is_no_step():
+    spiked = EEG[:50].copy()
+    spiked[20] += 1000
+    spiked += np.linspace(0, 200, 50)[:, None]
+    assert find_step(EEG[0], spiked) is None
 
 
 def test_a_channel_that_failed_in_the_baseline_waits_for_the_next():
@@ -238,7 +262,8 @@ def test_scipy_is_never_imported():
     code = (
         "import sys, numpy as np; from edge.signals.eeg import EegSignal; from firmware_bridge.chunks import *;"
         "s = EegSignal(); s.start_baseline(0, 20); x = np.random.default_rng(0).normal(size=(6000, 4)).cumsum(0);"
+        "x += x[:, :1];"
         f"frame = s.push(EegChunk(EegLayout(name='', rate_hz=250, channels={MUSE}), np.arange(6000) / 250, x))[-1];"
-        "assert frame.reason is None and not {'scipy', 'mne'} & set(sys.modules)"
+        "assert frame.reason is None and not {'scipy', 'mne', 'numpy.ma'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -10,10 +10,10 @@ import numpy as np
 
 from edge.signals.base import HOP_S
 from edge.signals.eeg.cleaning import Calibration, Cleaner, calibrate
-from edge.signals.eeg.features import BANDS_HZ
+from edge.signals.eeg.features import BANDS_HZ, FILLING_HOPS
 from edge.signals.eeg.front import Filtered, FrontEnd
 from edge.signals.eeg.montage import Mask
-from edge.signals.eeg.quality import FEW_CHANNELS, FLAT_UV, enough
+from edge.signals.eeg.quality import FEW_CHANNELS, FLAT_UV, SETTLING, enough
 from edge.signals.eeg.spectra import SEGMENT_HOPS, Spectrum
 from edge.signals.eeg.stateful import Stateful
 from edge.state import State
@@ -50,7 +50,7 @@ class Span(NamedTuple):
 
 class BaselineTaker(Stateful):
     STATE = (
-        *("seen", "_problems", "_held", "_good_hops", "_measured", "_calibration"),
+        *("seen", "tail", "_problems", "_held", "_good_hops", "_measured", "_calibration"),
         *("_previous", "_spectrum", "_run", "_segments", "_burst_hops", "_bands"),
     )
 
@@ -59,6 +59,7 @@ class BaselineTaker(Stateful):
         self._scalp = len(front.layout.channels)
         columns = self._scalp + len(front.layout.eog)
         self.seen = 0  # hops
+        self.tail: list[Filtered] = []  # the last of them, which open the first window after the baseline
         self._problems: dict[str, int] = {}
         self._held: list[Floats | None] = []  # the hops that wait for the cleaner; None is one that cannot be used
         self._good_hops = np.zeros(columns, np.int64)
@@ -74,8 +75,9 @@ class BaselineTaker(Stateful):
 
     def push(self, hop: Filtered) -> None:
         self.seen += 1
+        self.tail = [] if hop.problem else [*self.tail[1 - FILLING_HOPS :], hop]
         if hop.problem:
-            cause = TOO_SHORT if hop.problem.reason == "warming_up" else hop.problem.detail
+            cause = TOO_SHORT if hop.problem is SETTLING else hop.problem.detail
             self._problems[cause] = self._problems.get(cause, 0) + 1
             self._held.append(None)
         else:
@@ -104,6 +106,7 @@ class BaselineTaker(Stateful):
 
     def restore(self, state: State) -> None:
         super().restore(state)
+        self.tail = [Filtered(*hop) for hop in self.tail]
         self._calibration = self._calibration and Calibration(*self._calibration)
 
     def _filled(self, hop: Filtered) -> Floats:

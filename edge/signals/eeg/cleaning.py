@@ -9,8 +9,9 @@ where it stands out, so no delay is needed and hops join without a step.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +23,15 @@ from firmware_bridge.chunks import Floats
 RIDGE = 0.02  # of the median channel's variance: directions quieter than this hold little but sensor noise
 QUIET_QUANTILE = 0.25  # of a baseline's hops by power: artifacts may fill half of it and leave this one clean
 QUIET_RATIO = 3.0  # a hop calibrates if it is under this many times that one
-BURST_RATIO = 8.0  # times the leading eigenvalue of a typical half second of baseline
+BURST_RATIO = 9.0  # times the leading eigenvalue of a typical half second of baseline
 CALIBRATION_WINDOWS = 24
 POWER_STEPS = 3
 CLEAR_LEAD = 4.0  # each step of the power method then cuts its error at least this much
-DETECTION_EDGES_HZ = (6.5, 14.5, 60.0)
+DETECTION_EDGES_HZ = (6.5, 14.5, 45.0)
 DETECTION_WEIGHTS = (0.5, 0.3, 1.0)  # up to each edge; slow waves vary in healthy EEG, and alpha waxes tenfold
 ENVELOPE_S = 0.1  # to each side
 GATE_POWER = 5.0  # times the baseline's; a source is left alone under this, and three quarters go at twice this
-MAX_LEFT_POWER = 5.0  # times the baseline's; a repair that leaves more has failed
+MAX_LEFT_POWER = 10.0  # times the baseline's; a repair that leaves more has failed
 BLINK_SIGMAS = 6.0
 BLINK_UV = 25.0
 MIN_BLINK_S = 0.1
@@ -51,16 +52,16 @@ class Cleaned(NamedTuple):
 def calibrate(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats) -> Calibration:
     """Fit to the (n, columns) hops of a baseline, which may hold blinks. `places` covers the scalp columns."""
     powers = np.array([np.mean(hop * hop, axis=0) for hop in hops])[:, np.flatnonzero(good[: len(places)])]
-    peaks = (powers / np.quantile(powers, QUIET_QUANTILE, axis=0)).max(axis=1)
-    quiet = peaks < QUIET_RATIO * np.quantile(peaks, QUIET_QUANTILE)
+    peaks = (powers / _quantile(powers, QUIET_QUANTILE)).max(axis=1)
+    quiet = peaks < QUIET_RATIO * _quantile(peaks, QUIET_QUANTILE)
     calm = [hop for hop, keep in zip(hops, quiet, strict=True) if keep]
-    covariance = _covariance(np.concatenate(calm))
-    blink = _blink_pattern(np.concatenate(hops), rate_hz, good, places)
+    covariance = reduce(np.add, (hop.T @ hop for hop in calm)) / sum(map(len, calm))
+    blink = _blink_pattern(hops, rate_hz, good, places)
 
     cleaner = Cleaner(Calibration(covariance, blink, np.inf), rate_hz, good)
     starts = range(0, len(calm), 1 + len(calm) // CALIBRATION_WINDOWS)
     leading = [np.linalg.eigvalsh(cleaner.scatter(np.concatenate(calm[i : i + 2])))[-1] for i in starts]
-    return Calibration(covariance, blink, BURST_RATIO * float(np.median(leading)))
+    return Calibration(covariance, blink, BURST_RATIO * float(_quantile(np.array(leading), 0.5)))
 
 
 class Cleaner:
@@ -70,7 +71,7 @@ class Cleaner:
         self._rate_hz = rate_hz
         self._burst_power = calibration.burst_power
         covariance = calibration.covariance[np.ix_(good, good)].astype(np.float64)
-        root = np.linalg.cholesky(covariance + RIDGE * np.median(np.diag(covariance)) * np.eye(len(covariance)))
+        root = np.linalg.cholesky(covariance + RIDGE * _quantile(np.diag(covariance), 0.5) * np.eye(len(covariance)))
         self._whiten = np.zeros((len(good), len(root)), np.float32)  # (columns, directions)
         self._colour = np.zeros((len(root), len(good)), np.float32)
         self._whiten[good], self._colour[:, good] = np.linalg.inv(root).T, root.T
@@ -82,12 +83,13 @@ class Cleaner:
         window = samples_uv if previous_uv is None else np.concatenate((previous_uv, samples_uv))
         if self._blink:
             window = self._without(window, *self._blink)
-        bursts = directions_above_one(self.scatter(window) / self._burst_power)
+        bursts = directions_above(self.scatter(window), self._burst_power)
         directions, count = bursts.shape
         if not count:
             return Cleaned(window[-len(samples_uv) :], 0)
         cleaned = self._without(window, *self._in_channels(bursts))[-len(samples_uv) :]
-        failed = count > directions / 2 or np.mean((cleaned @ self._whiten) ** 2) > MAX_LEFT_POWER
+        left = cleaned @ self._whiten
+        failed = count > directions / 2 or np.vdot(left, left) > MAX_LEFT_POWER * left.size
         return Cleaned(None if failed else cleaned, count)
 
     def scatter(self, samples_uv: Floats) -> Floats:
@@ -109,49 +111,58 @@ class Cleaner:
         return samples_uv - np.dot(sources * share, patterns)
 
 
-def directions_above_one(scatter: Floats) -> Floats:
-    """As columns, the eigenvectors whose eigenvalues exceed one.
+def directions_above(scatter: Floats, limit: float) -> Floats:
+    """As columns, the eigenvectors whose eigenvalues exceed the limit.
 
-    A full decomposition costs more than all the rest of a hop, and there is mostly none or one. The norm of the
-    squared matrix, a close bound on its eigenvalues, proves either case.
+    A full decomposition costs more than all the rest of a hop, and there is mostly none or one. A matrix's norm bounds
+    its eigenvalues, and the norm of its square does so closely, which proves either case.
     """
-    squared = scatter @ scatter
-    if np.linalg.norm(squared) <= 1:
+    if _norm(scatter) <= limit or _norm(squared := scatter @ scatter / limit**2) <= 1:
         return scatter[:, :0]
     leading = squared[squared.diagonal().argmax()]
     for _ in range(POWER_STEPS):
-        leading = squared @ (leading / np.linalg.norm(leading))
-    square = np.linalg.norm(leading)  # of the leading eigenvalue
-    if np.linalg.norm(squared - np.outer(leading / square, leading)) <= min(1, square / CLEAR_LEAD):
-        return (leading / square)[:, None] if square > 1 else scatter[:, :0]
+        leading = squared @ (leading / _norm(leading))
+    square = _norm(leading)  # of the leading eigenvalue, over the limit
+    direction = leading[:, None] / square
+    if _norm(squared - direction * leading) <= min(1, square / CLEAR_LEAD):
+        return direction if square > 1 else scatter[:, :0]
     values, vectors = np.linalg.eigh(scatter)
-    return vectors[:, values > 1]
+    return vectors[:, values > limit]
 
 
-def _covariance(samples_uv: Floats) -> Floats:
-    return samples_uv.T @ samples_uv / len(samples_uv)
+def _norm(values: Floats) -> float:
+    return math.sqrt(np.vdot(values, values))
 
 
-def _blink_pattern(samples_uv: Floats, rate_hz: float, good: Mask, places: Floats) -> Floats:
-    """Regress every column on the eye signal, over the samples where that peaks.
+def _quantile(values: Floats, share: float) -> Floats:
+    """Along the first axis. NumPy's own imports its masked arrays, which the daemon would then hold for good."""
+    chosen: Floats = np.sort(values, axis=0)[int(share * len(values))]
+    return chosen
 
-    The eye signal is the EOG channel with the sharpest peaks, or else the frontal channels against the others.
-    """
-    scalp = len(places)
-    frontal = good[:scalp] & (places[:, 1] > FRONTAL_Y)
-    others = good[:scalp] & ~frontal
-    candidates = list(samples_uv[:, scalp:][:, good[scalp:]].T)
-    if frontal.any() and others.any():
-        candidates.append(samples_uv[:, :scalp] @ (frontal / frontal.sum() - others / others.sum()).astype(np.float32))
-    pattern, sharpest = np.zeros(len(good), np.float32), 0.0
+
+def _blink_pattern(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats) -> Floats:
+    """Regress every column on the eye signal, over the samples where that peaks."""
+    pattern, sharpest = np.zeros(len(good)), 0.0
     kernel = np.hanning(round(ENVELOPE_S * rate_hz))  # muscle and alpha are faster than a blink
-    for candidate in candidates:
-        eye = np.convolve(candidate, kernel / kernel.sum(), "same")
-        sigma = np.median(np.abs(eye)) / 0.6745
+    for weights in _eye_signals(good, places):
+        eye = np.convolve(np.concatenate([hop @ weights for hop in hops]), kernel / kernel.sum(), "same")
+        sigma = _quantile(np.abs(eye), 0.5) / 0.6745
         peaks = np.abs(eye) > max(BLINK_SIGMAS * sigma, BLINK_UV)
         if peaks.sum() >= MIN_BLINK_S * rate_hz and (sharpness := np.abs(eye[peaks]).mean() / sigma) > sharpest:
-            pattern, sharpest = (eye[peaks] @ samples_uv[peaks] / (eye[peaks] @ eye[peaks])) * good, sharpness
+            parts = np.split(eye * peaks / (eye[peaks] @ eye[peaks]), np.cumsum([len(hop) for hop in hops[:-1]]))
+            pattern, sharpest = good * sum(map(np.dot, parts, hops)), sharpness
     return pattern.astype(np.float32)
+
+
+def _eye_signals(good: Mask, places: Floats) -> list[Floats]:
+    """The (columns,) weights of each place where blinks may show: an EOG channel, or the front against the rest."""
+    scalp, columns = len(places), np.eye(len(good))
+    signals = list(columns[scalp:][good[scalp:]])
+    frontal = good[:scalp] & (places[:, 1] > FRONTAL_Y)
+    others = good[:scalp] & ~frontal
+    if frontal.any() and others.any():
+        signals.append((frontal / frontal.sum() - others / others.sum()) @ columns[:scalp])
+    return signals
 
 
 @lru_cache(maxsize=8)

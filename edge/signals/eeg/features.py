@@ -20,6 +20,7 @@ from firmware_bridge.chunks import Floats
 KIND = "eeg-workload"
 WINDOW_S = 4.0
 MIN_SEGMENTS = 5  # of the 13 in a window
+FILLING_HOPS = SEGMENT_HOPS + MIN_SEGMENTS - 1
 MIN_LOG_POWER = -2.0  # a seventh of the baseline in all bands and regions is lost contact, not effort
 MIN_PLACED = 3
 BEHIND_Y = -0.2  # the CP and TP rows and all behind them
@@ -75,8 +76,9 @@ class Projection:
         to_sites = np.zeros((len(used), len(SITES)))
         to_sites[used] = spline(places[used], positions(SITES))
         to_sites -= to_sites.mean(axis=1, keepdims=True)
-        self.used = used.astype(np.float32)
-        self.matrix = np.hstack((reference, to_sites)).astype(np.float32)  # (channels, channels + sites)
+        self.used = used[None].astype(np.float32)
+        self.reference = reference.astype(np.float32)  # (channels, channels): to the average of the used ones
+        self.to_sites = to_sites.astype(np.float32)  # (channels, sites)
 
         power = np.einsum("bij,ij->bj", baseline @ reference, reference)
         self.per_baseline = np.divide(1, power, out=np.zeros_like(power), where=power > 0).astype(np.float32)
@@ -129,10 +131,9 @@ class WorkloadFeatures(Stateful):
 
     def _relative(self, coefficients: Floats, view: Projection) -> tuple[Floats, Floats]:
         """One segment over the baseline: the channels' band powers, and the sites' covariances."""
-        projected = coefficients @ view.matrix
-        ratios = self._spectrum.powers(projected[:, : -len(SITES)]) * view.per_baseline
-        covariances = self._spectrum.covariances(projected[:, -len(SITES) :])[TANGENT_BANDS]
-        return np.concatenate((ratios, view.used[None])), view.whiten @ (covariances + view.ridge) @ view.whiten
+        ratios = self._spectrum.powers(coefficients @ view.reference) * view.per_baseline
+        covariances = self._spectrum.covariances(coefficients @ view.to_sites, TANGENT_BANDS)
+        return np.concatenate((ratios, view.used)), view.whiten @ (covariances + view.ridge) @ view.whiten
 
 
 def _inverse_root(matrices: Floats) -> Floats:

@@ -74,6 +74,10 @@ class BlockFilter(Stateful):
             outputs.append(both[states:])
         return np.concatenate(outputs, dtype=np.float32)
 
+    def shift(self, offset_uv: Floats) -> None:
+        """Go on as if every sample so far had been higher by this much, for each column."""
+        self._state += np.outer(_resting_state(self._rate_hz, self._mains_hz), offset_uv)
+
 
 def _section(zero: complex, pole: complex, unity_at: int = 1) -> Floats:
     """A digital biquad from an analogue zero and pole and their conjugates, with a gain of one at z = `unity_at`."""
@@ -94,6 +98,7 @@ def _step_matrix(rate_hz: float, mains_hz: float | None) -> Floats:
     return np.array([*rows, signal])
 
 
+@lru_cache(maxsize=4)
 def _resting_state(rate_hz: float, mains_hz: float | None) -> Floats:
     """The state after an input of one for ever. Starting from it, an offset causes no swing."""
     step = _step_matrix(rate_hz, mains_hz)

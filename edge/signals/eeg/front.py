@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from edge.signals.eeg.filters import BlockFilter, decimation_factor
-from edge.signals.eeg.hops import Hopper
+from edge.signals.eeg.hops import Hop, Hopper
 from edge.signals.eeg.montage import Mask, Referencer, per_mask, positions
-from edge.signals.eeg.quality import Problem, Quality
+from edge.signals.eeg.quality import SETTLING, Problem, Quality
 from edge.signals.eeg.stateful import Stateful
+from edge.signals.eeg.steps import find_step
 from firmware_bridge.chunks import EegLayout, Floats
 
 CHANNELS = range(4, 129)
@@ -17,8 +18,6 @@ MIN_RATE_HZ, MAX_RATE_HZ = 99.0, 5000.0  # a file's measured rate may fall just 
 SETTLE_HOPS = 4  # the high-pass forgets its start by a factor of 80 in this second
 RATE_DOUBT = 0.03  # of the declared rate; a disagreement is reported from here
 RATE_REFUSAL = 0.25  # and from here the bands are no longer the ones that they are named for
-
-SETTLING = Problem("warming_up", "the filters are settling")
 
 
 class Filtered(NamedTuple):
@@ -57,11 +56,9 @@ class FrontEnd(Stateful):
     def push(self, times: Floats, samples_uv: Floats) -> Iterator[Filtered]:
         for hop in self.hopper.push(times, samples_uv):
             self._hops = 1 if hop.first else self._hops + 1
-            filtered = self._filter(hop.samples_uv, restart=hop.first)
-            problem = self.quality.push(hop, filtered)
-            if self._hops <= SETTLE_HOPS:
-                problem = SETTLING
-            elif complaint := self.rate_complaint(RATE_REFUSAL):
+            filtered = self._filtered(hop)
+            problem = self.quality.push(hop, filtered, settled=self._hops > SETTLE_HOPS)
+            if problem is not SETTLING and (complaint := self.rate_complaint(RATE_REFUSAL)):
                 problem = Problem("poor_signal", complaint)
             yield Filtered(hop.start, hop.end, filtered, self.quality.good, problem)
 
@@ -73,3 +70,11 @@ class FrontEnd(Stateful):
             f"the stream declares {self.layout.rate_hz:g} Hz and delivers {measured_hz:.0f} Hz; "
             "correct its declared rate, or find where samples are lost"
         )
+
+    def _filtered(self, hop: Hop) -> Floats:
+        """A step never reaches the filters: all that came before it is moved to the new level."""
+        if hop.before_uv is not None and (step := find_step(hop.before_uv, hop.samples_uv)):
+            row, size_uv = step
+            hop.samples_uv[:row] += size_uv
+            self._filter.shift(size_uv)
+        return self._filter(hop.samples_uv, restart=hop.first)

@@ -24,7 +24,11 @@ class Hop(NamedTuple):
     end: float  # the time of its last sample
     samples_uv: Floats  # (n, columns), finite; n is a multiple of the decimation factor
     missing: Floats | None  # (columns,): the share of samples that were bridged; None if there were none
-    first: bool  # nothing before it belongs to the same stretch of signal
+    before_uv: Floats | None  # (columns,): the sample before its first; None after a break
+
+    @property
+    def first(self) -> bool:
+        return self.before_uv is None
 
 
 class Hopper(Stateful):
@@ -52,14 +56,14 @@ class Hopper(Stateful):
         self._restart()
 
     def push(self, times: Floats, samples_uv: Floats) -> Iterator[Hop]:
-        if not (dated := np.isfinite(times)).all():
+        if np.count_nonzero(dated := np.isfinite(times)) < len(times):
             times, samples_uv = times[dated], samples_uv[dated]
         if not len(times):
             return
         before = times[0] - self._period_s if self._last_time is None else self._last_time
         lateness_s = times - np.concatenate(([before], times[:-1])) - self._period_s
         done = 0
-        for index in np.flatnonzero(np.abs(lateness_s) > self._period_s / 2).tolist():
+        for index in (np.abs(lateness_s) > self._period_s / 2).nonzero()[0].tolist():
             late_s = float(lateness_s[index])
             if self._is_jitter(late_s):
                 continue
@@ -124,7 +128,7 @@ class Hopper(Stateful):
             absent = ~(np.abs(samples_uv) < MAX_UV)
             _bridge(samples_uv, absent, self._held)
             missing = absent.mean(axis=0)
-        hop = Hop(self._ends[-1], end, samples_uv, missing, first=self._count == 0)
+        hop = Hop(self._ends[-1], end, samples_uv, missing, self._held if self._count else None)
         self._held = samples_uv[-1]
         self._count += 1
         self._ends = [*self._ends[-RATE_HOPS:], end]

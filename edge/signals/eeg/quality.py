@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.messages import Reason
-from edge.signals.eeg.filters import LOW_PASS_HZ
 from edge.signals.eeg.hops import Hop
 from edge.signals.eeg.montage import Mask
+from edge.signals.eeg.presence import SLOW_HZ, Presence
 from edge.signals.eeg.spectra import cosines
 from edge.signals.eeg.stateful import Stateful
 from firmware_bridge.chunks import EegLayout, Floats
@@ -28,16 +28,12 @@ OUTLIER_FAST_UV = 20.0
 RAIL_SHARE = 0.98
 MAX_MISSING = 0.5
 PROBES = 12  # raw samples of a hop are enough to see a stuck or railed channel
-SLOW_HZ = 13.0
 
 # A faulty hop earns a channel strikes and a good one takes one away. It is left out from OUT_AT until it has none.
 HARD_STRIKES = 3
 OUT_AT = 6
 MAX_STRIKES = 8
 
-# Brains put most of their power below SLOW_HZ. An electrode in the air gives white noise, once the hum is gone.
-MIN_SLOW_EXCESS = 1.3  # times the share that white noise has
-SMOOTHING = 0.125  # of the excess: some two seconds
 MIN_RANGE_UV = 0.5  # raw, peak to peak; EEG in millivolts or volts is under it
 MAX_RMS_UV = 2000.0  # EEG in nanovolts is over it
 UNIT_PROVEN_HOPS = 20  # a stream that has been plausible this long has not changed its unit since
@@ -49,6 +45,7 @@ class Problem(NamedTuple):
     detail: str
 
 
+SETTLING = Problem("warming_up", "the filters are settling")
 _UNIT_CURE = 'set [eeg] unit to what the source sends, such as "V", "mV" or "nV"'
 TOO_SMALL = Problem("wrong_unit", f"the EEG is far too small for microvolts; {_UNIT_CURE}")
 TOO_LARGE = Problem("wrong_unit", f"the EEG is far too large for microvolts; if the headset is worn, {_UNIT_CURE}")
@@ -58,11 +55,11 @@ FEW_CHANNELS = Problem("poor_signal", "too many channels are flat, railed, noisy
 
 def enough(good: Mask) -> bool:
     """Whether these scalp channels can stand for the whole headset."""
-    return bool(np.count_nonzero(good) >= max(MIN_GOOD, len(good) / 2))
+    return int(np.count_nonzero(good)) >= max(MIN_GOOD, len(good) / 2)
 
 
 class Quality(Stateful):
-    STATE = ("good", "_faults", "_strikes", "_out", "_slow_excess", "_hops", "_fine_hops")
+    STATE = ("good", "_faults", "_strikes", "_out", "_presence", "_fine_hops")
 
     def __init__(self, layout: EegLayout, rate_hz: float) -> None:
         """`rate_hz` is the rate after decimation."""
@@ -75,28 +72,22 @@ class Quality(Stateful):
         self._faults = np.zeros(columns, np.int8)  # the latest of each, as an index into FAULTS
         self._strikes = np.zeros(columns, np.int8)
         self._out: Mask = np.zeros(columns, bool)
-        self._slow_excess = 0.0
-        self._hops = 0
+        self._presence = Presence(self._scalp, rate_hz)
         self._fine_hops = 0  # since the last break
 
-    def push(self, hop: Hop, filtered_uv: Floats) -> Problem | None:
+    def push(self, hop: Hop, filtered_uv: Floats, settled: bool) -> Problem | None:
         """Update `good`, and say what is wrong with the stream as a whole."""
-        slow_rows = cosines(len(filtered_uv), self._rate_hz, SLOW_HZ)[0]
-        slow_part = slow_rows @ filtered_uv
-        power = np.einsum("ij,ij->j", filtered_uv, filtered_uv) / len(filtered_uv)
-        slow = np.einsum("ij,ij->j", slow_part, slow_part) / len(filtered_uv)
+        slow_part = cosines(len(filtered_uv), self._rate_hz, SLOW_HZ)[0] @ filtered_uv
+        power, slow = (np.vecdot(part, part, axis=0) / len(filtered_uv) for part in (filtered_uv, slow_part))
         self._judge(hop, power, power - slow)
-
-        white_share = len(slow_rows) / len(filtered_uv) * max(1, self._rate_hz / 2 / LOW_PASS_HZ)
-        self._hops += 1
-        excess = self._median(slow / (power + 1e-30)) / white_share
-        self._slow_excess += max(SMOOTHING, 1 / self._hops) * (excess - self._slow_excess)
-        if hop.first:
+        if not settled:  # the filters ring alike in every channel, which would pass for a brain
             self._fine_hops = 0
+            return SETTLING
+        self._presence.push(filtered_uv, self._median(slow / (power + 1e-30)))
         if not enough(self.good[: self._scalp]):
             return self._diagnose(hop, self._median(power))
         self._fine_hops += 1
-        return ONLY_NOISE if self._slow_excess < MIN_SLOW_EXCESS else None
+        return None if self._presence.slow and self._presence.shared else ONLY_NOISE
 
     def report(self) -> dict[str, str]:
         """Each channel's lasting state; a passing fault would only flicker."""
@@ -134,7 +125,7 @@ class Quality(Stateful):
 
     def _diagnose(self, hop: Hop, typical_power: float) -> Problem:
         """Why so few channels are good."""
-        if self._slow_excess < MIN_SLOW_EXCESS or self._fine_hops > UNIT_PROVEN_HOPS:
+        if not self._presence.slow or self._fine_hops > UNIT_PROVEN_HOPS:
             return FEW_CHANNELS
         typical_range = self._median(np.ptp(hop.samples_uv, axis=0))
         if typical_range == 0 or FAULTS.index("railed") in self._faults[~self.good]:

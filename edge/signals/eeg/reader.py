@@ -7,16 +7,14 @@ import numpy as np
 from edge.signals.base import EegBlock
 from edge.signals.eeg.baseline import Baseline
 from edge.signals.eeg.cleaning import Cleaner
-from edge.signals.eeg.features import MIN_SEGMENTS, WorkloadFeatures
-from edge.signals.eeg.front import SETTLING, Filtered, FrontEnd
+from edge.signals.eeg.features import FILLING_HOPS, WorkloadFeatures
+from edge.signals.eeg.front import Filtered, FrontEnd
 from edge.signals.eeg.montage import Mask, per_mask
-from edge.signals.eeg.quality import FEW_CHANNELS, Problem, enough
-from edge.signals.eeg.spectra import SEGMENT_HOPS
+from edge.signals.eeg.quality import FEW_CHANNELS, SETTLING, Problem, enough
 from edge.signals.eeg.stateful import Stateful
 from firmware_bridge.chunks import Floats
 
 LASTING_HOPS = 3  # a shorter trouble only thins the window
-FILLING_HOPS = SEGMENT_HOPS + MIN_SEGMENTS - 1
 
 FILLING = Problem("warming_up", "the first window is filling")
 ARTIFACTS = Problem("poor_signal", "movement, muscle or loose electrodes leave too little clean EEG")

@@ -147,8 +147,10 @@ class EegSignal:
         if isinstance(result, str):
             self._refusal = f"the baseline was refused: {result}"
         else:
-            assert self._front is not None
+            assert self._front is not None and self._taker is not None
             self._baseline, self._reader = result, Reader(self._front, result)
+            for hop in self._taker.tail:
+                self._reader.push(hop)
         self._span = self._taker = None
 
     def _withheld(self, taking: bool) -> Problem | None:

@@ -27,7 +27,7 @@ class Spectrum(Stateful):
         self._transform = _transform(length, lowest, bands[-1][1])
         self._segment = np.zeros((length, channels), np.float32)
         hz = lowest + np.arange(len(self._transform)) // 2
-        self.membership = np.array([(low <= hz) & (hz < high) for low, high in bands], np.float32)  # (bands, rows)
+        self._membership = np.array([(low <= hz) & (hz < high) for low, high in bands], np.float32)  # (bands, rows)
 
     def push(self, samples_uv: Floats) -> Floats:
         """(rows, channels): a cosine and a sine row for each bin, scaled so that squares are µV²."""
@@ -36,11 +36,11 @@ class Spectrum(Stateful):
 
     def powers(self, coefficients: Floats) -> Floats:
         """(bands, channels) in µV²."""
-        return self.membership @ (coefficients * coefficients)
+        return self._membership @ (coefficients * coefficients)
 
-    def covariances(self, coefficients: Floats) -> Floats:
+    def covariances(self, coefficients: Floats, bands: slice = slice(None)) -> Floats:
         """(bands, channels, channels) in µV²."""
-        return (coefficients.T * self.membership[:, None, :]) @ coefficients
+        return (np.ascontiguousarray(coefficients.T) * self._membership[bands, None, :]) @ coefficients
 
 
 class Window(Stateful):
@@ -56,7 +56,7 @@ class Window(Stateful):
     def push(self, values: Floats | float) -> Floats:
         self._segments[self._next] = values
         self._next = (self._next + 1) % self.length
-        total: Floats = self._segments.sum(axis=0)
+        total: Floats = np.add.reduce(self._segments)
         return total
 
     def clear(self) -> None:
