@@ -86,7 +86,9 @@ def features(rows: Floats, dilations: Floats, resting: Floats) -> Floats:
     recent = known[-round(DILATION_S / HOP_S) :]
     size = recent.sum() / len(recent)
     measured = np.concatenate(([size, max(size, 0.0)], unrest(rows, known) - resting))
-    return UNDECIDED + min(1.0, len(known) * HOP_S / SURE_S) * (measured - UNDECIDED)
+    # More than in proportion, since the shortest windows are biased too: they hold no slow wave, and seldom a blink.
+    share = min(1.0, len(known) * HOP_S / SURE_S) ** 1.5
+    return UNDECIDED + share * (measured - UNDECIDED)
 
 
 def unrest(rows: Floats, known: Floats) -> Floats:

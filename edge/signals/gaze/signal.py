@@ -18,7 +18,7 @@ from edge.state import State
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
 
 WINDOW_HOPS = round(pupil.WINDOW_S / HOP_S)
-SHORT_HOPS = round(5 / HOP_S)  # half of the window must hold a clean pupil or, after a fault, half of these last hops
+SHORT_HOPS = round(4 / HOP_S)  # half of the window must hold a clean pupil or, after a fault, half of these last hops
 RECENT_HOPS = round(1.5 / HOP_S)  # longer than a blink with its spoiled edges
 SCAN_HOPS = round(1 / HOP_S)
 
