@@ -160,6 +160,18 @@ class Dejitter:
         self._promptest: deque[tuple[float, float]] = deque(maxlen=256)  # for each read: (date, lateness + _moved_s)
 
     def date(self, stamps: Floats) -> Floats:
+        times = stamps if self._are_true(stamps) else self._by_count(stamps)
+        self._last = stamps[-1], times[-1]
+        return times
+
+    def _are_true(self, stamps: Floats) -> bool:
+        """The quick answer for most streams: no stamp has come early."""
+        if self._last is None or self._jitter_s >= self._period_s:
+            return False
+        least_step_s = (stamps[1:] - stamps[:-1]).min(initial=stamps[0] - self._last[0])
+        return bool(least_step_s > (1 - _MAX_STRETCH) * self._period_s)
+
+    def _by_count(self, stamps: Floats) -> Floats:
         counted = self._period_s * np.arange(1, len(stamps) + 1)
         origins = stamps - counted  # when the sample before these was taken, going by each stamp
         last_stamp, last_date = self._last or (origins[0], origins.min())
@@ -170,14 +182,12 @@ class Dejitter:
             gained = max(last_stamp - origins.min(), (origins - last_date - lateness).max())
             self._jitter_s = max(gained, self._jitter_s * 0.5 ** (counted[-1] / _JITTER_HALF_LIFE_S))
         if self._jitter_s < self._period_s:
-            times = stamps
-        elif set_back or lateness[-1] > (least_gap_s := max(_LEAST_GAP_S, 2 * self._jitter_s)):
-            times = last_date + counted + (lateness if set_back else np.where(lateness > least_gap_s, lateness, 0))
+            return stamps
+        after_loss = lateness > max(_LEAST_GAP_S, 2 * self._jitter_s)
+        if set_back or after_loss[-1]:
             self._promptest.clear()
-        else:
-            times = last_date + counted + self._steer(last_date, lateness[0], counted)
-        self._last = stamps[-1], times[-1]
-        return times
+            return last_date + counted + lateness * (set_back | after_loss)
+        return last_date + counted + self._steer(last_date, lateness[0], counted)
 
     def _steer(self, now: float, lateness_s: float, counted: Floats) -> Floats:
         """How far to move each date, so that the dates run along the promptest of the recent stamps."""
