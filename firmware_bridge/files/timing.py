@@ -65,11 +65,33 @@ def steady(stamps: Floats, rate_hz: float) -> Floats:
     window = max(2, round(rate_hz))
     if len(stamps) <= window:
         return stamps
-    spans = stamps[window:] - stamps[:-window]  # about a second each, give or take a burst
-    burst_s = 1.5 * np.abs(np.percentile(np.diff(stamps), 99.5))
-    period = float(spans[np.abs(spans - np.percentile(spans, 50, method="lower")) <= burst_s].mean()) / window
-    delay = stamps - period * np.arange(len(stamps))
+    period = _period(stamps, window)
     least_gap = max(3 * period, LEAST_GAP_S)
+    starts = _run_starts(stamps, period, window, least_gap)
+    times = np.empty_like(stamps)
+
+    def fit(starts: list[int]) -> None:
+        for start, stop in pairwise([*starts, len(stamps)]):
+            times[start:stop] = _smooth(stamps[start:stop], period, window)
+
+    fit(starts)
+    # Where the runs on both sides turn out to meet, the delay had only wandered.
+    gaps = [start for start in starts[1:] if not -CLOCK_JUMP_S < times[start] - times[start - 1] - period < least_gap]
+    if gaps != starts[1:]:
+        fit([0, *gaps])
+    return times
+
+
+def _period(stamps: Floats, window: int) -> float:
+    burst_s = 1.5 * np.abs(np.percentile(np.diff(stamps), 99.5))
+    spans = stamps[window:] - stamps[:-window]  # about a second each, give or take a burst
+    usual = np.percentile(spans, 50, method="lower")
+    return float(spans.mean(where=(spans >= usual - burst_s) & (spans <= usual + burst_s))) / window
+
+
+def _run_starts(stamps: Floats, period: float, window: int, least_gap: float) -> list[int]:
+    """The first sample, and each that follows lost samples or a jump of the clock."""
+    delay = stamps - period * np.arange(len(stamps))
     steps = np.diff(delay)
     starts = [0]
     for after in np.flatnonzero((steps > least_gap) | (steps < -CLOCK_JUMP_S)) + 1:
@@ -77,24 +99,18 @@ def steady(stamps: Floats, rate_hz: float) -> Floats:
         step = delay[after : after + window].min() - delay[max(starts[-1], after - window) : after].min()
         if step > least_gap or (step < -CLOCK_JUMP_S and steps[after - 1] < 0):
             starts.append(int(after))
-
-    def fit(starts: list[int]) -> Floats:
-        runs = [stamps[start:stop] for start, stop in pairwise([*starts, len(stamps)])]
-        return np.concatenate([_smooth(run, period, window) for run in runs])
-
-    # Where the runs on both sides turn out to meet, the delay had only wandered.
-    times = fit(starts)
-    gaps = [start for start in starts[1:] if not -CLOCK_JUMP_S < times[start] - times[start - 1] - period < least_gap]
-    return times if gaps == starts[1:] else fit([0, *gaps])
+    return starts
 
 
 def _smooth(stamps: Floats, period: float, window: int) -> Floats:
     """A line through an unbroken run, bent to follow the slow wander of the two clocks."""
-    count = np.arange(len(stamps), dtype=float)
+    count = np.arange(len(stamps)) - (len(stamps) - 1) / 2
     if len(stamps) > 2 * window:
-        centred = count - count.mean()
-        period = centred @ (stamps - stamps[0]) / (centred @ centred)
+        period = count @ (stamps - stamps[0]) / (count @ count)
     parts = max(1, round(len(stamps) / (window * SMOOTHING_S)))
-    knots = [part.mean() for part in np.array_split(count, parts)]
-    delays = [np.median(part) for part in np.array_split(stamps - period * count, parts)]
-    return period * count + np.interp(count, knots, delays)
+    pairs = list(zip(np.array_split(count, parts), np.array_split(stamps, parts), strict=True))
+    knots, delays = [n.mean() for n, _ in pairs], [np.median(part - period * n) for n, part in pairs]
+    times: Floats = np.interp(count, knots, delays)
+    count *= period  # in place, since a long file's stamps are much of the memory
+    times += count
+    return times
