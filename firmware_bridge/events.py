@@ -140,6 +140,7 @@ class _Head(msgspec.Struct):
     id: Any = None
 
 
+_IN_WORDS = {"float": "a number, such as 0.4", "int": "a whole number", "bool": "true or false"}
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _head_decoder = msgspec.json.Decoder(_Head)
 
@@ -188,6 +189,8 @@ def explain(error: Exception) -> str:
     if bound := re.fullmatch(r"Expected `float` (?:<= 1\.0|>= 0\.0) - at `(\w+)`", reason):
         field = bound[1]
         return f"`{field}` cannot be negative" if field.endswith(("_s", "time")) else f"`{field}` must be from 0 to 1"
+    if wrong := re.fullmatch(r"Expected `(float|int|bool)[^`]*`, got `\w+` - at `(\w+)`", reason):
+        return f"`{wrong[2]}` must be {_IN_WORDS[wrong[1]]}" if wrong[2] not in ("id", "decision") else reason
     return reason[:300]
 
 
