@@ -28,6 +28,10 @@ _UNOWNED = "nobody is signed in, so it counts for no one"
 _SIGN_IN = "nobody is signed in; send an `operator` event"
 
 
+SignalFactories = Mapping[str, Callable[[], Signal]]
+EstimatorFactory = Callable[[], Sequence[Estimator]]
+
+
 class Profiles(Protocol):
     """What is known of the people who are not signed in. A dictionary will do."""
 
@@ -39,8 +43,8 @@ class Profiles(Protocol):
 class Engine:
     def __init__(
         self,
-        signals: Mapping[str, Callable[[], Signal]],
-        estimators: Callable[[], Sequence[Estimator]],
+        signals: SignalFactories,
+        estimators: EstimatorFactory,
         *,
         station: str = "",
         run: str = "",
@@ -124,12 +128,12 @@ class Engine:
                 yield from self.push(item)
         yield from self.flush(now)
 
-    def use(self, estimators: Callable[[], Sequence[Estimator]]) -> None:
-        """Change models, keeping what is known of the operator. Nothing changes if the new ones cannot be built."""
-        built = estimators()
-        for old, new in zip(self._estimators, built, strict=True):
-            new.restore(old.snapshot(running=True))
-        self._build_estimators, self._estimators = estimators, built
+    def use(self, signals: SignalFactories, estimators: EstimatorFactory) -> None:
+        """Change models, keeping the operator and their baseline. Nothing changes if the new parts cannot be built."""
+        state = self.snapshot(running=True)
+        Engine(signals, estimators).restore(state)
+        self._build_signals, self._build_estimators = signals, estimators
+        self.restore(state)
 
     def snapshot(self, *, running: bool = False) -> State:
         """Who is signed in and what is known of them; with `running`, also all that an exact replay needs.

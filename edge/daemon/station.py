@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from edge.assembly import build_engine, estimators_of, load_shelf
+from edge.assembly import build_engine, engine_parts, load_shelf
 from edge.daemon.inbox import Inbox, Receipt, refusal
 from edge.daemon.keeper import Keeper
 from edge.daemon.link import Link
@@ -107,9 +107,9 @@ class Station:
     def reload(self, load: Callable[[], Settings]) -> None:
         """Take the models that the settings now name, or keep the old ones if any is bad."""
         try:
-            settings = load()
+            settings = msgspec.structs.replace(load(), eeg=self._settings.eeg)  # the filters stay as they are
             shelf = load_shelf(settings, self._settings.signals)
-            self._engine.use(estimators_of(settings, self._settings.signals, shelf))
+            self._engine.use(*engine_parts(settings, self._settings.signals, shelf))
         except Exception as error:  # whatever is wrong with the new, the station goes on
             self._reload_problem = f"the models were not reloaded, and the old ones go on: {error}"
             log.error(self._reload_problem)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.assembly import build_engine
+from edge.assembly import build_engine, engine_parts, load_shelf
 from edge.demo.operator import SimulatedOperator
 from edge.messages import Ack, as_fields
 from edge.settings import parse_settings
@@ -187,3 +187,13 @@ def test_a_running_snapshot_carries_on_exactly_with_signals(cut_s):
     assert list(resumed.play(rest)) == messages
     valid = {message.topic for message in messages if getattr(message, "valid", False)}
     assert valid == {"trust", "self_confidence", "workload", "confidence", "recommendation"}
+
+
+def test_new_models_keep_the_baseline_and_may_read_what_the_old_did_not():
+    operator, engine = SimulatedOperator(), engine_of(eeg={}, gaze={})
+    assert not any("gaze" in getattr(message, "evidence", ()) for message in engine.play(operator.play(30)))
+    settings = parse_settings(EVERYTHING)
+    engine.use(*engine_parts(settings, settings.signals, load_shelf(settings, settings.signals)))
+    messages = [message for message in engine.play(operator.play(45)) if not isinstance(message, Ack)]
+    assert "eeg" in next(message for message in messages if message.topic == "workload").evidence
+    assert any("gaze" in message.evidence for message in messages)
