@@ -20,7 +20,7 @@ from tests.support.eeg import CAP_19, band_powers, eegmat_rest, run_eeg
 from training.fitting.eeg_artifacts import blinks, bursts
 
 RATE_HZ, DURATION_S = 125, 78
-PEOPLE = [number for number in range(36) if number % 6 in (3, 5)]  # the thresholds were set on the others
+PEOPLE = [number for number in range(36) if number % 6 >= 3]  # the thresholds were set on the others
 PEER_OPTIONS = {"cutoff": 20, "memory": 62}  # the best of ten tried; its defaults, 5 and 2 s, leave far more
 SPLIT = round(BASELINE_S / HOP_S)
 

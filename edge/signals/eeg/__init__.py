@@ -1,7 +1,7 @@
 """EEG chunks in; cleaned blocks and workload features out.
 
-hops -> filters -> quality make the `front` end; `baseline` calibrates `cleaning` and `features`, which the `reader`
-applies; `signal` puts them together.
+hops -> steps -> filters -> quality make the `front` end; `baseline` calibrates `cleaning` and `features`, which the
+`reader` applies; `signal` puts them together.
 """
 
 from edge.signals.eeg.features import WORKLOAD_FEATURES

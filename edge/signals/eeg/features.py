@@ -72,14 +72,15 @@ class Projection:
 
     def __init__(self, places: Floats, used: Mask, baseline: Floats) -> None:
         """`baseline` is the (bands, channels, channels) covariance at rest."""
-        reference = (np.eye(len(used)) - used[:, None] / used.sum()) * used
+        average = used[:, None] / used.sum()
         to_sites = np.zeros((len(used), len(SITES)))
         to_sites[used] = spline(places[used], positions(SITES))
         to_sites -= to_sites.mean(axis=1, keepdims=True)
         self.used = used[None].astype(np.float32)
-        self.reference = reference.astype(np.float32)  # (channels, channels): to the average of the used ones
+        self.average = average.astype(np.float32)  # (channels, 1)
         self.to_sites = to_sites.astype(np.float32)  # (channels, sites)
 
+        reference = (np.eye(len(used)) - average) * used
         power = np.einsum("bij,ij->bj", baseline @ reference, reference)
         self.per_baseline = np.divide(1, power, out=np.zeros_like(power), where=power > 0).astype(np.float32)
         nearness = np.array([(places[used] @ positions(centres).T).max(axis=1) for centres in REGIONS.values()])
@@ -131,7 +132,7 @@ class WorkloadFeatures(Stateful):
 
     def _relative(self, coefficients: Floats, view: Projection) -> tuple[Floats, Floats]:
         """One segment over the baseline: the channels' band powers, and the sites' covariances."""
-        ratios = self._spectrum.powers(coefficients @ view.reference) * view.per_baseline
+        ratios = self._spectrum.powers(coefficients - coefficients @ view.average) * view.per_baseline
         covariances = self._spectrum.covariances(coefficients @ view.to_sites, TANGENT_BANDS)
         return np.concatenate((ratios, view.used)), view.whiten @ (covariances + view.ridge) @ view.whiten
 

@@ -19,7 +19,7 @@ LOW_PASS_HZ = 60.0  # 60 dB down from 98 Hz, which also stops the harmonics of t
 LOW_PASS_FROM_HZ = 150.0  # slower amplifiers have done this themselves
 NOTCH_WIDTH_HZ = 4.0
 BOTH_MAINS_HZ = (50.0, 60.0)
-BLOCK_SAMPLES = 128  # a block's cost grows with the square of its length, and each has a fixed cost too
+BLOCK_SAMPLES = 84  # a block's cost grows with the square of its length, and each has a fixed cost too
 
 # One root of each conjugate pair.
 BUTTERWORTH_POLE = complex(-(0.5**0.5), 0.5**0.5)  # scipy.signal.buttap(2)

@@ -60,8 +60,9 @@ class Hopper(Stateful):
             times, samples_uv = times[dated], samples_uv[dated]
         if not len(times):
             return
-        before = times[0] - self._period_s if self._last_time is None else self._last_time
-        lateness_s = times - np.concatenate(([before], times[:-1])) - self._period_s
+        lateness_s = times - self._period_s
+        lateness_s[1:] -= times[:-1]
+        lateness_s[0] = 0 if self._last_time is None else lateness_s[0] - self._last_time
         done = 0
         for index in (np.abs(lateness_s) > self._period_s / 2).nonzero()[0].tolist():
             late_s = float(lateness_s[index])
@@ -112,8 +113,9 @@ class Hopper(Stateful):
             self._times, self._samples = self._times[:0], self._samples[:0]
             yield self._finish(float(times[needed - 1]), hop)
             times, samples_uv = times[needed:], samples_uv[needed:]
-        self._times = np.concatenate((self._times, times))
-        self._samples = np.concatenate((self._samples, samples_uv))
+        if len(times):
+            self._times = np.concatenate((self._times, times))
+            self._samples = np.concatenate((self._samples, samples_uv))
 
     def _hop_length(self) -> int:
         """At 250 Hz, 62 and 63 outputs in turn: a hop never ends later than its quarter of a second."""

@@ -54,7 +54,7 @@ class Presence(Stateful):
         weight = max(SMOOTHING, 1 / self._hops)
         self._slow_excess += weight * (slow_share / self._white_share - self._slow_excess)
         waves = _flattener(len(filtered_uv), self._rate_hz) @ filtered_uv[:, self._compared]
-        waves /= np.sqrt(np.vecdot(waves, waves, axis=0) + 1e-30)
+        waves /= np.sqrt(np.vecdot(waves.T, waves.T) + 1e-30)
         self._correlations *= (1 - weight) * MAX_REMEMBERED / max(self._correlation, MAX_REMEMBERED)
         self._correlations += weight * self._pairs * (waves.T @ waves)
         self._correlation = math.sqrt(np.vdot(self._correlations, self._correlations))

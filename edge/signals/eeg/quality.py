@@ -77,8 +77,9 @@ class Quality(Stateful):
 
     def push(self, hop: Hop, filtered_uv: Floats, settled: bool) -> Problem | None:
         """Update `good`, and say what is wrong with the stream as a whole."""
-        slow_part = cosines(len(filtered_uv), self._rate_hz, SLOW_HZ)[0] @ filtered_uv
-        power, slow = (np.vecdot(part, part, axis=0) / len(filtered_uv) for part in (filtered_uv, slow_part))
+        length = len(filtered_uv)
+        slow_part = cosines(length, self._rate_hz, SLOW_HZ)[0] @ filtered_uv
+        power, slow = np.vecdot(filtered_uv.T, filtered_uv.T) / length, np.vecdot(slow_part.T, slow_part.T) / length
         self._judge(hop, power, power - slow)
         if not settled:  # the filters ring alike in every channel, which would pass for a brain
             self._fine_hops = 0
