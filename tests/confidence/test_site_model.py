@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from edge.assembly import build_engine, estimators_of, load_shelf
+from edge.assembly import build_engine, engine_parts, load_shelf
 from edge.messages import Confidence
 from edge.models.confidence.site import (
     BEHAVIOUR_FILE,
@@ -147,7 +147,7 @@ def test_a_snapshot_replays_exactly_and_a_change_of_model_loses_no_decision(fold
     assert before + answers(second, items[middle:]) == run(folder)
 
     shipped = parse_settings({})
-    first.use(estimators_of(shipped, ["eeg"], load_shelf(shipped, ["eeg"])))
+    first.use(*engine_parts(shipped, ["eeg"], load_shelf(shipped, ["eeg"])))
     assert [each.event for _, each in before + answers(first, items[middle:])] == list(range(len(NEW.timed(Decision))))
 
 

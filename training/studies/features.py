@@ -70,16 +70,14 @@ def why_withheld(frame: Frame) -> str:
 
 def collect_frames(study: Study, kind: str, signal: str) -> list[Frames]:
     """The frames of one kind, for each of `study.takes`."""
-    collectors = collect(study, partial(_FrameCollector, kind), [signal])
+    collectors = collect(study, partial(_FrameCollector, kind), [signal], scans=kind == "gaze-trust")
     return [collector.frames(take) for take, collector in zip(study.takes, collectors, strict=True)]
 
 
-def collect(study: Study, collector: Callable[[], C], signals: Sequence[str]) -> list[C]:
+def collect(study: Study, collector: Callable[[], C], signals: Sequence[str], *, scans: bool = True) -> list[C]:
     """A new collector for each of `study.takes`, after the engine has played the take to it."""
-    people = study.people
-    played = each(
-        partial(_play_person, collector, build_signals(signals, study.mains_hz)), people.values(), "Computing features"
-    )
+    people, builders = study.people, build_signals(signals, study.mains_hz, scans)
+    played = each(partial(_play_person, collector, builders), people.values(), "Computing features")
     by_person = {who: iter(collectors) for who, collectors in zip(people, played, strict=True)}
     return [next(by_person[take.operator]) for take in study.takes]
 

@@ -60,7 +60,8 @@ def require_labels(recipe: Recipe, study: Study, *, training: bool) -> Study:
         raise UserError(f"{study.name} cannot {'train' if training else 'score'} {recipe.kind}: {reason}")
     counts = count_labels(recipe, study)
     if unlabelled := [who for who in study.people if who not in counts]:
-        log.warning("left out, having no labels for %s: %s", recipe.kind, ", ".join(unlabelled))
+        beside = "".join(f" beside {SIGNAL_NAMES[signal]}" for signal in recipe.signals)
+        log.warning("left out, having no labels for %s%s: %s", recipe.kind, beside, ", ".join(unlabelled))
     varied = sum(len(own) > 1 for own in counts.values())
     if recipe.classes and varied < MIN_GROUPS <= len(counts):
         log.warning("too few people (%d) have more than one class for the model to beat its baseline", varied)

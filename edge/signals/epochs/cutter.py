@@ -22,7 +22,7 @@ MIN_USABLE = 0.75  # an epoch needs more than this share of its samples, so all 
 _JITTER_S = 0.05  # the signal marks every break itself; this only guards against time that it never reported
 
 NO_SIGNAL = "no EEG is arriving"
-_OUTSIDE = f"the epoch starts before the EEG that is kept, which is at most the last {BUFFER_S:.0f} s"
+_OUTSIDE = f"the epoch starts before the EEG does, or before the {BUFFER_S:.0f} s of it that are kept"
 _BROKEN = "the EEG has a gap in the epoch, or had only just started"
 _POOR = "the EEG in the epoch is too poor to use; check the electrodes"
 

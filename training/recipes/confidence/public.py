@@ -34,8 +34,13 @@ def desender2021(data: Path) -> dict[str, float]:
     messages = [message for take in takes for message in _play(take, reports=False)]
     values, people = np.array([message.value for message in messages]), trials["sub"].to_numpy()
     figures = {}
-    halves = trials.groupby("sub")["rating"].transform(_upper_half)
-    for name, high in {"the person's upper half": halves, "5 or 6": trials["rating"] >= desender.HIGH_RATING}.items():
+    own = trials.groupby("sub")["rating"]
+    highs = {
+        "the person's upper half": own.transform(_upper_half),
+        "the person's median or above": trials["rating"] >= own.transform("median"),
+        "5 or 6": trials["rating"] >= desender.HIGH_RATING,
+    }
+    for name, high in highs.items():
         figures[f"{name}: pooled AUC"] = auc(high, values)
         figures[f"{name}: pooled AUC of raw time"] = auc(high, -trials["rt"])
         figures[f"{name}: mean AUC of people"] = mean_auc(high, values, people)
