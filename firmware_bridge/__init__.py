@@ -3,3 +3,8 @@
 
 class UserError(Exception):
     """A mistake that the user can mend. The message is one line that names the cause and the cure."""
+
+
+def install_hint(extra: str) -> str:
+    """By the checkout's path, since a package index may hold a stranger's package under our name."""
+    return f'in opstate\'s checkout, run: pip install ".[{extra}]"'

@@ -13,7 +13,7 @@ import click
 
 from edge import __version__
 from edge.cli import run_command
-from firmware_bridge import UserError
+from firmware_bridge import UserError, install_hint
 from training.recipes import MODELS, find_recipe
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class _Commands(click.Group):
             raise UserError(f"{args[0]} is no model or command; choose one of {', '.join([*MODELS, *self.commands])}")
         missing = [package for package in TRAIN_EXTRA if importlib.util.find_spec(package) is None]
         if missing:
-            raise UserError(f'training needs {missing[0]} and more; install them with: pip install "opstate[train]"')
+            raise UserError(f"training needs {missing[0]} and more; {install_hint('train')}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

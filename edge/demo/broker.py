@@ -8,7 +8,7 @@ import socket
 import threading
 import warnings
 
-from firmware_bridge import UserError
+from firmware_bridge import UserError, install_hint
 
 
 def start_broker(port: int) -> int:
@@ -16,7 +16,7 @@ def start_broker(port: int) -> int:
     try:
         from amqtt.broker import Broker
     except ImportError:
-        raise UserError('the demo needs its broker: in the checkout, run pip install ".[demo]"') from None
+        raise UserError(f"the demo needs its broker; {install_hint('demo')}") from None
     try:
         with socket.create_server(("127.0.0.1", port)) as probe:
             port = probe.getsockname()[1]

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import IO, Any, cast
 
-from firmware_bridge import UserError
+from firmware_bridge import UserError, install_hint
 
 WORKBOOKS = (".xlsx", ".xlsm")
 BLOCK_CHARS = 1 << 18
@@ -45,7 +45,7 @@ def import_extra(module: str, path: Path) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise UserError(f"{path} needs the `files` extra; install it with: pip install 'opstate[files]'") from None
+        raise UserError(f"{path} needs the `files` extra; {install_hint('files')}") from None
 
 
 @contextmanager

@@ -158,7 +158,7 @@ def planted(effect):
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_every_classifier_finds_its_effect_and_runs_as_exported(name):
-    need(name != "conv-lstm" or find_spec("torch"), "install opstate[deep]")
+    need(name != "conv-lstm" or find_spec("torch"), "install the `deep` extra")
     found = planted("alpha" if name in ("logistic-power", "tangent-alpha", "conv-lstm") else "response")
     rows, coding = np.arange(len(found.labels)), code_behaviour(found)
     table = found.behaviour_table(coding)

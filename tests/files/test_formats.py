@@ -283,7 +283,7 @@ for path in map(Path, sys.argv[1:]):
     try:
         summarise(path, Options())
     except UserError as error:
-        print(path.name, "opstate[files]" in str(error))
+        print(path.name, ".[files]" in str(error))
 """
     done = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines() == ["r.vhdr True", "r.set True"]

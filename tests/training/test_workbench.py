@@ -174,4 +174,4 @@ def test_help_needs_no_extra_and_the_rest_says_what_to_install():
     assert all(model in helped.stdout for model in MODELS)
     assert refused.returncode == 1
     assert refused.stderr.count("\n") == 1
-    assert 'pip install "opstate[train]"' in refused.stderr
+    assert 'pip install ".[train]"' in refused.stderr

@@ -171,7 +171,7 @@ def test_beliefs_outlast_a_spell_with_the_models_off():
     known = answers(shift(0.5, 0.2, trials=30), engine)[-1]
     for chosen in ({"trust-dynamics": "none", "coupled": "none"}, {}):
         shelf = Shelf(trust.MODEL_KINDS, chosen, (), ())
-        engine.use(lambda shelf=shelf: [trust.TrustEstimator(shelf)])
+        engine.use({}, lambda shelf=shelf: [trust.TrustEstimator(shelf)])
     assert engine.current(0.0)[0].value == known.value
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from edge.models.confidence.reaction_time import SLOWNESS_FEATURES
 from edge.models.confidence.site import BEHAVIOUR_FILE, DEFINITION_FILE, EEG_FILE, EegPart, SiteDefinition
 from edge.signals.epochs.features import EPOCH_FEATURES, EPOCH_S, SPANS
-from firmware_bridge import UserError
+from firmware_bridge import UserError, install_hint
 from firmware_bridge.chunks import Floats
 from training.evaluation.metrics import mean_auc
 from training.evaluation.scores import Scores, score_classifier
@@ -39,7 +39,7 @@ BASELINE = "context and reaction time"
 OUTER_FOLDS = 6  # each fits every candidate, and the best of them three times
 DEEP = "conv-lstm"
 GAP_S = 2 * EPOCH_S  # so that no epoch overlaps one on the other side of a split
-_NO_TORCH = "the Conv1D+LSTM was left out, since torch is not installed; install opstate[deep] to try it"
+_NO_TORCH = f"the Conv1D+LSTM was left out, since torch is not installed; {install_hint('deep')}"
 
 
 def baselines(decisions: Decisions, parts: Floats) -> dict[str, Floats]:
@@ -99,7 +99,7 @@ def _available(classifiers: Sequence[str]) -> list[str]:
     if DEEP not in classifiers or find_spec("torch"):
         return list(classifiers)
     if len(classifiers) == 1:
-        raise UserError("the Conv1D+LSTM needs torch; install opstate[deep], or choose another --classifier")
+        raise UserError(f"the Conv1D+LSTM needs torch; choose another --classifier or, {install_hint('deep')}")
     log.warning("%s", _NO_TORCH)
     return [name for name in classifiers if name != DEEP]
 
