@@ -235,6 +235,12 @@ def test_neither_chunking_nor_a_snapshot_changes_anything(cuts, restart, seed):
     assert len(whole.values())
 
 
+def test_a_snapshot_of_an_older_format_is_dropped():
+    signal = EegSignal()
+    signal.restore({**run_eeg(EEG[:5500]).signal.snapshot(running=True), "format": 1})
+    assert later(EEG[:1000], signal).reasons() == {"no_baseline"}
+
+
 DAMAGE = st.tuples(
     st.integers(0, 3600),
     st.sampled_from([1, 40, 600, 3000]),

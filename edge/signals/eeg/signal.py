@@ -14,7 +14,7 @@ from edge.signals.eeg.reader import Reader
 from edge.state import State
 from firmware_bridge.chunks import EegChunk, EegLayout, Floats
 
-STATE_FORMAT = 1  # a snapshot of another format is dropped: a baseline costs only a rest to take again
+STATE_FORMAT = 2  # a snapshot of another format is dropped: a baseline costs only a rest to take again
 LATE_S = 2.0  # how long after a baseline's end its last samples may still come
 TAKE_ONE = "have the operator rest with eyes open, and run `opstate send baseline`"
 
