@@ -17,6 +17,7 @@ import numpy as np
 import pandas
 import pyxdf
 
+from benchmarks.eeg import workload_w
 from benchmarks.harness import Row, cpu_seconds
 from edge import replay
 from edge.assembly import build_engine
@@ -26,9 +27,10 @@ from firmware_bridge.events import Arrival, Baseline
 from firmware_bridge.files import open_recording
 from tests.support import OPSTATE
 from tests.support import recordings as made
+from tests.support.eeg import MUSE, OPENBCI, simulated_eeg
 
 MINUTE_S = 60
-LONG_MINUTES = int(os.environ.get("OPSTATE_BENCH_MINUTES", "10"))
+LONG_MINUTES = 60
 REAL_TIME_MS = 1000 / 300  # of CPU for a second of signal, at 300 times real time
 BASELINE = Arrival.at(0.0, Baseline(duration_s=20))
 
@@ -46,7 +48,7 @@ print(time.process_time(), int(peak.split()[1]) / 1024, file=sys.__stdout__)
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        wide = made.eeg(MINUTE_S, 1000, 64)
+        wide = workload_w(MINUTE_S, made.SITES)  # noise alone would be refused, and so skip the cleaning and the model
         for label, path, peer, read in _files(folder, wide):
             yield from _format_rows(label, path, peer, read)
         yield from _long_rows(folder, wide)
@@ -73,7 +75,7 @@ def _files(folder: Path, wide: np.ndarray) -> Iterator[tuple[str, Path, str, Cal
     stream = ("amp", "EEG", 1000, np.arange(len(wide)) / 1000, wide, [{"label": site} for site in made.SITES], 0)
     yield "other XDF, 64 channels at 1000 Hz", made.write_xdf(folder / "r.xdf", stream), "pyxdf", pyxdf.load_xdf
 
-    cyton, muse = made.eeg(MINUTE_S, 250, 8), made.eeg(MINUTE_S, 256, 4)
+    cyton, muse = (simulated_eeg(*kind, MINUTE_S, offset_uv=100).round(2) for kind in ((OPENBCI, 250), (MUSE, 256)))
     gaze = made.gaze(MINUTE_S, 500)
     for label, path, options in [
         ("OpenBCI text, 8 channels at 250 Hz", made.write_openbci(folder / "cyton.txt", cyton), {"comment": "%"}),
