@@ -22,7 +22,9 @@ def show(board: Board, stop: threading.Event, heading: str) -> None:
     """Keep the view current until told to stop. Into a pipe, print it whole every two seconds."""
     console = Console()
     if not console.is_terminal:
-        while not stop.wait(2.0):
+        pause_s = 0.25  # enough for what the broker retains
+        while not stop.wait(pause_s):
+            pause_s = 2.0
             console.print(render(board.views(), heading))
         return
     with Live(console=console, auto_refresh=False) as live:
