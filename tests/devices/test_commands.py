@@ -117,7 +117,7 @@ def test_doctor_fails_eeg_in_the_wrong_unit_and_a_headset_on_the_desk(tmp_path, 
     assert (small[0], large[0], desk[0]) == (1, 1, 1)
     assert re.search(r"FAIL eeg .*too small.*set \[eeg\] unit", small[1])
     assert re.search(r"FAIL eeg .*too large.*set \[eeg\] unit", large[1])
-    assert re.search(r"FAIL eeg .*0 of 8 channels good.*is the headset worn", desk[1])
+    assert re.search(r"FAIL eeg .*0 of 8 channels good.*headset is not worn", desk[1])
 
 
 def test_doctor_goes_on_after_each_failure(tmp_path, broker):

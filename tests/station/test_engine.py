@@ -197,3 +197,9 @@ def test_new_models_keep_the_baseline_and_may_read_what_the_old_did_not():
     messages = [message for message in engine.play(operator.play(45)) if not isinstance(message, Ack)]
     assert "eeg" in next(message for message in messages if message.topic == "workload").evidence
     assert any("gaze" in message.evidence for message in messages)
+
+
+@pytest.mark.parametrize(("channels", "rate_hz"), [(4, 128), (8, 250), (32, 500)])
+def test_the_simulated_operator_gives_valid_workload_on_any_headset(channels, rate_hz):
+    operator = SimulatedOperator(channels=channels, eeg_rate_hz=rate_hz, gaze_rate_hz=None)
+    assert [m for m in engine_of(eeg={}).play(operator.play(24)) if m.topic == "workload"][-1].valid

@@ -31,6 +31,7 @@ ROWS |= {"O": -1.0, "I": -1.2}
 
 TOP_HZ = 100.0
 BACKGROUND_UV = 9.0
+REFERENCE_UV = 5.0  # what the reference electrode picks up is in every channel, however far apart they are
 SENSOR_NOISE_UV = 1.0
 RESPONSE_S = 2.0  # how long a prompt shows in the EEG
 DROPOUTS = ((1 / 45, 0.02), (1 / 400, 0.6))  # (chance a second, seconds lost): a packet, and a break in the link
@@ -77,6 +78,7 @@ class Scalp:
         size = rng.lognormal(0, 0.15)  # skulls differ
         background = np.array([self._patch(right, front, 0.4) for right, front in self._places]) + 0.6 * np.eye(count)
         background *= BACKGROUND_UV / np.linalg.norm(background, axis=0)
+        background[0] += REFERENCE_UV
         alpha_uv = 11 * rng.lognormal(0, 0.2)
         rhythms = [
             alpha_uv * self._patch(-0.5, -0.85, 0.6),

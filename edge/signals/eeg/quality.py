@@ -49,7 +49,7 @@ SETTLING = Problem("warming_up", "the filters are settling")
 _UNIT_CURE = 'set [eeg] unit to what the source sends, such as "V", "mV" or "nV"'
 TOO_SMALL = Problem("wrong_unit", f"the EEG is far too small for microvolts; {_UNIT_CURE}")
 TOO_LARGE = Problem("wrong_unit", f"the EEG is far too large for microvolts; if the headset is worn, {_UNIT_CURE}")
-ONLY_NOISE = Problem("poor_signal", "the channels carry noise and no EEG; is the headset worn?")
+ONLY_NOISE = Problem("poor_signal", "the channels carry noise and no EEG, as when the headset is not worn")
 FEW_CHANNELS = Problem("poor_signal", "too many channels are flat, railed, noisy or missing; check the electrodes")
 
 
