@@ -27,7 +27,7 @@ from firmware_bridge.events import Arrival, Baseline
 from firmware_bridge.files import open_recording
 from tests.support import OPSTATE
 from tests.support import recordings as made
-from tests.support.eeg import MUSE, OPENBCI, simulated_eeg
+from tests.support.eeg import CAP_64, MUSE, OPENBCI, simulated_eeg
 
 MINUTE_S = 60
 LONG_MINUTES = 60
@@ -48,11 +48,12 @@ print(time.process_time(), int(peak.split()[1]) / 1024, file=sys.__stdout__)
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        wide = workload_w(MINUTE_S, made.SITES)  # noise alone would be refused, and so skip the cleaning and the model
+        # Noise alone would be refused as a baseline, and so skip the cleaning and the model.
+        wide = workload_w(MINUTE_S).astype(float)
         for label, path, peer, read in _files(folder, wide):
             yield from _format_rows(label, path, peer, read)
         yield from _long_rows(folder, wide)
-        write = partial(made.write_journal, samples=wide, rate_hz=1000, labels=made.SITES)
+        write = partial(made.write_journal, samples=wide, rate_hz=1000, labels=CAP_64)
         cost = cpu_seconds(lambda: write(folder / "written.xdf").unlink())
         yield Row("record 64 channels at 1000 Hz", cost * 1000 / MINUTE_S, "ms/s")
 
@@ -69,10 +70,10 @@ def _files(folder: Path, wide: np.ndarray) -> Iterator[tuple[str, Path, str, Cal
         ("BrainVision", "r.vhdr", made.write_brainvision),
         ("EEGLAB", "r.set", made.write_eeglab),
     ]:
-        yield f"{label}, 64 channels at 1000 Hz", write(folder / name, wide, 1000, made.SITES), "MNE", with_mne
-    own = made.write_journal(folder / "own.xdf", wide, 1000, made.SITES)
+        yield f"{label}, 64 channels at 1000 Hz", write(folder / name, wide, 1000, CAP_64), "MNE", with_mne
+    own = made.write_journal(folder / "own.xdf", wide, 1000, CAP_64)
     yield "our own XDF, 64 channels at 1000 Hz", own, "pyxdf", pyxdf.load_xdf
-    stream = ("amp", "EEG", 1000, np.arange(len(wide)) / 1000, wide, [{"label": site} for site in made.SITES], 0)
+    stream = ("amp", "EEG", 1000, np.arange(len(wide)) / 1000, wide, [{"label": site} for site in CAP_64], 0)
     yield "other XDF, 64 channels at 1000 Hz", made.write_xdf(folder / "r.xdf", stream), "pyxdf", pyxdf.load_xdf
 
     cyton, muse = (simulated_eeg(*kind, MINUTE_S, offset_uv=100).round(2) for kind in ((OPENBCI, 250), (MUSE, 256)))
@@ -120,7 +121,7 @@ def _long_rows(folder: Path, wide: np.ndarray) -> Iterator[Row]:
         for minutes in (1, LONG_MINUTES):
             path = folder / f"long{suffix}"
             if suffix == ".xdf":
-                made.write_journal(path, wide, 1000, made.SITES, minutes, snapshot)
+                made.write_journal(path, wide, 1000, CAP_64, minutes, snapshot)
             else:
                 _repeat_records(folder / f"r{suffix}", path, minutes)
             done = subprocess.run(
