@@ -10,6 +10,7 @@ from edge.signals.eeg import filters
 from edge.signals.eeg.hops import Hopper
 from edge.signals.eeg.montage import Referencer, positions, spline
 from edge.signals.eeg.spectra import Spectrum, Window
+from tests.support import need
 from tests.support.eeg import CAP_19, CAP_64, MUSE, OPENBCI, run_eeg, simulated_eeg
 
 BANDS_HZ = ((1, 4), (4, 8), (8, 13), (13, 30), (30, 45))
@@ -120,6 +121,7 @@ def test_bad_values_never_poison_the_filters(poison):
 def test_positions_are_those_of_mne():
     import mne
 
+    need("spherical_1005" in mne.channels.get_builtin_montages(), "the MNE for Python 3.10 lacks this montage")
     sites = mne.channels.make_standard_montage("spherical_1005").get_positions()["ch_pos"]
     expected = np.array(list(sites.values()))
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
