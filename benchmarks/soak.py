@@ -66,5 +66,5 @@ def simulated_day() -> Iterator[Row]:
         ends = [m.time for m in engine.play(operator.play(3600 * hour)) if isinstance(m, Workload) and m.valid]
         memory.append(memory_mb(os.getpid(), "VmRSS"))
         lags_s.append(operator.now - ends[-1])
-    yield Row("24 simulated hours: memory gained after the third", memory[-1] - memory[2], "MB", at_most=1)
+    yield Row("24 simulated hours: memory gained after the third", memory[-1] - min(memory[2:]), "MB", at_most=1)
     yield Row("24 simulated hours: age of the last valid workload at each hour, at most", max(lags_s), "s", at_most=0.5)
