@@ -27,9 +27,14 @@ _JITTER_HALF_LIFE_S = 60.0
 _JITTERS_WATCHED = 8  # in this many times the jitter, some sample has come promptly
 
 
+def unix_shift() -> float:
+    """Unix time less the monotonic clock. Taken afresh for each use, so a step of the wall clock harms nothing."""
+    return time.time() - time.monotonic()
+
+
 def from_unix(unix_s: float) -> float:
     """A time of the wall clock, on the monotonic clock."""
-    return unix_s - time.time() + time.monotonic()
+    return unix_s - unix_shift()
 
 
 class CounterClock:

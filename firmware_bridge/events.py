@@ -145,6 +145,12 @@ _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _head_decoder = msgspec.json.Decoder(_Head)
 
 
+def require_operator_name(operator: str) -> None:
+    """For a name from the command line, before it becomes a folder."""
+    if not re.search(NAME_PATTERN, operator):
+        raise UserError(f"{operator!r} cannot be an operator: {NAME_RULE}")
+
+
 def decode_event(payload: bytes | bytearray | str) -> Event:
     """Read one JSON event, or raise EventError with the cause."""
     if len(payload) > MAX_EVENT_BYTES:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -11,13 +10,12 @@ from edge.daemon.store import Store, become_owner
 from edge.settings import Settings
 from edge.state import State, dump_state
 from firmware_bridge import UserError
-from firmware_bridge.events import NAME_PATTERN, NAME_RULE
+from firmware_bridge.events import require_operator_name
 
 
 def forget(settings: Settings, operator: str) -> list[Path]:
     """Erase their state, calibrations and recordings, and return the places that held something."""
-    if not re.search(NAME_PATTERN, operator):
-        raise UserError(f"{operator!r} cannot be an operator: {NAME_RULE}")
+    require_operator_name(operator)
     become_owner(settings.state_dir)
     store = Store(settings.state_dir)
     erased = [file for station in store.stations() for file in _forget_at(store, station, operator)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Iterable
 
@@ -10,6 +9,7 @@ import msgspec
 
 from edge.daemon.link import Link
 from edge.messages import Ack, Confidence, Estimate, as_fields
+from firmware_bridge.clock import unix_shift
 
 WINDOW = 200  # messages sent and not yet confirmed by the broker
 MAX_WAITING = 1000  # of `confidence` messages, and of acks
@@ -76,11 +76,6 @@ class Outbox:
         link = self._link
         expired = message.expires is not None and message.expires < now
         return link.connected and not link.stalled(now) and len(link.unconfirmed) < 2 * WINDOW and not expired
-
-
-def unix_shift() -> float:
-    """Unix time less the engine's clock. Taken afresh for each message, so a step of the wall clock harms nothing."""
-    return time.time() - time.monotonic()
 
 
 def _encode(message: Estimate | Ack) -> bytes:

@@ -10,7 +10,6 @@ import msgspec
 
 from edge import status
 from edge.broker import connect, topic, unreachable
-from edge.daemon.outbox import unix_shift
 from edge.daemon.rivals import is_live
 from edge.engine import Engine
 from edge.messages import Estimate, as_fields
@@ -18,6 +17,7 @@ from edge.replay import estimates
 from edge.settings import Settings
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Item, Tick
+from firmware_bridge.clock import unix_shift
 from firmware_bridge.devices.base import DeviceStatus
 from firmware_bridge.events import Arrival
 from firmware_bridge.files import Recording

@@ -77,19 +77,24 @@ class Store:
         log.error("%s was damaged; it is kept as %s, and we go on without it", file, aside.name)
 
     def write(self, file: Path, text: str) -> None:
-        """Replace a file with the output of `dump_state`. It is on the disk when this returns."""
-        make_private_folder(file.parent)
-        draft = file.with_suffix(".draft")
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as stream:
-            stream.write(f'{{"format":{FORMAT},"sha256":"{_checksum(text)}","state":{text}}}\n')
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
-        folder = os.open(file.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        """Replace a file with the output of `dump_state`."""
+        replace_privately(file, f'{{"format":{FORMAT},"sha256":"{_checksum(text)}","state":{text}}}\n'.encode())
+
+
+def replace_privately(file: Path, content: bytes) -> None:
+    """The old content or the new outlasts a crash, and the new is on the disk when this returns."""
+    make_private_folder(file.parent)
+    draft = file.with_suffix(".draft")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+    draft.replace(file)
+    folder = os.open(file.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def become_owner(folder: Path) -> None:
