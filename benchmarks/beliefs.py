@@ -9,17 +9,19 @@ from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 
 from benchmarks.harness import Row, cpu_seconds
 from edge.engine import Engine
-from edge.estimators.recommendation import RecommendationEstimator
-from edge.estimators.shelf import Shelf
-from edge.estimators.workload import MODEL_KINDS, WorkloadEstimator
-from edge.models.coupled import CoupledModel
-from edge.models.queue import QueuePolicy, QueueSettings
+from edge.estimates.models import ModelRegistry
+from edge.estimates.options import EstimateOptions
+from edge.estimates.trust.coupled import CoupledModel
+from edge.estimates.workload.estimator import MODEL_KINDS, WorkloadEstimator
+from edge.estimates.workload.queue import QueuePolicy, QueueSettings
+from edge.estimates.workload.recommendation import RecommendationEstimator
 from firmware_bridge.events import Arrival, Queue, Task
 from tests.support.hidden_states import coupled_people, workload_people
-from training.fitting import coupled, workload_dynamics
-from training.fitting.baum_welch import Batch, Counts, M, expect
-from training.public.williams2023 import PARAMETERS
-from training.recipes.workload_dynamics.illustrative import DYNAMICS
+from training.models.baum_welch import Batch, Counts, M, expect
+from training.models.coupled import fitting as coupled
+from training.models.workload_dynamics import fitting as workload_dynamics
+from training.shipped.gupta2023 import DYNAMICS
+from training.shipped.williams2023 import PARAMETERS
 
 STEPS = 30
 PEER_OPTIONS = {"implementation": "scaling", "n_iter": STEPS, "tol": -np.inf, "random_state": 0}
@@ -75,9 +77,9 @@ def _em_step(
 
 
 def _task_event() -> Row:
-    shelf = Shelf(MODEL_KINDS, {}, ["gupta2023-illustrative"], ())
-    load = WorkloadEstimator(shelf, (), False)
-    engine = Engine({}, lambda: [load, RecommendationEstimator(shelf, QueueSettings(), load)])
+    registry = ModelRegistry(MODEL_KINDS, {}, ["gupta2023-illustrative"], ())
+    load = WorkloadEstimator(registry, EstimateOptions())
+    engine = Engine({}, lambda: [load, RecommendationEstimator(registry, EstimateOptions(queue=QueueSettings()), load)])
     engine.apply(Arrival.at(0, Queue(length=4)))
     arrivals = [Arrival.at(1, task) for task in workload_people(DYNAMICS, 1, 1000, seed=0)[0]]
     each_ms = cpu_seconds(lambda: [engine.apply(arrival) for arrival in arrivals]) / len(arrivals) * 1000

@@ -23,7 +23,7 @@ from edge.signals.eeg.montage import Referencer, positions
 from edge.signals.eeg.spectra import Spectrum, Window
 from firmware_bridge.chunks import EegChunk, EegLayout
 from tests.support.eeg import CAP_64, MUSE, simulated_eeg
-from training.fitting.eeg_artifacts import blinks, bursts
+from training.shipped.eeg_artifacts import blinks, bursts
 
 RATE_HZ, MAINS_HZ, WINDOW_S = 1000, 50.0, 2.0
 BANDS_HZ = ((1, 4), (4, 8), (8, 13), (13, 30), (30, 45))

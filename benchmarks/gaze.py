@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Row, cpu_seconds
-from edge.models.cards import read_model
-from edge.models.onnx import OnnxModel
+from edge.estimates.cards import read_model
+from edge.estimates.onnx import OnnxModel
 from edge.signals.gaze import GazeSignal
 from tests.support import labelled_gaze
 from tests.support.gaze_peers import ivt_codes, remodnav_codes
 from tests.support.labelled_gaze import FIXATION, SACCADE, Coded, kappa, our_codes, split
 from tests.support.scripted_gaze import cut, part, scripted
 from training.evaluation.metrics import mean_auc
-from training.public.vr_arithmetic import BASELINE_S, SCENE_ON_S, read_vr_arithmetic
+from training.shipped.vr_arithmetic import BASELINE_S, SCENE_ON_S, read_vr_arithmetic
 
 DURATION_S = 60
 AGES_S = (3, 5, 10, 20)

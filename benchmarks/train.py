@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Row, cpu_seconds
-from training.recipes import MODELS, find_recipe
+from training.models import MODELS, find_recipe
 from training.studies.simulated import record_study
 from training.workbench import train
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from benchmarks.harness import Row, cpu_seconds
 from edge.demo.operator import SimulatedOperator
-from edge.estimators.shelf import Shelf
-from edge.estimators.trust import MODEL_KINDS, TrustEstimator
-from edge.models.onnx import OnnxModel
+from edge.estimates.models import ModelRegistry
+from edge.estimates.onnx import OnnxModel
+from edge.estimates.trust.estimator import MODEL_KINDS, TrustEstimator
 from firmware_bridge.events import Trial
 from training.export import sklearn_to_onnx
-from training.fitting.gaze_forest import fit_first_layer
+from training.models.gaze_trust.fitting import fit_first_layer
 
 
 def rows() -> Iterator[Row]:
@@ -31,6 +31,6 @@ def rows() -> Iterator[Row]:
 
     shift = SimulatedOperator(eeg_rate_hz=None, gaze_rate_hz=None).advance(3000)
     trials = [arrival for arrival in shift if isinstance(arrival.event, Trial)]
-    estimator = TrustEstimator(Shelf(MODEL_KINDS, {}, (), ()))
+    estimator = TrustEstimator(ModelRegistry(MODEL_KINDS, {}, (), ()))
     spent_ms = 1000 * cpu_seconds(lambda: [estimator.on_event(arrival) for arrival in trials]) / len(trials)
     yield Row("a trial to its trust and self-confidence messages", spent_ms, "ms", at_most=1)

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from edge.engine import Engine, EstimatorFactory, SignalFactories
-from edge.estimators.registry import MODEL_KINDS, Options, build_estimators
-from edge.estimators.shelf import Shelf
+from edge.estimates.models import ModelRegistry
+from edge.estimates.options import EstimateOptions
+from edge.estimates.registry import MODEL_KINDS, build_estimators
 from edge.settings import Settings
 
 
@@ -26,30 +27,33 @@ def build_signals(signals: Sequence[str], mains_hz: float | None = None, scans: 
     return factories
 
 
-def load_shelf(settings: Settings, signals: Sequence[str]) -> Shelf:
-    return Shelf(MODEL_KINDS, settings.models.chosen, settings.models.allow, signals)
+def load_models(settings: Settings, signals: Sequence[str]) -> ModelRegistry:
+    return ModelRegistry(MODEL_KINDS, settings.models.chosen, settings.models.allow, signals)
 
 
-def engine_parts(settings: Settings, signals: Sequence[str], shelf: Shelf) -> tuple[SignalFactories, EstimatorFactory]:
-    options = Options(
+def engine_parts(
+    settings: Settings, signals: Sequence[str], registry: ModelRegistry
+) -> tuple[SignalFactories, EstimatorFactory]:
+    options = EstimateOptions(
         signals=tuple(signals),
         steady_lighting=bool(settings.gaze and settings.gaze.steady_lighting),
         queue=settings.queue,
-        decisions=settings.confidence,
+        workload=settings.workload,
+        confidence=settings.confidence,
     )
     return (
-        build_signals(signals, settings.eeg.mains_hz if settings.eeg else None, scans="gaze-trust" in shelf.loaded),
-        partial(build_estimators, shelf, options),
+        build_signals(signals, settings.eeg.mains_hz if settings.eeg else None, scans="gaze-trust" in registry.loaded),
+        partial(build_estimators, registry, options),
     )
 
 
 def build_engine(
-    settings: Settings, signals: Sequence[str] | None = None, shelf: Shelf | None = None, **options: Any
+    settings: Settings, signals: Sequence[str] | None = None, registry: ModelRegistry | None = None, **options: Any
 ) -> Engine:
     """`signals` defaults to those of the devices in the settings; `options` go to the Engine."""
     signals = settings.signals if signals is None else signals
     return Engine(
-        *engine_parts(settings, signals, shelf or load_shelf(settings, signals)),
+        *engine_parts(settings, signals, registry or load_models(settings, signals)),
         station=settings.station,
         sign_in_s=settings.sign_in_hours * 3600,
         **options,

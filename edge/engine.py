@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
-from edge.estimators.base import Estimator
+from edge.estimates.base import Estimator
 from edge.messages import Ack, Estimate, Workload
+from edge.migrations import upgrade
 from edge.signals.base import HOP_S, Frame, Signal
 from edge.state import State
-from firmware_bridge.chunks import Chunk, EegChunk, Item, Tick
+from firmware_bridge.chunks import Chunk, Item, Tick
 from firmware_bridge.events import Arrival, Baseline, Event, Operator
 
 ANONYMOUS = "anonymous"
@@ -64,13 +65,13 @@ class Engine:
         self._seat(ANONYMOUS, 0.0)
 
     def push(self, chunk: Chunk) -> list[Estimate]:
-        signal = self.signals.get("eeg" if isinstance(chunk, EegChunk) else "gaze")
+        signal = self.signals.get(chunk.kind)
         if signal is None:
             return []
         messages: list[Estimate] = []
         for output in signal.push(chunk):
             for estimator in self._estimators:
-                messages += estimator.on_frame(output) if isinstance(output, Frame) else estimator.on_eeg(output)
+                messages += estimator.on_frame(output) if isinstance(output, Frame) else estimator.on_block(output)
         return self._stamp(messages)
 
     def apply(self, arrival: Arrival) -> tuple[Ack, list[Estimate]]:
@@ -160,7 +161,14 @@ class Engine:
                 signal.restore(state["signals"][kind])
 
     def profile(self, *, running: bool = False) -> State:
-        return {estimator.name: estimator.snapshot(running=running) for estimator in self._estimators}
+        return {
+            each.name: msgspec.to_builtins(each.profile()) if each.Profile else each.snapshot(running=running)
+            for each in self._estimators
+        }
+
+    def status(self) -> dict[str, Any]:
+        """What the estimators have to say in `status`, by name."""
+        return {each.name: status for each in self._estimators if (status := each.status())}
 
     def _seat(self, operator: str | None, time: float, profile: State | None = None) -> None:
         self.operator = operator
@@ -169,7 +177,10 @@ class Engine:
         self.signals = {kind: build() for kind, build in self._build_signals.items()}
         self._estimators = self._build_estimators()
         for estimator in self._estimators:
-            if profile and estimator.name in profile:
+            if profile and estimator.name in profile and estimator.Profile:
+                stored = upgrade(estimator.name, profile[estimator.name])
+                estimator.resume(msgspec.convert(stored, estimator.Profile))
+            elif profile and estimator.name in profile:
                 estimator.restore(profile[estimator.name])
 
     def _sign_in(self, operator: str | None, time: float, event: str | int | None) -> list[Estimate]:

@@ -81,6 +81,7 @@ class Confidence(Estimate, kw_only=True):
 
     value: Probability | None = None
     review: bool | None = None
+    context: dict[str, float | str] | None = None  # the decision's
 
 
 class Recommendation(Estimate, kw_only=True):
@@ -107,6 +108,23 @@ class Ack(msgspec.Struct, kw_only=True):
     id: str | int | None
     result: Literal["applied", "duplicate", "refused"]
     reason: str | None = None
+    operator: str | None = None  # for whom it counted
+
+
+class Activity(msgspec.Struct, kw_only=True):
+    """An event that the station applied, whichever way it came."""
+
+    topic: ClassVar[str] = "activity"
+    retained: ClassVar[bool] = False
+
+    time: float
+    run: str
+    seq: int
+    station: str
+    operator: str | None
+    event: str | int | None  # its id
+    type: str
+    fields: dict[str, Any]  # the others that it had
 
 
 def as_fields(message: Estimate, shift_s: float) -> dict[str, Any]:

@@ -13,11 +13,14 @@ import msgspec
 from msgspec import Meta
 
 from edge.broker import MqttSettings
-from edge.estimators.confidence import ConfidenceSettings
-from edge.estimators.recommendation import QueueSettings
-from edge.estimators.registry import MODEL_KINDS
-from edge.estimators.shelf import OFF
-from edge.models.cards import shipped_names
+from edge.console.settings import ConsoleSettings
+from edge.desk.settings import DeskSettings
+from edge.estimates.cards import shipped_names
+from edge.estimates.confidence.settings import ConfidenceSettings
+from edge.estimates.models import OFF
+from edge.estimates.registry import MODEL_KINDS
+from edge.estimates.workload.queue import QueueSettings
+from edge.estimates.workload.settings import WorkloadSettings
 from firmware_bridge import UserError
 from firmware_bridge.devices import DEFAULT_SOURCES, EegSource, GazeSource, MarkerSource
 from firmware_bridge.events import NAME_RULE, Name
@@ -52,9 +55,12 @@ class Settings(Section, frozen=True, kw_only=True):
     markers: MarkerSource | None = None
     triggers: TriggerSettings = {}
     models: ModelSettings = msgspec.field(default_factory=ModelSettings)
+    workload: WorkloadSettings = WorkloadSettings()
     queue: QueueSettings = QueueSettings()
     confidence: ConfidenceSettings = ConfidenceSettings()
     recording: RecordingSettings = RecordingSettings()
+    console: ConsoleSettings = ConsoleSettings()
+    desk: DeskSettings = DeskSettings()
 
     @property
     def signals(self) -> tuple[str, ...]:

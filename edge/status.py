@@ -10,6 +10,7 @@ import msgspec
 
 from edge import __version__
 from edge.engine import Engine
+from edge.estimates.workload.status import WorkloadStatus
 from edge.signals.base import BaselineStatus, Signal
 from firmware_bridge.devices.base import DeviceStatus
 
@@ -35,6 +36,15 @@ class EventCounts(msgspec.Struct, kw_only=True):
     last_refusal: str | None = None
 
 
+class Kept(msgspec.Struct, kw_only=True):
+    """The messages of one run and topic that a `resend` event can bring back."""
+
+    run: str
+    topic: str
+    first: int
+    last: int
+
+
 class Status(msgspec.Struct, kw_only=True):
     """The state of a running station."""
 
@@ -56,6 +66,9 @@ class Status(msgspec.Struct, kw_only=True):
     recording: Literal["off", "waiting", "on", "stopped"] = "off"
     conflict: str | None = None  # the `run` of another daemon that used this station's name
     problems: list[str] = []
+    workload: WorkloadStatus | None = None
+    settings_hash: str = ""  # equal at stations whose settings give the same estimates
+    kept: list[Kept] = []
 
     @classmethod
     def of(cls, engine: Engine, uptime_s: float, devices: Mapping[str, DeviceStatus], **more: Any) -> Status:
@@ -73,13 +86,23 @@ class Status(msgspec.Struct, kw_only=True):
             uptime_s=round(uptime_s, 1),
             devices=reports,
             baseline=min(baselines, key=lambda baseline: _URGENCY.index(baseline.state), default=BaselineStatus()),
+            **engine.status(),
             **more,
         )
 
     def gist(self) -> tuple[Any, ...]:
         """What a console must hear of at once. The rest waits for the next period."""
         devices = [(each.state, each.channels, each.baseline and each.baseline.state) for each in self.devices.values()]
-        return self.operator, devices, self.events.refused, self.models, self.recording, self.conflict, self.problems
+        return (
+            self.workload,
+            self.operator,
+            devices,
+            self.events.refused,
+            self.models,
+            self.recording,
+            self.conflict,
+            self.problems,
+        )
 
 
 def _report(device: DeviceStatus, signal: Signal | None) -> DeviceReport:

@@ -24,6 +24,7 @@ class EegLayout(msgspec.Struct, frozen=True, kw_only=True):
     channels: tuple[str, ...]  # scalp channels, under their standard names where they have one
     eog: tuple[str, ...] = ()  # eye channels, whose columns follow those of `channels`
     rail_uv: float | None = None  # the amplifier's limit, where known
+    source_id: str = ""  # tells the stream from others of its name
 
 
 class EegChunk(NamedTuple):
@@ -31,12 +32,17 @@ class EegChunk(NamedTuple):
     times: Floats  # (n,) float64; lost samples are simply absent
     samples_uv: Floats  # (n, channels + eog), float32 or float64; may hold NaN
 
+    @property
+    def kind(self) -> str:
+        return "eeg"
+
 
 class GazeLayout(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     rate_hz: float
     eyes: tuple[str, ...]  # ("left", "right"), or one of "left", "right" and "both" (already combined)
     pupil_unit: str = "mm"  # "arbitrary" where the tracker gives a diameter in units of its own
+    source_id: str = ""
 
 
 class GazeChunk(NamedTuple):
@@ -46,6 +52,10 @@ class GazeChunk(NamedTuple):
     times: Floats  # (n,) float64
     position_deg: Floats  # (n, eyes, 2): visual angle from the middle of the screen, x right and y down
     pupil: Floats  # (n, eyes): diameter in `layout.pupil_unit`
+
+    @property
+    def kind(self) -> str:
+        return "gaze"
 
 
 class Tick(NamedTuple):

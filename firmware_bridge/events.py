@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
@@ -20,6 +20,7 @@ NAME_RULE = "a name has 1 to 60 characters, none of them / \\ + or #, and does n
 
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Id = Annotated[str, Meta(min_length=1, max_length=128)] | Annotated[int, Meta(ge=-(2**53), le=2**53)]
+Label = Annotated[str, Meta(min_length=1, max_length=128)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(ge=0, le=86_400)]
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
@@ -41,10 +42,11 @@ class BaseEvent(
     id: Id | None = None
     operator: Name | None = None
     time: Annotated[float, Meta(ge=0, le=1e15)] | None = None
+    context: dict[str, Number | str] | None = None
 
     def __post_init__(self) -> None:
-        if self.operator and not self.operator.isascii():  # an accent can be spelt in two ways
-            msgspec.structs.force_setattr(self, "operator", unicodedata.normalize("NFC", self.operator))
+        if self.operator:
+            msgspec.structs.force_setattr(self, "operator", operator_name(self.operator))
 
     @property
     def type(self) -> str:
@@ -100,7 +102,6 @@ class Decision(BaseEvent, tag="decision", frozen=True, kw_only=True):
     id: Id
     reaction_time_s: Seconds | None = None
     opted_out: bool | None = None
-    context: dict[str, Number | str] | None = None
 
 
 class Task(BaseEvent, tag="task", frozen=True, kw_only=True):
@@ -118,7 +119,45 @@ class Queue(BaseEvent, tag="queue", frozen=True, kw_only=True):
     length: Count
 
 
-Event = Operator | Baseline | Trial | Report | Prompt | Decision | Task | Queue
+class Block(BaseEvent, tag="block", frozen=True, kw_only=True):
+    """A stretch of one condition starts now, and ends at the next block or after `duration_s`. `load` labels it."""
+
+    name: Label
+    load: Literal["low", "high"] | None = None
+    duration_s: Seconds | None = None
+
+
+class Automation(BaseEvent, tag="automation", frozen=True, kw_only=True):
+    """The aid that the trials from now on are about, its reliability if the site knows it, or that it has changed."""
+
+    name: Label | None = None
+    reliability: Fraction | None = None
+    changed: bool | None = None
+
+
+class Advice(BaseEvent, tag="advice", frozen=True, kw_only=True):
+    """The aid shows its answer, and the operator has yet to choose."""
+
+    automation_confidence: Fraction | None = None
+
+
+class Forget(BaseEvent, tag="forget", frozen=True, kw_only=True):
+    """Erase this person at the station."""
+
+    operator: Name
+
+
+class Resend(BaseEvent, tag="resend", frozen=True, kw_only=True):
+    """Publish again, on `resent`, the kept messages of one run and topic from `seq` `first` to `last`."""
+
+    run: Label
+    topic: Label
+    first: int
+    last: int
+
+
+TaskEvent = Operator | Baseline | Trial | Report | Prompt | Decision | Task | Queue | Block | Automation | Advice
+Event = TaskEvent | Forget | Resend
 EVENT_TYPES: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
 
 
@@ -135,6 +174,14 @@ class Arrival(NamedTuple):
         return cls(event, time, time)
 
 
+class Marker(NamedTuple):
+    """A marker, an annotation or a trigger code, as it came. Its text may be one of our events."""
+
+    time: float
+    text: str
+    source: str = "markers"
+
+
 class _Head(msgspec.Struct):
     type: Any = None
     id: Any = None
@@ -145,10 +192,21 @@ _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _head_decoder = msgspec.json.Decoder(_Head)
 
 
-def require_operator_name(operator: str) -> None:
-    """For a name from the command line, before it becomes a folder."""
-    if not re.search(NAME_PATTERN, operator):
-        raise UserError(f"{operator!r} cannot be an operator: {NAME_RULE}")
+def operator_name(text: str) -> str:
+    """An operator's name as it is compared and stored: in Unicode NFC, since an accent can be spelt in two ways."""
+    name = unicodedata.normalize("NFC", text)
+    if not re.search(NAME_PATTERN, name):
+        raise UserError(f"{text!r} cannot be an operator: {NAME_RULE}")
+    return name
+
+
+def near_names(name: str, known: Iterable[str]) -> list[str]:
+    """The other known names that differ from this one only in letter case, accents, spaces or punctuation."""
+
+    def skeleton(text: str) -> str:
+        return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+
+    return sorted({other for other in known if other != name and skeleton(other) == skeleton(name)})
 
 
 def decode_event(payload: bytes | bytearray | str) -> Event:

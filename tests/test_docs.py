@@ -13,7 +13,7 @@ import pytest
 
 from edge.cli import COMMANDS
 from edge.cli import opstate as command_line
-from edge.estimators.registry import MODEL_KINDS
+from edge.estimates.registry import MODEL_KINDS
 from edge.messages import ESTIMATES, Reason
 from edge.settings import Settings, parse_settings
 from edge.status import Status

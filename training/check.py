@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.console import Console
 from rich.table import Table
 
-from edge.estimators.base import Estimator
+from edge.estimates.base import Estimator
 from edge.messages import Estimate
 from edge.signals.base import Frame
 from firmware_bridge import UserError
 from firmware_bridge.events import Baseline
-from training.recipes import MODELS, find_recipe
+from training.models import MODELS, find_recipe
 from training.studies.features import baseline_source, collect, why_withheld
 from training.studies.labels import count_labels, shortfall
-from training.studies.study import Study, Take
+from training.studies.study import Study, StudyRecording
 
 Usable = Counter[str]  # how many windows of one kind were USABLE, and how many were withheld for each reason
 USABLE = "usable"
@@ -26,7 +26,7 @@ RARE = 0.03  # a reason for fewer windows than this is not listed
 
 def count_windows(study: Study) -> list[dict[str, Usable]]:
     """For each take and each kind of frame, what the engine made of the signals."""
-    signals = sorted({signal for take in study.takes for signal in take.signals})
+    signals = sorted({signal for take in study.recordings for signal in take.signals})
     return [counter.counts for counter in collect(study, _WindowCounter, signals)]
 
 
@@ -43,8 +43,8 @@ class _WindowCounter(Estimator):
 
 def describe_study(study: Study, windows: Sequence[dict[str, Usable]] = ()) -> Iterator[str]:
     """`windows` are from `count_windows`, where the signals were run."""
-    yield f"{study.name}: {study.data.origin} data; people: {len(study.people)}, recordings: {len(study.takes)}\n"
-    counted = dict(zip(map(id, study.takes), windows, strict=False))
+    yield f"{study.name}: {study.data.origin} data; people: {len(study.people)}, recordings: {len(study.recordings)}\n"
+    counted = dict(zip(map(id, study.recordings), windows, strict=False))
     for who, own in study.people.items():
         for index, take in enumerate(own):
             lines = [*take.notes, _events(take), *_baseline(own, index), *_windows(counted.get(id(take), {}))]
@@ -67,7 +67,7 @@ def describe_study(study: Study, windows: Sequence[dict[str, Usable]] = ()) -> I
         raise UserError(f"{study.name} can train no model; the table above says what each one lacks")
 
 
-def _events(take: Take) -> str:
+def _events(take: StudyRecording) -> str:
     if not take.events:
         return "events: none"
     counts = ", ".join(f"{count} {kind}" for kind, count in Counter(each.event.type for each in take.events).items())
@@ -76,7 +76,7 @@ def _events(take: Take) -> str:
     return f"events: {counts}; {when}" if take.signals else f"events: {counts}"
 
 
-def _baseline(takes: Sequence[Take], index: int) -> list[str]:
+def _baseline(takes: Sequence[StudyRecording], index: int) -> list[str]:
     take = takes[index]
     if own := take.timed(Baseline):
         return [f"baseline: {event.duration_s:g} s from {time:.1f} s" for time, event in own]

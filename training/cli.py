@@ -14,7 +14,7 @@ import click
 from edge import __version__
 from edge.cli import run_command
 from firmware_bridge import UserError, install_hint
-from training.recipes import MODELS, find_recipe
+from training.models import MODELS, find_recipe
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def _model_command(model: str) -> click.Command:
     @operator_option
     @jobs_option
     def command(study: Path, out: Path, operators: tuple[str, ...], **options: Any) -> None:
-        from edge.models.cards import read_model
+        from edge.estimates.cards import read_model
         from training.deploy import settings_lines
         from training.folder import REPORT
         from training.reports.scores import verdict
@@ -153,7 +153,7 @@ def simulate(study: Path, people: int, duration: int, seed: int, jobs: int) -> N
 @jobs_option
 def rebuild(data: Path, out: Path | None, only: tuple[str, ...], jobs: int) -> None:
     """Build the shipped models from the public data."""
-    from edge.models.cards import SHIPPED
+    from edge.estimates.cards import SHIPPED
     from training import workbench
     from training.reports.scores import verdict
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edge.models.onnx import OnnxModel
+from edge.estimates.onnx import OnnxModel
 from firmware_bridge import UserError
 
 # The onnx package's defaults are newer than any released runtime. These load on every one that we support.

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from edge.models.cards import Card, digest, read_model, shipped_names
+from edge.estimates.cards import Card, digest, read_model, shipped_names
 from firmware_bridge import UserError
 from training.export import to_json
-from training.recipes.base import Trained
+from training.models.base import Trained
 
 CARD, REPORT = "card.json", "report.html"
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import joblib
 
-from edge.models.cards import SHIPPED, Card, read_model
+from edge.estimates.cards import SHIPPED, Card, read_model
 from firmware_bridge import UserError
 from firmware_bridge.files.recording import SIGNALS
 from training.check import count_windows, describe_study
 from training.folder import CARD, require_replaceable, site_name, write_model
-from training.recipes import MODELS, find_recipe, find_shipped
+from training.models import MODELS, find_recipe, find_shipped
 from training.studies.folders import open_study
 from training.studies.labels import require_labels
 from training.studies.study import Study
@@ -41,7 +41,7 @@ def train(
     require_replaceable(folder)
     with joblib.parallel_config(n_jobs=jobs):
         study = require_labels(recipe, _open(study, operators, recipe.reads), training=True)
-        log.info("training %s; people: %d, recordings: %d", model, len(study.people), len(study.takes))
+        log.info("training %s; people: %d, recordings: %d", model, len(study.people), len(study.recordings))
         trained = recipe.train(study)
     trained = trained._replace(evaluation={**trained.evaluation, "seed": recipe.seed})
     return write_model(trained, model, site_name(folder), folder)

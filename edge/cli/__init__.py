@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import logging
 import os
 import sys
@@ -19,8 +19,12 @@ COMMANDS = (
     "doctor",
     "send",
     "watch",
+    "desk",
     "console",
+    "history",
+    "fleet",
     "replay",
+    "export",
     "inspect",
     "gaze-events",
     "save-calibration",
@@ -30,7 +34,7 @@ COMMANDS = (
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [name for name in COMMANDS if importlib.util.find_spec(f"edge.cli.{name.replace('-', '_')}")]
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return importlib.import_module(f"edge.cli.{name.replace('-', '_')}").command if name in COMMANDS else None

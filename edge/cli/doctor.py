@@ -12,7 +12,7 @@ def command(config: Path | None) -> None:
 
     Have the operator wear the headset and look at the screen. The exit status is 1 if anything fails.
     """
-    from edge.daemon.checkup import check_station
+    from edge.commands.doctor import check_station
     from edge.settings import load_settings
 
     verdicts = []

@@ -10,7 +10,7 @@ from edge.cli.options import config_option
 @config_option
 def command(operator: str, config: Path | None) -> None:
     """Erase one operator's state and recordings."""
-    from edge.daemon.forget import forget
+    from edge.commands.forget import forget
     from edge.settings import load_settings
 
     settings = load_settings(config)

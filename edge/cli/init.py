@@ -23,7 +23,7 @@ from firmware_bridge import UserError
 )
 def command(config: Path, tobii_python: str | None) -> None:
     """Write commented settings for the devices that are found."""
-    from edge.daemon.scaffold import settings_text, summary, survey
+    from edge.commands.init import settings_text, summary, survey
 
     if config.exists():
         raise UserError(f"{config} exists already; move it away, or name another file with --config")

@@ -50,7 +50,7 @@ def command(
     for problem in recording.problems:
         click.echo(f"opstate: refused {problem}", err=True)
     if publish:
-        from edge.daemon import playback
+        from edge.commands import playback
 
         messages = playback.publish(engine, recording, settings)
     else:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from edge.assembly import build_engine, engine_parts, load_shelf
+from edge.assembly import build_engine, engine_parts, load_models
 from edge.daemon.inbox import Inbox, Receipt, refusal
 from edge.daemon.keeper import Keeper
 from edge.daemon.link import Link
@@ -40,11 +40,11 @@ class Station:
     def __init__(self, settings: Settings, open_devices: OpenDevices, wake: Callable[[], None]) -> None:
         now = self._started = time.monotonic()
         self._settings = settings
-        shelf = load_shelf(settings, settings.signals)
-        self._models = shelf.labels()
+        registry = load_models(settings, settings.signals)
+        self._models = registry.labels()
         self._store = Store(settings.state_dir)
         self._keeper = Keeper(self._store, settings.station, wake)
-        self._engine = build_engine(settings, shelf=shelf, run=secrets.token_hex(4), profiles=self._keeper)
+        self._engine = build_engine(settings, registry=registry, run=secrets.token_hex(4), profiles=self._keeper)
         extras = self._keeper.resume(self._engine, now)
         self.rivals = Rivals(self._engine.run)
         self.link = Link(settings.mqtt, settings.station, self, wake)
@@ -108,15 +108,15 @@ class Station:
         """Take the models that the settings now name, or keep the old ones if any is bad."""
         try:
             settings = msgspec.structs.replace(load(), eeg=self._settings.eeg)  # the filters stay as they are
-            shelf = load_shelf(settings, self._settings.signals)
-            self._engine.use(*engine_parts(settings, self._settings.signals, shelf))
+            registry = load_models(settings, self._settings.signals)
+            self._engine.use(*engine_parts(settings, self._settings.signals, registry))
         except Exception as error:  # whatever is wrong with the new, the station goes on
             self._reload_problem = f"the models were not reloaded, and the old ones go on: {error}"
             log.error(self._reload_problem)
             return
         log.info("models reloaded")
         now = time.monotonic()
-        self._models, self._reload_problem = shelf.labels(), None
+        self._models, self._reload_problem = registry.labels(), None
         self._publish(self._engine.current(now), now)
         self._recorder.begin(self._engine.snapshot(running=True), now)
 

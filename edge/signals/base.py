@@ -38,10 +38,15 @@ class EegBlock(NamedTuple):
     usable: NDArray[np.bool_]  # (channels,): measured well or interpolated; all false in a rejected hop
     continuous: bool  # false after a break, and while the filters settle
 
+    @property
+    def kind(self) -> str:
+        return "eeg"
+
 
 class BaselineStatus(msgspec.Struct, kw_only=True):
     state: Literal["none", "taking", "ready", "refused"] = "none"
     progress: float = 0.0  # 0 to 1
+    age_s: float | None = None  # since the end of the baseline that is in use
     detail: str | None = None
 
 

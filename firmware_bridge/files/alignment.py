@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from firmware_bridge.chunks import Floats
-from firmware_bridge.files.contents import Marker
+from firmware_bridge.events import Marker
 from firmware_bridge.files.markers import code_in
 
 TOLERANCE_S = 0.05  # between two programs' stamps of one marker, after the drift of an hour or so

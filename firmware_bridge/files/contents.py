@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from firmware_bridge.chunks import Chunk, Item
-from firmware_bridge.events import Arrival
+from firmware_bridge.events import Arrival, Marker
 from firmware_bridge.settings import EegSettings, GazeSettings
 
 CUT_OFF = "it is cut off; what is whole is read"  # a note
@@ -18,14 +18,6 @@ class Options(NamedTuple):
 
     eeg: EegSettings = EegSettings()
     gaze: GazeSettings = GazeSettings()
-
-
-class Marker(NamedTuple):
-    """A marker, an annotation or a trigger code. Its text may be one of our events."""
-
-    time: float
-    text: str
-    source: str = "markers"
 
 
 @dataclass(frozen=True, kw_only=True)

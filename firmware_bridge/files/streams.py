@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from firmware_bridge import UserError
 from firmware_bridge.channels import Column, map_eeg
 from firmware_bridge.chunks import EegChunk, EegLayout, Floats, GazeChunk
-from firmware_bridge.files.contents import Marker, Stream
+from firmware_bridge.events import Marker
+from firmware_bridge.files.contents import Stream
 from firmware_bridge.files.timing import CLOCK_JUMP_S, LONGEST_STEP_S, measured_rate
 from firmware_bridge.gaze import map_gaze
 from firmware_bridge.settings import EegSettings, GazeSettings

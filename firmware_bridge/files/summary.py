@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from firmware_bridge import UserError
-from firmware_bridge.events import EventError, decode_marker
+from firmware_bridge.events import EventError, Marker, decode_marker
 from firmware_bridge.files import formats
-from firmware_bridge.files.contents import Contents, Marker, Options, Stream
+from firmware_bridge.files.contents import Contents, Options, Stream
 from firmware_bridge.files.markers import marker_problem
 
 MARKERS_SHOWN = 12

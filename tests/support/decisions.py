@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from edge.models.cards import Data
-from edge.signals.epochs.morlet import BANDS_HZ, CYCLES, FREQUENCIES_HZ
+from edge.estimates.cards import Data
+from edge.estimates.confidence.morlet import BANDS_HZ, CYCLES, FREQUENCIES_HZ
 from firmware_bridge.chunks import EegChunk, EegLayout
 from firmware_bridge.events import Arrival, Decision, Prompt, Report
 from tests.support.eeg import OPENBCI, simulated_eeg, spread
-from training.studies.study import Study, Take
+from training.studies.study import Study, StudyRecording
 
 QUERIES = 4
 
@@ -45,7 +45,7 @@ def planted_take(who, background_uv, channels, rate_hz, *, effect="alpha", size_
             Arrival.at(start + delay_s, Report(decision=id, confidence=float(confident))),
         ]
     chunk = EegChunk(EegLayout(name="test", rate_hz=rate_hz, channels=tuple(channels)), times, samples)
-    return Take(who, who, events, ("eeg",), partial(list, [chunk]))
+    return StudyRecording(who, who, events, ("eeg",), partial(list, [chunk]))
 
 
 def simulated_take(seed, duration_s=180, channels=OPENBCI, rate_hz=125, **planting):

@@ -7,7 +7,7 @@ import numpy as np
 from edge.signals.eeg import EegSignal
 from firmware_bridge.chunks import EegChunk, EegLayout
 from firmware_bridge.files import open_recording
-from training.fitting.eeg_artifacts import noise, spread
+from training.shipped.eeg_artifacts import noise, spread
 
 MUSE = ("TP9", "AF7", "AF8", "TP10")
 OPENBCI = ("Fp1", "Fp2", "C3", "C4", "P7", "P8", "O1", "O2")

@@ -3,8 +3,8 @@
 from functools import cache
 
 from edge.engine import Engine
-from edge.estimators import trust
-from edge.estimators.shelf import Shelf
+from edge.estimates.models import ModelRegistry
+from edge.estimates.trust import estimator as trust
 from edge.signals.gaze import GazeSignal
 from firmware_bridge.events import Arrival
 
@@ -13,13 +13,13 @@ SIMULATED_FOREST = {"gaze-trust": "gaze-trust-simulated"}
 
 @cache
 def _shelf(chosen, allow):
-    return Shelf(trust.MODEL_KINDS, dict(chosen), allow, ("gaze",))
+    return ModelRegistry(trust.MODEL_KINDS, dict(chosen), allow, ("gaze",))
 
 
 def trust_engine(chosen=None, *, allowed=True):
     chosen = chosen or {}
-    shelf = _shelf(tuple(chosen.items()), tuple(chosen.values()) if allowed else ())
-    return Engine({"gaze": GazeSignal}, lambda: [trust.TrustEstimator(shelf)])
+    registry = _shelf(tuple(chosen.items()), tuple(chosen.values()) if allowed else ())
+    return Engine({"gaze": GazeSignal}, lambda: [trust.TrustEstimator(registry)])
 
 
 def answers(events, engine=None, topic="trust"):

@@ -12,18 +12,18 @@ import pytest
 from click.testing import CliRunner
 from sklearn.linear_model import LogisticRegression
 
-from edge.assembly import load_shelf
-from edge.models.cards import read_model, shipped_names
+from edge.assembly import load_models
+from edge.estimates.cards import read_model, shipped_names
 from edge.settings import load_settings
 from firmware_bridge import UserError
 from training import export, parallel
 from training.cli import opstate_train
 from training.folder import write_model
-from training.public.eegmat import read_eegmat
-from training.recipes import MODELS, find_recipe, find_shipped
-from training.recipes.base import Trained
-from training.recipes.windows import Windows, fit_windows
+from training.models import MODELS, find_recipe, find_shipped
+from training.models.base import Trained
+from training.models.windows import Windows, fit_windows
 from training.reports.sections import Plot, Section, Table
+from training.shipped.eegmat import read_eegmat
 from training.studies.simulated import SIMULATED, record_study, simulated_study
 from training.workbench import evaluate, rebuild, train
 
@@ -62,7 +62,7 @@ def test_each_model_trains_is_scored_and_loads_with_the_printed_settings(model, 
     assert scored[metric] == pytest.approx(card.evaluation[metric], abs=0.35)
     for settings, used in ((printed, False), (printed.replace("# allow", "allow"), True)):
         (tmp_path / "station.toml").write_text(settings)
-        assert (model in load_shelf(load_settings(tmp_path / "station.toml"), ["eeg", "gaze"]).loaded) is used
+        assert (model in load_models(load_settings(tmp_path / "station.toml"), ["eeg", "gaze"]).loaded) is used
 
 
 def test_a_seed_repeats_and_each_recording_is_read_once(tmp_path):
@@ -72,7 +72,7 @@ def test_a_seed_repeats_and_each_recording_is_read_once(tmp_path):
         reads[take.name] += 1
         return take.chunks()
 
-    study = replace(study, takes=[replace(take, chunks=partial(counted, take)) for take in study.takes])
+    study = replace(study, recordings=[replace(take, chunks=partial(counted, take)) for take in study.recordings])
     folders = []
     for _ in range(2):
         train("pupil-workload", study, tmp_path / "model", seed=3, jobs=1)
@@ -98,7 +98,7 @@ def test_one_person_or_two_are_scored_on_blocks_of_time(tmp_path, operators):
 
 def test_shuffled_labels_of_real_eeg_seldom_beat_the_baseline(data, monkeypatch):
     """Rest and arithmetic do differ, so every swap of a person's two labels leaves something to be learnt."""
-    monkeypatch.setattr("training.recipes.windows.sklearn_to_onnx", lambda *_: b"")
+    monkeypatch.setattr("training.models.windows.sklearn_to_onnx", lambda *_: b"")
     study = read_eegmat(data)
     study = study.only(list(study.people)[:6])
     recipe = replace(

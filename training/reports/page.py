@@ -17,7 +17,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from edge import __version__
-from edge.models.cards import Model
+from edge.estimates.cards import Model
 from training.deploy import settings_lines
 from training.reports.scores import verdict
 from training.reports.sections import ACCENT, NAIVE, OURS, Plot, Section, Table

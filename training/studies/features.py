@@ -15,7 +15,7 @@ import numpy as np
 
 from edge.assembly import build_signals
 from edge.engine import Engine
-from edge.estimators.base import Estimator
+from edge.estimates.base import Estimator
 from edge.messages import Estimate
 from edge.signals.base import Frame, Signal
 from edge.state import State
@@ -24,7 +24,7 @@ from firmware_bridge.chunks import Chunk, Floats
 from firmware_bridge.events import Arrival, Baseline
 from firmware_bridge.files.timeline import interleave
 from training.parallel import each
-from training.studies.study import Study, Take
+from training.studies.study import Study, StudyRecording
 
 C = TypeVar("C", bound=Estimator)
 Builders = Mapping[str, Callable[[], Signal]]
@@ -33,7 +33,7 @@ Builders = Mapping[str, Callable[[], Signal]]
 class Frames(NamedTuple):
     """The valid frames of one kind in one take."""
 
-    take: Take
+    take: StudyRecording
     times: Floats  # (n,): the end of each window
     window_s: Floats  # (n,)
     values: Floats  # (n, features) float32
@@ -59,7 +59,7 @@ class _FrameCollector(Estimator):
             self._values.extend(frame.values.tolist())
         return ()
 
-    def frames(self, take: Take) -> Frames:
+    def frames(self, take: StudyRecording) -> Frames:
         values = np.asarray(self._values).reshape(len(self._times), -1 if self._times else 0)
         return Frames(take, np.asarray(self._times), np.asarray(self._window_s), values, self._withheld)
 
@@ -69,20 +69,20 @@ def why_withheld(frame: Frame) -> str:
 
 
 def collect_frames(study: Study, kind: str, signal: str) -> list[Frames]:
-    """The frames of one kind, for each of `study.takes`."""
+    """The frames of one kind, for each of `study.recordings`."""
     collectors = collect(study, partial(_FrameCollector, kind), [signal], scans=kind == "gaze-trust")
-    return [collector.frames(take) for take, collector in zip(study.takes, collectors, strict=True)]
+    return [collector.frames(take) for take, collector in zip(study.recordings, collectors, strict=True)]
 
 
 def collect(study: Study, collector: Callable[[], C], signals: Sequence[str], *, scans: bool = True) -> list[C]:
-    """A new collector for each of `study.takes`, after the engine has played the take to it."""
+    """A new collector for each of `study.recordings`, after the engine has played the take to it."""
     people, builders = study.people, build_signals(signals, study.mains_hz, scans)
     played = each(partial(_play_person, collector, builders), people.values(), "Computing features")
     by_person = {who: iter(collectors) for who, collectors in zip(people, played, strict=True)}
-    return [next(by_person[take.operator]) for take in study.takes]
+    return [next(by_person[take.operator]) for take in study.recordings]
 
 
-def baseline_source(takes: Sequence[Take], index: int, signal: str) -> int | None:
+def baseline_source(takes: Sequence[StudyRecording], index: int, signal: str) -> int | None:
     """Which of a person's takes lends its baseline to `takes[index]`.
 
     Of those whose names begin most like its own (day2_rest for day2_hard), the latest before it or else the first. The
@@ -97,7 +97,7 @@ def baseline_source(takes: Sequence[Take], index: int, signal: str) -> int | Non
     return max(lenders, key=lambda i: (_shared_words(takes[i], take), i < index, -abs(i - index)))
 
 
-def _play_person(collector: Callable[[], C], signals: Builders, takes: Sequence[Take]) -> list[C]:
+def _play_person(collector: Callable[[], C], signals: Builders, takes: Sequence[StudyRecording]) -> list[C]:
     collectors: dict[int, C] = {}
     baselines: dict[int, State] = {}
 
@@ -119,7 +119,7 @@ def _play_person(collector: Callable[[], C], signals: Builders, takes: Sequence[
     return [collectors[index] for index in range(len(takes))]
 
 
-def _play(take: Take, collector: Estimator, signals: Builders, start: State) -> State:
+def _play(take: StudyRecording, collector: Estimator, signals: Builders, start: State) -> State:
     """Play one take from these states of its signals, and return the baselines that they end with."""
     engine = Engine(signals, lambda: [collector])
     for kind, signal in engine.signals.items():
@@ -144,6 +144,6 @@ def _unsigned(arrival: Arrival) -> Arrival:
     return arrival._replace(event=msgspec.structs.replace(arrival.event, operator=None))
 
 
-def _shared_words(first: Take, second: Take) -> int:
+def _shared_words(first: StudyRecording, second: StudyRecording) -> int:
     pairs = zip(*(re.split(r"[\W_]+", take.name) for take in (first, second)), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

@@ -21,7 +21,7 @@ from firmware_bridge.files import Recording, open_recording
 from firmware_bridge.files.timeline import merge_events
 from training.studies.layout import Found, Spellings, plain
 from training.studies.settings import StudySettings
-from training.studies.study import Stream, Take
+from training.studies.study import Stream, StudyRecording
 from training.studies.tables import Row
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def file_chunks(paths: Iterable[Path], **options: Any) -> Stream:
     return partial(_chunks, tuple(paths), options)
 
 
-def read_take(settings: StudySettings, signals: Collection[str], found: Found, rows: Sequence[Row]) -> Take:
+def read_take(settings: StudySettings, signals: Collection[str], found: Found, rows: Sequence[Row]) -> StudyRecording:
     """The take in these files, with the tables' rows for it and the baseline that study.toml gives it."""
     offsets = {
         str(path): offset for path in found.paths for name, offset in settings.offsets.items() if path.match(name)
@@ -56,7 +56,7 @@ def read_take(settings: StudySettings, signals: Collection[str], found: Found, r
         rows = [*rows, Row(str(found.place), found.operator, found.recording, [rating.event])]
     has_baseline = any(isinstance(arrival.event, Baseline) for arrival in own)
     baseline = [] if has_baseline else _baseline(settings, found, recording)
-    return Take(
+    return StudyRecording(
         operator=found.operator,
         name=str(found.place),
         events=list(merge_events(baseline, own, _place_rows(rows, recording))),

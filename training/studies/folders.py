@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from edge.engine import ANONYMOUS
-from edge.models.cards import Data
+from edge.estimates.cards import Data
 from firmware_bridge import UserError
 from firmware_bridge.events import Arrival
 from firmware_bridge.files.contents import Options
@@ -17,7 +17,7 @@ from training.studies import layout
 from training.studies.files import events_by_person, holds_baseline, open_whole, read_take
 from training.studies.layout import Found, Spellings, natural, plain
 from training.studies.settings import STUDY_FILE, StudySettings, load_study_settings
-from training.studies.study import Study, Take
+from training.studies.study import Study, StudyRecording
 from training.studies.tables import Row, read_rows
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def open_study(path: Path | str, signals: Collection[str] = SIGNALS) -> Study:
     )
 
 
-def _table_takes(path: Path, settings: StudySettings) -> list[Take]:
+def _table_takes(path: Path, settings: StudySettings) -> list[StudyRecording]:
     """One file of many people's events, read as a study.toml beside it says, if that names it."""
     rows = [
         row
@@ -65,10 +65,10 @@ def _table_takes(path: Path, settings: StudySettings) -> list[Take]:
     people = events_by_person(path, recording.events)
     if ANONYMOUS in people and len(people) == 1:
         raise UserError(f"{path} does not say whose its events are; give it an `operator` column, or {LAYOUT}")
-    return [Take(who, str(path), events) for who, events in people.items()]
+    return [StudyRecording(who, str(path), events) for who, events in people.items()]
 
 
-def _folder_takes(folder: Path, settings: StudySettings, signals: Collection[str]) -> list[Take]:
+def _folder_takes(folder: Path, settings: StudySettings, signals: Collection[str]) -> list[StudyRecording]:
     files = layout.list_files(folder)
     rows: list[Row] = []
     tables: set[Path] = set()
@@ -151,7 +151,7 @@ def _deal(rows: Sequence[Row], found: Sequence[Found], settings: StudySettings) 
     return dealt
 
 
-def _row_takes(rows: Iterable[Row]) -> list[Take]:
+def _row_takes(rows: Iterable[Row]) -> list[StudyRecording]:
     """A study of tables alone. Events keep the order of their rows."""
     spellings = Spellings()
     takes: dict[tuple[str, str], tuple[str, list[Arrival]]] = {}
@@ -163,11 +163,12 @@ def _row_takes(rows: Iterable[Row]) -> list[Take]:
         for event in row.events:
             arrivals.append(Arrival.at(event.time or (arrivals[-1].time if arrivals else 0.0), event))
     return [
-        Take(who, name, events_by_person(name, events).get(ANONYMOUS, [])) for (who, _), (name, events) in takes.items()
+        StudyRecording(who, name, events_by_person(name, events).get(ANONYMOUS, []))
+        for (who, _), (name, events) in takes.items()
     ]
 
 
-def _is_simulated(take: Take) -> bool:
+def _is_simulated(take: StudyRecording) -> bool:
     """The simulated operator signs both its name and its streams."""
     streams = (note.partition(": ")[2] for note in take.notes)
     return take.operator.startswith("simulated-") or any(name.startswith("Simulated ") for name in streams)

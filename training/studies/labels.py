@@ -12,7 +12,7 @@ from training.evaluation.metrics import MIN_GROUPS
 from training.studies.study import Study
 
 if TYPE_CHECKING:
-    from training.recipes.base import Recipe
+    from training.models.base import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ SIGNAL_NAMES = {"eeg": "EEG", "gaze": "gaze"}
 def count_labels(recipe: Recipe, study: Study) -> dict[str, Counter[str]]:
     """For each person who has any, the labels in their recordings that hold the recipe's signals."""
     counts: dict[str, Counter[str]] = {}
-    for take in study.takes:
+    for take in study.recordings:
         if set(recipe.signals) <= set(take.signals) and (labels := Counter(recipe.labels(study, take))):
             counts.setdefault(take.operator, Counter()).update(labels)
     return counts
@@ -31,7 +31,7 @@ def count_labels(recipe: Recipe, study: Study) -> dict[str, Counter[str]]:
 def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
     """Why the study cannot train the recipe's model, or score one, with the cure."""
     for signal in recipe.signals:
-        if not any(signal in take.signals for take in study.takes):
+        if not any(signal in take.signals for take in study.recordings):
             return f"no recording holds {SIGNAL_NAMES[signal]}; add the signal's files"
     counts = count_labels(recipe, study)
     classes = sum(counts.values(), Counter[str]())
@@ -65,4 +65,4 @@ def require_labels(recipe: Recipe, study: Study, *, training: bool) -> Study:
     varied = sum(len(own) > 1 for own in counts.values())
     if recipe.classes and varied < MIN_GROUPS <= len(counts):
         log.warning("too few people (%d) have more than one class for the model to beat its baseline", varied)
-    return replace(study, takes=[take for take in study.takes if take.operator in counts])
+    return replace(study, recordings=[take for take in study.recordings if take.operator in counts])

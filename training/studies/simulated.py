@@ -14,7 +14,7 @@ import joblib
 
 from edge.demo.operator import SimulatedOperator
 from edge.engine import Engine
-from edge.models.cards import Data
+from edge.estimates.cards import Data
 from edge.state import dump_state
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk
@@ -22,7 +22,7 @@ from firmware_bridge.events import Arrival, Operator
 from firmware_bridge.files.writer import XdfWriter
 from training.parallel import each
 from training.studies.settings import STUDY_FILE
-from training.studies.study import Study, Take
+from training.studies.study import Study, StudyRecording
 
 SIMULATED = Data(source="opstate's simulated operator", licence="none needed", origin="simulated")
 
@@ -36,7 +36,9 @@ def simulated_study(people: int = 6, duration_s: float = 240, seed: int = 0, **o
         silent = SimulatedOperator(person, **without_signals)
         arrivals = (item for item in silent.play(duration_s) if isinstance(item, Arrival))
         events = [arrival for arrival in arrivals if not isinstance(arrival.event, Operator)]
-        takes.append(Take(silent.name, silent.name, events, signals, partial(_chunks, person, duration_s, options)))
+        takes.append(
+            StudyRecording(silent.name, silent.name, events, signals, partial(_chunks, person, duration_s, options))
+        )
     return Study(takes, SIMULATED, "the simulated study")
 
 

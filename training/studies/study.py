@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from edge.models.cards import Data
+from edge.estimates.cards import Data
 from edge.state import State
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk
@@ -17,13 +17,13 @@ from firmware_bridge.events import Arrival, Event
 
 E = TypeVar("E", bound=Event)
 Stream = Callable[[], Iterable[Chunk]]
-Alteration = Callable[["Take", Chunk], Chunk]
+Alteration = Callable[["StudyRecording", Chunk], Chunk]
 
 HIGH_FROM = 0.5  # the middle of a rating's scale
 
 
 @dataclass(frozen=True)
-class Take:
+class StudyRecording:
     """One recording of one person. Events and chunks share a clock, and both come in order of time."""
 
     operator: str
@@ -35,7 +35,7 @@ class Take:
     notes: tuple[str, ...] = ()  # for `check`: its streams, and how its files were aligned
 
     @classmethod
-    def of_events(cls, operator: str, events: Iterable[Event], name: str = "") -> Take:
+    def of_events(cls, operator: str, events: Iterable[Event], name: str = "") -> StudyRecording:
         """A take without signals. Events that have no time are a second apart."""
         arrivals = [Arrival.at(float(i) if event.time is None else event.time, event) for i, event in enumerate(events)]
         return cls(operator, name or operator, arrivals)
@@ -47,21 +47,21 @@ class Take:
 
 @dataclass(frozen=True)
 class Study:
-    takes: Sequence[Take]  # each person's in the order in which they were made
+    recordings: Sequence[StudyRecording]  # each person's in the order in which they were made
     data: Data  # what the card will say of it; its people are counted here
     name: str = "the study"
     high_from: Mapping[str, float] = field(default_factory=dict)  # report field -> the least high rating, 0 to 1
     mains_hz: float | None = None
 
     def __post_init__(self) -> None:
-        if not self.takes:
+        if not self.recordings:
             raise UserError(f"no recording of {self.name} was found; check the folder against docs/training.md")
         object.__setattr__(self, "data", msgspec.structs.replace(self.data, people=len(self.people)))
 
     @property
-    def people(self) -> dict[str, list[Take]]:
-        people: dict[str, list[Take]] = {}
-        for take in self.takes:
+    def people(self) -> dict[str, list[StudyRecording]]:
+        people: dict[str, list[StudyRecording]] = {}
+        for take in self.recordings:
             people.setdefault(take.operator, []).append(take)
         return people
 
@@ -73,12 +73,14 @@ class Study:
         return value >= self.high_from.get(rating, HIGH_FROM)
 
     def only(self, operators: Collection[str]) -> Study:
-        return replace(self, takes=[take for take in self.takes if take.operator in operators])
+        return replace(self, recordings=[take for take in self.recordings if take.operator in operators])
 
     def altered(self, alter: Alteration) -> Study:
         """The same study with every chunk passed through `alter`, as if other hardware had recorded it."""
-        return replace(self, takes=[replace(take, chunks=partial(_altered, take, alter)) for take in self.takes])
+        return replace(
+            self, recordings=[replace(take, chunks=partial(_altered, take, alter)) for take in self.recordings]
+        )
 
 
-def _altered(take: Take, alter: Alteration) -> Iterator[Chunk]:
+def _altered(take: StudyRecording, alter: Alteration) -> Iterator[Chunk]:
     return (alter(take, chunk) for chunk in take.chunks())

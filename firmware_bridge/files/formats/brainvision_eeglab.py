@@ -12,7 +12,8 @@ import numpy as np
 from firmware_bridge import UserError
 from firmware_bridge.channels import Column
 from firmware_bridge.chunks import Floats
-from firmware_bridge.files.contents import Contents, Marker, Options
+from firmware_bridge.events import Marker
+from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import import_extra, reading
 from firmware_bridge.files.streams import eeg_stream, slices

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from firmware_bridge import UserError
 from firmware_bridge.channels import Column, standard_name
 from firmware_bridge.chunks import Floats
-from firmware_bridge.files.contents import Contents, Marker, Options, Stream
+from firmware_bridge.events import Marker
+from firmware_bridge.files.contents import Contents, Options, Stream
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import open_bytes, reading
 from firmware_bridge.files.streams import eeg_stream, slices

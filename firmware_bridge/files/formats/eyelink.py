@@ -12,8 +12,9 @@ import numpy as np
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
+from firmware_bridge.events import Marker
 from firmware_bridge.files.blocks import Block
-from firmware_bridge.files.contents import CUT_OFF, Contents, Marker, Options
+from firmware_bridge.files.contents import CUT_OFF, Contents, Options
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import line_blocks, open_text
 from firmware_bridge.files.streams import gaze_stream

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
-from firmware_bridge.files.contents import Contents, Marker, Options
+from firmware_bridge.events import Marker
+from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.streams import cells_where, gaze_stream, rows_where
 from firmware_bridge.files.timing import CLOCK_JUMP_S, to_seconds

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from firmware_bridge import UserError
 from firmware_bridge.channels import Column
 from firmware_bridge.chunks import Floats, GazeChunk
-from firmware_bridge.files.contents import Contents, Marker, Options, Stream
+from firmware_bridge.events import Marker
+from firmware_bridge.files.contents import Contents, Options, Stream
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import reading
 from firmware_bridge.files.streams import eeg_stream, end_of, gaze_channels, rows_where

@@ -1,0 +1,1 @@
+"""The operator's page. It knows its station only through MQTT."""

@@ -1,0 +1,204 @@
+"""Coupled trust and self-confidence (Williams, Yuh & Jain 2023): four hidden states, moved by trials.
+
+States are ordered (trust low, self-confidence low), (low, high), (high, low), (high, high).
+
+The paper's people are all alike, so a few good trials outweigh any number of low reports. A model with a `spread` also
+learns each person's leaning: a shift in the log odds that trust, and that self-confidence, will be high after a trial.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edge.estimates.cards import Model
+from edge.estimates.hmm import Probability, weigh
+from edge.state import State
+from firmware_bridge.chunks import Floats
+from firmware_bridge.events import Report, Trial
+
+FILE = "coupled.json"
+TRUST_HIGH = np.array([0, 0, 1, 1])
+SELF_CONFIDENCE_HIGH = np.array([0, 1, 0, 1])
+
+_SHARE_BY_LEANING = {-(3**0.5): 1 / 6, 0.0: 4 / 6, 3**0.5: 1 / 6}  # Gauss and Hermite's three points for a normal
+LEANINGS = np.array(list(product(_SHARE_BY_LEANING, repeat=2)))  # (leanings, 2), in standard deviations
+SHARES = np.prod(list(product(_SHARE_BY_LEANING.values(), repeat=2)), axis=1, keepdims=True)  # (leanings, 1)
+NEUTRAL = len(LEANINGS) // 2
+_UNMOVED = np.tile(np.eye(4), (len(LEANINGS), 1, 1))
+FORGETTING = 0.005  # at each observation of a model with a spread, so that no leaning or state is ever ruled out
+
+Factor = Literal["automation_correct", "correct", "relied", "assistance", "errors", "duration_s"]
+Action = tuple[bool | str | None, ...]  # a level of each factor, None where the trial does not say
+PerState = tuple[Probability, Probability, Probability, Probability]
+CHANGES = ("errors", "duration_s")  # the factors that count by their change from the trial before
+
+
+class Rating(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How a self-report bears on its own hidden state."""
+
+    high_from: Probability
+    p_high: tuple[Probability, Probability]  # of a high report, in the low and in the high state
+
+
+class Transition(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    action: Action
+    p_trust_high_next: PerState
+    p_self_confidence_high_next: PerState
+    trials: int = 1  # its weight where a trial fits several actions
+
+
+class CoupledParameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The content of coupled.json."""
+
+    format: Literal[1] = 1
+    factors: tuple[Factor, ...]
+    p_trust_high_initial: Probability
+    p_self_confidence_high_initial: Probability
+    p_rely: PerState
+    self_confidence: Rating
+    trust: Rating | None = None  # the paper does not observe trust reports
+    transitions: tuple[Transition, ...]
+    spread: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.0  # of the leanings, in log odds; the paper has none
+
+
+def joint(p_trust_high: ArrayLike, p_self_confidence_high: ArrayLike) -> Floats:
+    """The product of the two factors (eq. 9): (...) and (...) give (..., 4)."""
+    trust, own = np.asarray(p_trust_high)[..., None], np.asarray(p_self_confidence_high)[..., None]
+    return np.where(TRUST_HIGH, trust, 1 - trust) * np.where(SELF_CONFIDENCE_HIGH, own, 1 - own)
+
+
+def _leaning(chances: PerState, shifts: Floats) -> Floats:
+    """(shifts, 4): the chances with each shift added to their log odds."""
+    raised = np.exp(shifts[:, None]) * chances
+    return raised / (raised + 1 - chances)
+
+
+def action_of(factors: Sequence[Factor], trial: Trial, before: Trial | None) -> Action | None:
+    """None where no transition applies: the trial names no factor, or is the first and has no change to show."""
+    if before is None and any(factor in CHANGES for factor in factors):
+        return None
+    action = tuple(
+        _change(factor, getattr(before, factor), getattr(trial, factor))
+        if factor in CHANGES
+        else getattr(trial, factor)
+        for factor in factors
+    )
+    return action if any(level is not None for level in action) else None
+
+
+def _change(factor: Factor, before: float | None, now: float | None) -> str | None:
+    if before is None or now is None:
+        return None
+    if factor == "duration_s":
+        return "shorter" if now < before else "longer"
+    return "fewer" if now < before else "same" if now == before else "more"
+
+
+class CoupledModel:
+    """The parameters as arrays, shared by every operator's filter."""
+
+    def __init__(self, parameters: CoupledParameters) -> None:
+        if any(len(row.action) != len(parameters.factors) for row in parameters.transitions):
+            raise ValueError("an action needs one level for each factor")
+        self.parameters = parameters
+        self.initial = joint(parameters.p_trust_high_initial, parameters.p_self_confidence_high_initial)
+        self.p_rely = np.array(parameters.p_rely)
+        trust, own = parameters.spread * LEANINGS.T
+        self._matrices = {
+            row.action: joint(_leaning(row.p_trust_high_next, trust), _leaning(row.p_self_confidence_high_next, own))
+            for row in parameters.transitions
+        }
+
+    @classmethod
+    def load(cls, model: Model) -> CoupledModel:
+        return cls(msgspec.json.decode(model.files[FILE], type=CoupledParameters))
+
+    def transition(self, action: Action) -> Floats:
+        """(from, to), for a person with no leaning."""
+        return self.transitions(action)[NEUTRAL]
+
+    def transitions(self, action: Action) -> Floats:
+        """(leanings, from, to). An action that is not in the tables gets the mean of those that agree with it."""
+        if action not in self._matrices:
+            rows = [
+                row
+                for row in self.parameters.transitions
+                if all(ours is None or theirs in (None, ours) for ours, theirs in zip(action, row.action, strict=True))
+            ]
+            matrices, weights = [self._matrices[row.action] for row in rows], [max(row.trials, 1) for row in rows]
+            self._matrices[action] = np.average(matrices, axis=0, weights=weights) if rows else _UNMOVED
+        return self._matrices[action]
+
+
+class CoupledFilter:
+    """One person's belief over the four states (eq. 5)."""
+
+    def __init__(self, model: CoupledModel) -> None:
+        self._model = model
+        self._before: Trial | None = None
+        self._belief = SHARES * model.initial  # (leanings, states)
+        self.log_likelihood = 0.0  # of all that this object has observed
+
+    @property
+    def belief(self) -> Floats:
+        return self._belief.sum(axis=0)
+
+    @property
+    def p_trust_high(self) -> float:
+        return self._mean(TRUST_HIGH)
+
+    @property
+    def p_self_confidence_high(self) -> float:
+        return self._mean(SELF_CONFIDENCE_HIGH)
+
+    @property
+    def p_rely(self) -> float:
+        """The forecast for the next real choice."""
+        return self._mean(self._model.p_rely)
+
+    def on_event(self, event: Trial | Report) -> None:
+        if isinstance(event, Trial):
+            self.on_trial(event)
+        else:
+            self.on_report(event)
+
+    def on_trial(self, trial: Trial) -> None:
+        """The choice came before the outcome, so it is weighed before the transition."""
+        if trial.relied is not None:
+            self._observe(trial.relied, self._model.p_rely)
+        action = action_of(self._model.parameters.factors, trial, self._before)
+        if action is not None:
+            self._belief = (self._belief[:, None] @ self._model.transitions(action))[:, 0]
+        self._before = Trial(errors=trial.errors, duration_s=trial.duration_s)
+
+    def on_report(self, report: Report) -> None:
+        parameters = self._model.parameters
+        for value, rating, is_high in (
+            (report.self_confidence, parameters.self_confidence, SELF_CONFIDENCE_HIGH),
+            (report.trust, parameters.trust, TRUST_HIGH),
+        ):
+            if value is not None and rating is not None:
+                self._observe(value >= rating.high_from, np.take(rating.p_high, is_high))
+
+    def snapshot(self) -> State:
+        return {"belief": self._belief, "before": msgspec.to_builtins(self._before)}
+
+    def restore(self, state: State) -> None:
+        """The states mean the same in every coupled model, so a belief outlasts a change of model."""
+        self._belief = state["belief"]
+        self._before = None if state["before"] is None else msgspec.convert(state["before"], Trial)
+
+    def _observe(self, happened: bool, chance: Floats) -> None:
+        if self._model.parameters.spread:
+            self._belief = (1 - FORGETTING) * self._belief + FORGETTING * SHARES / 4
+        self._belief, surprise = weigh(self._belief, chance if happened else 1 - chance)
+        self.log_likelihood -= surprise
+
+    def _mean(self, values: Floats) -> float:
+        return min(float(self.belief @ values), 1.0)  # rounding can pass 1

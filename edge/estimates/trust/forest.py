@@ -1,0 +1,45 @@
+"""The `gaze-trust` model: the two-layer forest of Wang et al. (2024), and how it corrects the event-based trust."""
+
+from __future__ import annotations
+
+import msgspec
+import numpy as np
+
+from edge.estimates.cards import Model
+from edge.estimates.onnx import OnnxModel
+from edge.estimates.trust.calibration import Call, call
+from firmware_bridge.chunks import Floats
+
+CLASSIFIER_FILE = "model.onnx"  # (rows, features) -> the probability of each state
+REGRESSOR_FILE = "calibrated.onnx"  # (rows, features + reliability) -> trust minus reliability, where calibrated
+LAYERS_FILE = "layers.json"
+
+
+class Layers(msgspec.Struct):
+    gaps: dict[Call, float]  # for each of the classifier's states, in its order: the usual trust minus reliability
+    error_variance: float  # of the trust that the forest gave for held-out people
+
+
+class GazeForest:
+    def __init__(self, model: Model) -> None:
+        self.layers = msgspec.json.decode(model.files[LAYERS_FILE], type=Layers)
+        self.classifier = OnnxModel(model.files[CLASSIFIER_FILE])
+        self.regressor = OnnxModel(model.files[REGRESSOR_FILE]) if "calibrated" in self.layers.gaps else None
+
+    def correct(self, trust: float, variance: float, features: Floats, reliability: float) -> float | None:
+        """Move an estimate of trust towards the states that gaze speaks for, as far as their two variances warrant.
+
+        None if the forest has no finite answer.
+        """
+        chances = self.classifier(features[None])
+        if chances is None:
+            return None
+        targets = {state: reliability + gap for state, gap in self.layers.gaps.items()}
+        # Gaze tells on which side of the reliability trust lies. Where it agrees, the events know better how far.
+        targets[call(trust, reliability)] = trust
+        gap = self.regressor(np.append(features, reliability)[None]) if self.regressor else None
+        if gap is not None:
+            targets["calibrated"] = reliability + gap.item()
+        seen = float(chances[0] @ [targets[state] for state in self.layers.gaps])
+        corrected = trust + (seen - trust) * variance / (variance + self.layers.error_variance)
+        return min(max(corrected, 0.0), 1.0)

@@ -1,0 +1,1 @@
+"""Workload, and the fidelity recommendation that follows from it."""

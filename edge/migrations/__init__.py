@@ -1,0 +1,24 @@
+"""Migrations: from what an earlier release stored to what this one reads.
+
+Each stored part has a module here, named after it, whose `STEPS` maps a version to the function that gives the next.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+
+from edge.state import State
+from firmware_bridge import UserError
+
+
+def upgrade(part: str, stored: State) -> State:
+    """A stored part at its current version. What has no `version` was stored by 0.1.0, and is version 1."""
+    module = f"{__name__}.{part}"
+    steps = importlib.import_module(module).STEPS if importlib.util.find_spec(module) else {}
+    version = stored.get("version", 1)
+    if version > max(steps, default=0) + 1:
+        raise UserError(f"the stored {part} data is from a newer opstate (version {version}); upgrade to read it")
+    while version in steps:
+        stored, version = {**steps[version](stored), "version": version + 1}, version + 1
+    return stored

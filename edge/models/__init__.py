@@ -1,1 +1,0 @@
-"""The mathematics: each model is defined here once, and training only finds its parameters."""

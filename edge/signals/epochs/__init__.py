@@ -1,1 +1,0 @@
-"""EEG about an event: cut from a bounded buffer, and reduced to band power and a waveform."""

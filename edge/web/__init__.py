@@ -1,0 +1,1 @@
+"""The web layer under the console and the desk."""

@@ -1,0 +1,129 @@
+"""`init`, `doctor` and `run` with emulated devices, as an installer uses them."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from edge.commands import init as scaffold
+from edge.settings import load_settings
+from tests.support import eventually, opstate
+from tests.support.broker import Listener
+from tests.support.daemon import Daemon
+from tests.support.eeg import simulated_eeg
+from tests.support.outlet import Outlet
+from tests.support.serial_devices import Cyton
+
+CYTON = ("Fp1", "Fp2", "C3", "C4", "P7", "P8", "O1", "O2")
+
+
+def doctor(folder, broker, settings):
+    (folder / "station.toml").write_text(f'state_dir = "state"\n[mqtt]\nport = {broker.port}\n{settings}')
+    done = opstate("doctor", "--config", folder / "station.toml")
+    assert "Traceback" not in done.stderr
+    return done.returncode, " ".join(done.stdout.split())
+
+
+def after_the_baseline(console):
+    return next((each for each in console.on("workload") if each["reason"] in (None, "no_baseline")), None)
+
+
+def test_run_gives_workload_from_a_cyton_through_unplug_and_replug(tmp_path, broker):
+    with (
+        Cyton(tmp_path / "tty", simulated_eeg(CYTON, duration_s=90)) as cyton,
+        Listener(broker.port) as console,
+        Daemon(tmp_path, broker.port, f'[eeg]\nsource = "cyton"\nport = "{cyton.path}"') as daemon,
+    ):
+        console.wait("workload", reason="no_baseline")
+        for _ in range(3):  # on a busy machine the emulator can break off, and spoil a baseline
+            console.heard.clear()
+            console.send({"type": "baseline", "duration_s": 20})
+            console.wait("workload", reason="warming_up")
+            console.heard.clear()
+            if (workload := eventually(lambda: after_the_baseline(console), 60))["valid"]:
+                break
+        assert 0 <= workload["value"] <= 1
+        console.heard.clear()
+        cyton.unplug()
+        console.wait("workload", reason="no_signal")
+        console.heard.clear()
+        cyton.plug()
+        console.wait("workload", valid=True)  # with no second baseline
+        eventually(lambda: [status for status in console.on("status") if status["devices"]["eeg"]["reconnections"]])
+        assert daemon.stop() == 0
+
+
+def test_init_writes_what_doctor_then_passes(tmp_path, broker, own_lsl_session):
+    name = 'Jo\'s "cap" \\ µ'
+    with Outlet(name, "EEG", simulated_eeg(CYTON), 250, CYTON), Outlet("a", "Markers"), Outlet("b", "Markers"):
+        done = opstate("init", cwd=tmp_path)
+        file = tmp_path / "station.toml"
+        file.write_text(
+            file.read_text()
+            .replace("port = 1883", f"port = {broker.port}")
+            .replace('# state_dir = "/var/lib/', 'state_dir = "')
+        )
+        checked = opstate("doctor", "--config", file)
+    assert "choose one in the file" in done.stderr
+    assert (load_settings(file).eeg.name, load_settings(file).markers) == (name, None)
+    assert checked.returncode == 0, checked.stdout
+    assert "250 Hz measured, 0 samples lost, 8 of 8 channels good" in checked.stdout
+    assert re.search(r"ok +model +eeg-workload: eeg-workload@", checked.stdout)
+
+    written = file.read_text()
+    assert "exists already" in opstate("init", cwd=tmp_path).stderr
+    assert file.read_text() == written
+
+
+def test_every_commented_example_of_init_is_a_valid_setting(tmp_path):
+    text = scaffold.settings_text(scaffold.Survey({kind: [] for kind in scaffold.HINTS}, ["a note\nkey = 1"]))
+    (tmp_path / "all.toml").write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", text))
+    settings = load_settings(tmp_path / "all.toml")
+    assert (settings.eeg.mains_hz, settings.gaze.distance_mm, len(settings.triggers)) == (50, 650, 2)
+
+
+def test_init_knows_the_cytons_dongle_and_only_mentions_other_ports(monkeypatch):
+    monkeypatch.setattr(scaffold, "usb_ports", lambda: {"one": "FT231X USB UART", "two": "Arduino"})
+    monkeypatch.setattr(scaffold.liblsl, "find_streams", lambda _: [])
+    monkeypatch.setattr(scaffold, "find_trackers", lambda _: ["T-1"])
+    text = scaffold.settings_text(scaffold.survey("py"))
+    assert '\n[eeg]\nsource = "cyton"\nport = "one"\n' in text
+    assert '\n[gaze]\nsource = "tobii"\nserial = "T-1"\npython = "py"\n' in text
+    assert "# serial port two (Arduino)" in text
+
+
+def test_doctor_names_each_bad_channel_and_each_eye(tmp_path, broker, own_lsl_session):
+    samples = simulated_eeg(CYTON)
+    samples[:, 2], samples[:, 3] = 187_500, 5
+    gaze = np.random.default_rng(0).normal([0, 0, 3, np.nan, np.nan, np.nan], 0.02, (600, 6))
+    labels = [f"{eye}_{part}" for eye in ("left", "right") for part in ("x_deg", "y_deg", "pupil_mm")]
+    with Cyton(tmp_path / "tty", samples) as cyton, Outlet("eyes", "Gaze", gaze, 60, labels):
+        _, text = doctor(tmp_path, broker, f'[eeg]\nsource = "cyton"\nport = "{cyton.path}"\n[gaze]\nsource = "lsl"')
+    assert "6 of 8 channels good" in text
+    assert "railed: C3 (the electrode has no contact" in text
+    assert "flat: C4" in text
+    assert re.search("gaze lsl eyes, 60 Hz measured.* good: left .*lost: right", text)
+
+
+def test_doctor_fails_eeg_in_the_wrong_unit_and_a_headset_on_the_desk(tmp_path, broker, own_lsl_session):
+    def examine(name, samples, unit):
+        (tmp_path / name).mkdir()
+        with Outlet(name, "EEG", samples, 250, [{"label": label, "unit": unit} for label in CYTON]):
+            return doctor(tmp_path / name, broker, f'[eeg]\nname = "{name}"')
+
+    eeg, hiss = simulated_eeg(CYTON), np.random.default_rng(0).normal(0, 3, (5000, 8))
+    with ThreadPoolExecutor() as pool:  # each listens for five seconds
+        small, large, desk = pool.map(examine, ["small", "large", "desk"], [eeg * 1e-6, eeg, hiss], ["", "volts", ""])
+    assert (small[0], large[0], desk[0]) == (1, 1, 1)
+    assert re.search(r"FAIL eeg .*too small.*set \[eeg\] unit", small[1])
+    assert re.search(r"FAIL eeg .*too large.*set \[eeg\] unit", large[1])
+    assert re.search(r"FAIL eeg .*0 of 8 channels good.*headset is not worn", desk[1])
+
+
+def test_doctor_goes_on_after_each_failure(tmp_path, broker):
+    broker.kill()
+    (tmp_path / "state").touch()
+    settings = f'[models]\ncoupled = "nowhere"\n[markers]\nsource = "trigger"\nport = "{tmp_path}/tty"'
+    status, text = doctor(tmp_path, broker, settings)
+    assert status == 1
+    assert re.findall(r"FAIL (\w+)", text) == ["broker", "state", "model", "markers"]

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+
+from edge.demo.operator import SimulatedOperator
+from edge.estimates.cards import read_model
+from edge.estimates.trust.calibration import CALLS
+from edge.estimates.trust.forest import GazeForest
+from edge.state import dump_state, load_state
+from firmware_bridge import UserError
+from firmware_bridge.chunks import GazeChunk
+from tests.support.trust import SIMULATED_FOREST, trust_engine
+from training.evaluation.metrics import auc
+from training.models.gaze_trust import RECIPE
+from training.models.gaze_trust.fitting import fit_layers
+from training.studies.features import collect_frames
+from training.studies.simulated import SIMULATED, simulated_study
+from training.studies.study import Study, StudyRecording
+from training.workbench import evaluate, train
+
+GAZE_ONLY = {"eeg_rate_hz": None, "gaze_rate_hz": 60.0, "baseline_s": 0}
+
+
+def trust_messages(engine, items):
+    return [message for message in engine.play(items) if message.topic == "trust"]
+
+
+@pytest.fixture(scope="module")
+def shift():
+    operator = SimulatedOperator(1, report_every=6, **GAZE_ONLY)
+    return operator, list(operator.play(200))
+
+
+def test_a_trained_forest_recovers_the_planted_states_of_new_people(tmp_path):
+    card = train("gaze-trust", simulated_study(4, 240, **GAZE_ONLY), tmp_path / "forest", jobs=1)
+    assert card.evaluation["beats_baseline"]
+    assert "reliability_alone_r2" in card.evaluation["second_layer"]
+
+    strangers = simulated_study(2, 200, seed=50, **GAZE_ONLY)
+    assert evaluate(tmp_path / "forest", strangers.only(["simulated-50"]), jobs=1)["auc"] > 0.85
+    forest = GazeForest(read_model(tmp_path / "forest"))
+    planted, chances = [], []
+    for seed, frames in enumerate(collect_frames(strangers, "gaze-trust", "gaze"), start=50):
+        twin = SimulatedOperator(seed, **{**GAZE_ONLY, "gaze_rate_hz": None})
+        twin.advance(200)
+        planted += [CALLS.index(twin.hidden(time).calibration) for time in frames.times - frames.window_s / 2]
+        chances += list(forest.classifier(frames.values))
+    accuracy = np.mean(np.argmax(chances, axis=1) == planted)
+    print(f"planted states: accuracy {accuracy:.3f}, AUC {auc(planted, chances):.3f}")
+    assert accuracy > 0.85
+
+
+def test_screening_drops_what_is_unrelated_and_a_missing_state_gets_no_chance():
+    rng = np.random.default_rng(0)
+    labels = 2 * rng.integers(0, 2, 2000)
+    features = rng.normal(size=(2000, 9)) + np.outer(labels, [1, 0, -1, 0, 1, 1, 0, 0, 0])
+    features[:, -1] = 0
+    layers = fit_layers(features, labels, 0.4 + 0.25 * labels, np.full(2000, 0.65), seed=0)
+    assert np.flatnonzero(layers.first.kept).tolist() == [0, 2, 4, 5]
+    assert not layers.first.forest.feature_importances_[~layers.first.kept].any()
+    assert layers.second is None
+    assert layers.probabilities(features).mean(axis=0) == pytest.approx([0.5, 0, 0.5], abs=0.05)
+
+
+def test_a_study_without_outcomes_is_told_what_it_needs(tmp_path):
+    takes = [StudyRecording(who, who, [], ("gaze",)) for who in "abc"]
+    with pytest.raises(UserError, match="automation_correct"):
+        train(RECIPE.kind, Study(takes, SIMULATED), tmp_path / "forest", jobs=1)
+
+
+def test_gaze_moves_trust_between_trials_and_brings_it_nearer_the_truth(shift):
+    operator, items = shift
+
+    def error(messages):
+        times = np.arange(30.0, 200)
+        latest = np.searchsorted([message.time for message in messages], times) - 1
+        return np.sqrt(
+            np.mean([(messages[i].value - operator.hidden(t).trust) ** 2 for i, t in zip(latest, times, strict=True)])
+        )
+
+    with_gaze, without = (trust_messages(trust_engine(chosen), items) for chosen in (SIMULATED_FOREST, {}))
+    between = [message for message in with_gaze if message.event is None]
+    assert len({message.value for message in between}) > 100
+    assert all("gaze" in message.evidence and message.expires > message.time for message in between)
+    assert error(with_gaze) < 0.9 * error(without)
+
+
+def test_gaze_lapses_before_it_expires_and_leaves_no_trace(shift):
+    items = [item for item in shift[1] if not isinstance(item, GazeChunk) or item.times[0] < 60][:900]
+    with_gaze, without = (trust_messages(trust_engine(chosen), items) for chosen in (SIMULATED_FOREST, {}))
+    last = max(index for index, message in enumerate(with_gaze) if "gaze" in message.evidence)
+    lapse = with_gaze[last + 1]
+    assert lapse.time < with_gaze[last].expires < 67
+    assert (lapse.expires, len(lapse.models)) == (None, 2)
+    assert (with_gaze[-1].value, with_gaze[-1].calibration) == (without[-1].value, without[-1].calibration)
+
+
+def test_a_running_snapshot_keeps_the_gaze_evidence_and_a_stored_one_does_not(shift):
+    first, second, third = (trust_engine(SIMULATED_FOREST) for _ in range(3))
+    now = trust_messages(first, shift[1][:600])[-1].time
+    second.restore(load_state(dump_state(first.snapshot(running=True))))
+    third.restore(load_state(dump_state(first.snapshot())))
+    assert first.current(now) == second.current(now)
+    assert trust_messages(first, shift[1][600:700]) == trust_messages(second, shift[1][600:700])
+    assert "gaze" not in third.current(now)[0].evidence
+
+
+def test_the_simulated_forest_is_not_used_unless_allowed(shift):
+    messages = trust_messages(trust_engine(SIMULATED_FOREST, allowed=False), shift[1][:600])
+    assert all(message.valid and "gaze" not in message.evidence for message in messages)

@@ -1,1 +1,0 @@
-"""Fitting a site's model of decision confidence."""

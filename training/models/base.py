@@ -1,0 +1,81 @@
+"""What a model gives the workbench, which does all that models have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from edge.estimates.cards import Data, Model
+from firmware_bridge import UserError
+from training.reports.sections import Section
+from training.studies.study import Study, StudyRecording
+
+T = TypeVar("T")
+Signals = tuple[Literal["eeg", "gaze"], ...]
+
+
+class Trained(NamedTuple):
+    """All that a model's folder is written from."""
+
+    description: str  # what it estimates, and where it should not be used
+    features: Mapping[str, Any]  # the definition of its inputs
+    files: Mapping[str, bytes]
+    evaluation: Mapping[str, Any]
+    data: Data
+    sections: Sequence[Section] = ()
+    signals: Signals = ()  # those that it reads
+
+
+def option(
+    default: T, help: str, choices: Sequence[str] = (), type: type | None = None, within: tuple[int, int] | None = None
+) -> T:
+    """A recipe's field that users can set: `--its-name` on the command line, a keyword of `train` in Python."""
+    return field(default=default, metadata={"help": help, "choices": choices, "type": type, "within": within})
+
+
+def answered(answer: T | None, model: Model, study: Study) -> T:
+    """What an exported model said, for `evaluate`: the daemon's runtime gives None for what is not finite."""
+    if answer is None:
+        raise UserError(f"{model.card.name} gives no finite answer on {study.name}; train it again")
+    return answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(ABC):
+    kind: str  # the MODEL
+    needs: str  # its labels, in words that follow "it needs"
+    signals: Signals = ()  # those that it cannot do without
+    classes: tuple[str, ...] = ()  # of a classifier, which needs two or more to occur
+    one_person: bool = False  # it can be trained on one person or two, and tested on blocks of time
+    seed: int = option(0, "The same seed and study give the same model.", within=(0, 2**31 - 1))
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value, choices, within = getattr(self, each.name), each.metadata.get("choices"), each.metadata.get("within")
+            if choices and value not in choices:
+                raise UserError(f"{each.name} is one of {', '.join(choices)}, not {value}")
+            if within and value is not None and not within[0] <= value <= within[1]:
+                raise UserError(f"{each.name} is a whole number from {within[0]} to {within[1]}, not {value}")
+
+    @property
+    def reads(self) -> Signals:
+        """The signals to open. A study's others need no settings."""
+        return self.signals
+
+    @abstractmethod
+    def labels(self, study: Study, take: StudyRecording) -> Iterable[str]:
+        """The class, or else the name, of each label in a take. It is asked before any long work, so it is quick."""
+
+    def shortfall(self, study: Study) -> str | None:
+        """Any further reason, as quickly found, why this study will not do, with its cure."""
+        return None
+
+    @abstractmethod
+    def train(self, study: Study) -> Trained:
+        """Score the method on held-out data, then fit it to the whole study."""
+
+    @abstractmethod
+    def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
+        """The scores of the exported files on a study, as a card's `evaluation`, with nothing fitted anew."""

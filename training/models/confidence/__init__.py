@@ -1,0 +1,113 @@
+"""`opstate-train confidence`: decision confidence from EEG and behaviour (Ganitano 2019)."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from edge.estimates.cards import Model
+from edge.estimates.confidence.estimator import build_models
+from edge.estimates.confidence.features import Lock
+from firmware_bridge import UserError
+from training.evaluation.scores import score_classifier
+from training.models.base import Recipe, Signals, Trained, answered, option
+from training.models.confidence.labels import CLASSES, OPTED_OUT, REPORT, label_source, outcomes
+from training.models.confidence.table import Decisions, collect_decisions, shared_channels
+from training.shipped import confidence as shipped
+from training.studies.study import Study, StudyRecording
+
+log = logging.getLogger(__name__)
+
+AUTO = "auto"
+# The simpler come first, and win a tie.
+CLASSIFIERS = (
+    "logistic-power",
+    "logistic",
+    "lda",
+    "lda-erp",
+    "tangent-erp",
+    "tangent-alpha",
+    "forest",
+    "dense",
+    "conv-lstm",
+)
+MOSTLY = 0.8  # a model reads the prompt, or the reaction time, only if this share of the decisions have one
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConfidenceRecipe(Recipe):
+    label: str = option(AUTO, "What says that a decision was confident.", choices=[AUTO, REPORT, OPTED_OUT])
+    classifier: str = option(AUTO, "The classifier of EEG; auto tries all.", choices=[AUTO, *CLASSIFIERS])
+    eeg: bool = option(True, "Read the study's EEG, if it has any.")
+
+    @property
+    def reads(self) -> Signals:
+        return ("eeg",) if self.eeg else ()
+
+    def labels(self, study: Study, take: StudyRecording) -> Iterator[str]:
+        own = outcomes(take)
+        source = self.label
+        if source == AUTO:  # the take's own, which is enough to count labels
+            silent = all(outcome.event.opted_out is None for outcome in own)
+            source = REPORT if silent or any(outcome.reported is not None for outcome in own) else OPTED_OUT
+        for outcome in own:
+            label = False if outcome.event.opted_out and self.label == AUTO else outcome.confident(study, source)
+            if label is not None:
+                yield CLASSES[label]
+
+    def train(self, study: Study) -> Trained:
+        from training.models.confidence.site import train_site
+
+        decisions = self.decisions(study)
+        for fault, count in decisions.left_out.most_common():
+            log.warning("%d labelled decisions are left out: %s", count, fault)
+        return train_site(study, decisions, CLASSIFIERS if self.classifier == AUTO else [self.classifier], self.seed)
+
+    def decisions(self, study: Study) -> Decisions:
+        everything = [outcome for take in study.recordings for outcome in outcomes(take)]
+        source = label_source(study, everything) if self.label == AUTO else self.label
+        labelled = [outcome for outcome in everything if outcome.confident(study, source) is not None]
+        prompted = sum(outcome.prompted_s is not None for outcome in labelled) >= MOSTLY * len(labelled)
+        timed = sum(outcome.reaction_time_s is not None for outcome in labelled) >= MOSTLY * len(labelled)
+        locks: tuple[Lock, ...] = ("prompt", "decision") if prompted else ("decision",)
+        if source == OPTED_OUT:
+            # To opt out is to run out of time: that time is the label, and the EEG there shows that no key was pressed.
+            timed, locks = False, locks[:1]
+        channels = shared_channels(study) if self.eeg else ()
+        return collect_decisions(study, source, channels, locks if channels else (), timed=timed)
+
+    def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
+        models = build_models(model)
+        everything = [outcome for take in study.recordings for outcome in outcomes(take)]
+        timed = models.site is None or models.site.definition.behaviour.usual_time_s is not None
+        if timed and all(outcome.confident(study, REPORT) is None for outcome in everything):
+            raise UserError(
+                f"{model.card.name} reads reaction time, which gives away the opt-outs that are {study.name}'s only "
+                "labels; score it on a study with `report` events of `confidence`"
+            )
+        source = REPORT if timed else label_source(study, everything)
+        if models.site is None:
+            decisions = collect_decisions(study, source)
+            answers = shipped.answers(models.reaction_time, decisions)
+            return score_classifier(decisions.labels, answers, decisions.people, CLASSES).summary
+
+        from training.models.confidence.site import baselines
+
+        definition = models.site.definition
+        channels, locks = (definition.eeg.channels, definition.eeg.locks) if definition.eeg else ((), ())
+        decisions = collect_decisions(study, source, channels, locks, timed=timed)
+        parts = models.site.parts(decisions.behaviour_table(definition.behaviour), decisions.power, decisions.wave)
+        parts = answered(parts, model, study)
+        answers, naive = definition.weights.join(parts), baselines(decisions, parts)
+        return score_classifier(decisions.labels, answers, decisions.people, CLASSES, naive).summary
+
+
+RECIPE = ConfidenceRecipe(
+    kind="confidence",
+    needs="`decision` events, with `opted_out` or with a `report` of their `confidence`",
+    classes=CLASSES,
+    one_person=True,
+)
+SHIPPED = {"confidence": shipped.build}

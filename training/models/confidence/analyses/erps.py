@@ -1,0 +1,137 @@
+"""ERPs of confident and other decisions, and the cluster permutation test (Maris & Oostenveld 2007)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from mne import use_log_level
+from mne.stats import combine_adjacency, permutation_cluster_1samp_test, ttest_1samp_no_p
+from scipy.sparse import coo_matrix
+from scipy.special import stdtrit
+
+from edge.estimates.confidence.features import SPANS, WAVE_RATE_HZ, WAVE_SAMPLES, Lock
+from edge.signals.eeg.montage import positions
+from firmware_bridge.chunks import Floats
+from training.evaluation.metrics import group_rows
+from training.evaluation.scores import ALPHA
+from training.models.confidence.labels import CLASSES
+from training.models.confidence.table import Decisions
+from training.reports.sections import ACCENT, NAIVE, OURS, Plot, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PERMUTATIONS = 500
+ENOUGH_PEOPLE = 10  # fewer give too few ways to flip signs, and are cut into stretches of time
+STRETCHES = 20
+MIN_PAIRS = 6  # with fewer, no flipping of signs can give p < 0.05
+NEIGHBOUR = 1.6  # times the usual distance to the nearest electrode
+NAMED_CHANNELS = 8
+
+
+class Cluster(NamedTuple):
+    p_value: float
+    mask: Any  # (rows, samples)
+    positive: bool
+
+
+class Erp(NamedTuple):
+    lock: Lock
+    means: Floats  # (classes, rows, samples)
+    clusters: list[Cluster]  # the significant ones, strongest first
+    row: int  # with the clearest difference
+
+
+def erp_section(decisions: Decisions, seed: int) -> Section:
+    title = "Event-related potentials"
+    pairs, unit = _paired_means(decisions)
+    if len(pairs) < MIN_PAIRS:
+        return Section(title, ["Too few people have decisions of both classes for a cluster permutation test."])
+    with use_log_level("error"):
+        erps = [_test(pairs[:, :, index], lock, decisions, seed) for index, lock in enumerate(decisions.locks)]
+    rows = [_describe(erp, cluster, decisions.rows) for erp in erps for cluster in erp.clusters]
+    parts: list[str | Table | Plot] = [
+        f"A cluster permutation test over channels and time, on the difference waves of {len(pairs)} {unit}, finds "
+        f"{len(rows) or 'no'} cluster{'' if len(rows) == 1 else 's'} at p ≤ {ALPHA}. It shows that the ERPs differ or "
+        "not; a cluster's exact extent is not itself tested.",
+        Plot(
+            partial(_draw, erps, decisions.rows),
+            "The mean wave at the channel that differs most, which favours a difference. Clusters are shaded.",
+            (9.0, 3.0),
+        ),
+    ]
+    if rows:
+        parts.append(Table(("Epoch", "From (s)", "To (s)", "When confident", "Channels", "p"), rows))
+    return Section(title, parts)
+
+
+def _paired_means(decisions: Decisions) -> tuple[Floats, str]:
+    """(pairs, classes, locks, rows, samples): each class's mean wave for each person, or stretch of a person's time."""
+    people = group_rows(decisions.people)
+    stretches = 1 if len(people) >= ENOUGH_PEOPLE else math.ceil(STRETCHES / len(people))
+    pairs = []
+    for rows in people.values():
+        classes = [rows[decisions.labels[rows] == label] for label in (0, 1)]
+        if count := min(stretches, *map(len, classes)):
+            for both in zip(*(np.array_split(own, count) for own in classes), strict=True):
+                pairs.append([decisions.wave[own].mean(axis=0, dtype=float) for own in both])
+    return np.array(pairs), "people" if stretches == 1 else "stretches of time"
+
+
+def _test(pairs: Floats, lock: Lock, decisions: Decisions, seed: int) -> Erp:
+    t, masks, p_values, _ = permutation_cluster_1samp_test(
+        pairs[:, 1] - pairs[:, 0],
+        n_permutations=PERMUTATIONS,
+        stat_fun=partial(ttest_1samp_no_p, sigma=1e-3),  # a channel that was never usable has no variance
+        threshold=float(stdtrit(len(pairs) - 1, 1 - ALPHA / 2)),
+        adjacency=combine_adjacency(_neighbours(decisions.channels), WAVE_SAMPLES),
+        out_type="mask",
+        seed=seed,
+        n_jobs=1,
+    )
+    p_values = p_values * len(decisions.locks)  # each epoch is one more chance
+    found = [Cluster(float(p), mask, t[mask].sum() > 0) for p, mask in zip(p_values, masks, strict=True) if p <= ALPHA]
+    found.sort(key=lambda cluster: -abs(t[cluster.mask].sum()))
+    strength = np.abs(t) * (found[0].mask if found else 1)
+    return Erp(lock, pairs.mean(axis=0), found, int(strength.sum(axis=1).argmax()))
+
+
+def _neighbours(channels: Sequence[str]) -> Any:
+    """(rows, rows). The channels' average, and a channel with no known place, is a neighbour only of itself."""
+    places = np.vstack([positions(channels), np.full(3, np.nan)])
+    distances = np.nan_to_num(np.linalg.norm(places[:, None] - places, axis=2), nan=np.inf)
+    np.fill_diagonal(distances, np.inf)
+    nearest = distances.min(axis=1)
+    reach = NEIGHBOUR * np.median(nearest[np.isfinite(nearest)]) if np.isfinite(nearest).any() else 0
+    return coo_matrix((distances < reach) + np.eye(len(places)))
+
+
+def _times(lock: Lock) -> Floats:
+    return SPANS[lock].wave_start_s + (np.arange(WAVE_SAMPLES) + 0.5) / WAVE_RATE_HZ
+
+
+def _describe(erp: Erp, cluster: Cluster, names: Sequence[str]) -> tuple[Any, ...]:
+    times = _times(erp.lock)[cluster.mask.any(axis=0)]
+    spans = cluster.mask.sum(axis=1)
+    inside = [names[row] for row in np.argsort(-spans, kind="stable") if spans[row]]
+    more = f" and {len(inside) - NAMED_CHANNELS} more" if len(inside) > NAMED_CHANNELS else ""
+    sign = "more positive" if cluster.positive else "more negative"
+    return erp.lock, float(times[0]), float(times[-1]), sign, ", ".join(inside[:NAMED_CHANNELS]) + more, cluster.p_value
+
+
+def _draw(erps: Sequence[Erp], names: Sequence[str], figure: Figure) -> None:
+    for axes, erp in zip(figure.subplots(1, len(erps), squeeze=False)[0], erps, strict=True):
+        times = _times(erp.lock)
+        for name, mean, colour in zip(CLASSES, erp.means, (ACCENT, OURS), strict=True):
+            axes.plot(times, mean[erp.row], color=colour, label=name)
+        for cluster in erp.clusters:
+            where, whole_height = cluster.mask[erp.row], axes.get_xaxis_transform()
+            axes.fill_between(times, 0, 1, where=where, transform=whole_height, color=NAIVE, alpha=0.2, linewidth=0)
+        axes.axvline(0, color=NAIVE, linewidth=0.8)
+        axes.set(xlabel=f"seconds from the {erp.lock}", ylabel="µV")
+        axes.set_title(names[erp.row])
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")

@@ -1,0 +1,98 @@
+"""Mixed models of confidence, reaction time, correctness and the numeric `context` fields."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+from statsmodels.genmod.bayes_mixed_glm import BinomialBayesMixedGLM
+from statsmodels.regression.mixed_linear_model import MixedLM
+
+from edge.estimates.confidence.behaviour import BehaviourCoding
+from firmware_bridge.chunks import Floats
+from training.evaluation.splits import Split
+from training.models.confidence.table import Decisions
+from training.reports.sections import Section, Table
+
+MAX_FIELDS = 6  # each is the outcome of a model of its own
+MIN_ROWS = 20
+CONFIDENCE, TIME, CORRECT = "confidence", "log reaction time", "correctness"
+_BINARY = (CONFIDENCE, CORRECT)
+_LOGISTIC_VARIANCE = np.pi**2 / 3
+
+
+def mixed_section(decisions: Decisions, coding: BehaviourCoding, split: Split) -> Section:
+    times = np.array([behaviour.reaction_time_s for behaviour in decisions.behaviours], dtype=float)
+    variables = {CONFIDENCE: decisions.labels.astype(float), TIME: np.log(times), CORRECT: decisions.correct}
+    if not decisions.timed:
+        del variables[TIME]
+    for field in coding.numbers[:MAX_FIELDS]:
+        variables[f"context: {field.name}"] = np.array([field.read(each.context) for each in decisions.behaviours])
+    variables = _independent({name: values for name, values in variables.items() if _varies(values)})
+    parts: list[str | Table] = [
+        f"Each outcome is modelled on the others, with a random intercept for the {split.unit}: a logistic model for "
+        "confidence and correctness, a linear one for the rest. Correctness comes from the `trial` after a decision "
+        "and is never a predictor, since the operator does not know it yet. Numeric predictors are in standard "
+        "deviations. These are associations, and the p values are not corrected for their number."
+    ]
+    parts += _models(variables, np.unique(split.groups, return_inverse=True)[1], split.unit)
+    return Section("Mixed models of behaviour", parts)
+
+
+def _varies(values: Floats) -> bool:
+    known = values[np.isfinite(values)]
+    return len(known) >= MIN_ROWS and bool(np.ptp(known) > 1e-6 * np.abs(known).max())
+
+
+def _independent(variables: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Without each variable that follows from those before it, such as one count in two units."""
+    kept: dict[str, Floats] = {}
+    for name, values in variables.items():
+        columns = [_standard(np.nan_to_num(each)) for each in (*kept.values(), values)]
+        if np.linalg.matrix_rank(columns, rtol=1e-6) == len(columns):
+            kept[name] = values
+    return kept
+
+
+def _models(variables: Mapping[str, Floats], groups: NDArray[np.intp], unit: str) -> Iterator[str | Table]:
+    for outcome, values in variables.items():
+        names = [name for name in variables if name not in (outcome, CORRECT)]
+        if not names:
+            continue
+        columns = [variables[name] if name == CONFIDENCE else _standard(variables[name]) for name in names]
+        known = np.isfinite(values)
+        design = np.column_stack([np.ones(len(values)), *columns])[known]
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # it warns wherever the groups hardly differ, which is a fair result
+                fit = _logistic if outcome in _BINARY else _linear
+                estimates, errors, share = fit(values[known], design, groups[known])
+                p_values = 2 * ndtr(-np.abs(estimates / errors))
+        except (np.linalg.LinAlgError, ValueError):
+            yield f"The model of {outcome} could not be fitted: one variable follows from the others."
+            continue
+        rows = list(zip(["intercept", *names], estimates.tolist(), errors.tolist(), p_values.tolist(), strict=True))
+        caption = f"{known.sum():,} decisions. The {unit} account for {share:.0%} of the variance that is left."
+        yield Table((f"Effect on {outcome}", "Estimate", "Standard error", "p"), rows, caption)
+
+
+def _standard(values: Floats) -> Floats:
+    return (values - values.mean()) / values.std()
+
+
+def _logistic(outcome: Floats, design: Floats, groups: NDArray[np.intp]) -> tuple[Any, Any, float]:
+    """By the Laplace approximation, with a weak prior that keeps a perfect predictor's estimate finite."""
+    members = np.eye(groups.max() + 1)[groups]
+    fitted = BinomialBayesMixedGLM(outcome, design, members, np.zeros(members.shape[1], int), fe_p=5).fit_map()
+    variance = float(np.exp(2 * fitted.vcp_mean[0]))
+    return fitted.fe_mean, fitted.fe_sd, variance / (variance + _LOGISTIC_VARIANCE)
+
+
+def _linear(outcome: Floats, design: Floats, groups: NDArray[np.intp]) -> tuple[Any, Any, float]:
+    fitted = MixedLM(outcome, design, groups).fit(method="powell")  # the default fails where the variance is near 0
+    variance = float(fitted.cov_re[0, 0])
+    return fitted.fe_params, fitted.bse_fe, variance / (variance + fitted.scale)

@@ -1,0 +1,68 @@
+"""Which decisions of a study were confident, from its events alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from firmware_bridge.events import Decision, Prompt, Report, Trial
+from training.studies.study import Study, StudyRecording
+
+CLASSES = ("not confident", "confident")
+REPORT, OPTED_OUT = "report", "opted_out"
+
+
+@dataclass
+class Outcome:
+    """One decision, with what the events around it say."""
+
+    time: float
+    event: Decision
+    prompted_s: float | None  # the time since its prompt
+    reported: float | None = None
+    correct: bool | None = None
+
+    @property
+    def reaction_time_s(self) -> float | None:
+        return self.event.reaction_time_s or self.prompted_s or None
+
+    def confident(self, study: Study, source: str) -> bool | None:
+        """None for no label. Under reports an opt-out has none, since the daemon never asks a model about it."""
+        if source == OPTED_OUT:
+            return not self.event.opted_out
+        return None if self.reported is None or self.event.opted_out else study.is_high("confidence", self.reported)
+
+
+def outcomes(take: StudyRecording) -> list[Outcome]:
+    """A report or a trial belongs to the latest decision with its id or, where it names none, to the latest of all."""
+    found: list[Outcome] = []
+    prompts: dict[str, float] = {}
+    by_id: dict[str, Outcome] = {}
+    early: dict[str, float] = {}  # reports that a table lists above their decision
+    for event, time, *_ in take.events:
+        id = str(event.id)
+        if isinstance(event, Prompt):
+            prompts[id] = time
+        elif isinstance(event, Decision):
+            by_id[id] = Outcome(time, event, time - prompts.pop(id) if id in prompts else None, early.pop(id, None))
+            found.append(by_id[id])
+        elif isinstance(event, Report) and event.confidence is not None:
+            if event.decision is None and found:
+                found[-1].reported = event.confidence
+            elif str(event.decision) in by_id:
+                by_id[str(event.decision)].reported = event.confidence
+            else:
+                early[str(event.decision)] = event.confidence
+        elif isinstance(event, Trial) and found:
+            by_id.get(id, found[-1]).correct = event.correct
+    return found
+
+
+def label_source(study: Study, everything: list[Outcome]) -> str:
+    """Whichever of reports and opt-outs gives more of its rarer class."""
+
+    def rarer(source: str) -> int:
+        counts = Counter(outcome.confident(study, source) for outcome in everything)
+        return min(counts[True], counts[False])
+
+    return OPTED_OUT if rarer(OPTED_OUT) > rarer(REPORT) else REPORT

@@ -1,0 +1,158 @@
+"""A site's model from its decisions: scored, fitted, exported and explained."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from edge.estimates.confidence.features import EPOCH_FEATURES, EPOCH_S, SPANS
+from edge.estimates.confidence.reaction_time import SLOWNESS_FEATURES
+from edge.estimates.confidence.site import BEHAVIOUR_FILE, DEFINITION_FILE, EEG_FILE, EegPart, SiteDefinition
+from firmware_bridge import UserError, install_hint
+from firmware_bridge.chunks import Floats
+from training.evaluation.metrics import mean_auc
+from training.evaluation.scores import Scores, score_classifier
+from training.evaluation.splits import Split, hold_out
+from training.export import to_json
+from training.models.base import Trained
+from training.models.confidence.analyses.bands import band_section, rank_bands
+from training.models.confidence.analyses.context import errors_section
+from training.models.confidence.analyses.erps import erp_section
+from training.models.confidence.analyses.mixed import mixed_section
+from training.models.confidence.joint import Contest, Validated
+from training.models.confidence.labels import CLASSES, OPTED_OUT
+from training.models.confidence.learners import behaviour_learners, eeg_learner
+from training.models.confidence.table import Decisions, code_behaviour
+from training.reports.scores import score_section
+from training.reports.sections import Section, Table
+from training.studies.study import Study
+
+log = logging.getLogger(__name__)
+
+DESCRIPTION = "The probability that a decision was made with confidence, in the task that it was trained on."
+BASELINE = "context and reaction time"
+OUTER_FOLDS = 6  # each fits every candidate, and the best of them three times
+DEEP = "conv-lstm"
+GAP_S = 2 * EPOCH_S  # so that no epoch overlaps one on the other side of a split
+_NO_TORCH = f"the Conv1D+LSTM was left out, since torch is not installed; {install_hint('deep')}"
+
+
+def baselines(decisions: Decisions, parts: Floats) -> dict[str, Floats]:
+    naive = {BASELINE: parts[:, 0]}
+    if decisions.timed:
+        naive["reaction time alone"] = 1 / (1 + np.exp([each.slowness or 0.0 for each in decisions.behaviours]))
+    return naive
+
+
+def train_site(study: Study, decisions: Decisions, classifiers: Sequence[str], seed: int) -> Trained:
+    labels, locks = decisions.labels, decisions.locks
+    names = _available(classifiers) if locks else []
+    split = hold_out(decisions.people, decisions.recordings, decisions.times, labels, gap_s=GAP_S, seed=seed)
+    split = replace(split, most_folds=OUTER_FOLDS)
+    coding = code_behaviour(decisions)
+    behaviour = decisions.behaviour_table(coding)
+    if behaviour.shape[1] == 1 and not locks:
+        usable = "EEG or `context`" if decisions.source == OPTED_OUT else "EEG, reaction time or `context`"
+        raise UserError(f"{study.name} has no {usable} to learn its labels from; record one of them")
+    eeg = {name: eeg_learner(name, decisions.power, decisions.wave, locks, labels, seed) for name in names}
+    contest = Contest(behaviour_learners(behaviour, labels, seed), eeg, labels, split)
+    result = contest.validate()
+
+    # Without EEG the model is its own baseline, and must not seem to beat it by being calibrated.
+    naive = baselines(decisions, result.parts if locks else result.joined[:, None])
+    scores = score_classifier(labels, result.joined, split, CLASSES, naive)
+    evaluation = {**scores.summary, "label": decisions.source, "chosen": result.choice.names[-1], "eeg": None}
+    untried = [_NO_TORCH] if locks and len(names) < len(classifiers) else []
+    sections = [score_section(scores), _method_section(decisions, result, untried)]
+    if locks:
+        bands = rank_bands(decisions, split, seed)
+        evaluation["eeg"] = _eeg_summary(decisions, result, split, scores) | {"bands": [each.name for each in bands]}
+        sections += [band_section(decisions, bands), erp_section(decisions, seed)]
+    sections += [errors_section(decisions, coding, result.joined), mixed_section(decisions, coding, split)]
+
+    rows = np.arange(len(labels))
+    fitted = contest.fit(result.choice, rows)
+    reads = fitted[-1].coding
+    part = EegPart(channels=decisions.channels, locks=locks, coding=reads) if reads else None
+    files = {name: each.onnx(rows) for name, each in zip((BEHAVIOUR_FILE, EEG_FILE), fitted, strict=False)}
+    files[DEFINITION_FILE] = to_json(SiteDefinition(behaviour=coding, eeg=part, weights=result.choice.weights))
+    features = {**SLOWNESS_FEATURES, "reaction_time": decisions.timed, "context": coding.fields}
+    verdict = _eeg_verdict(evaluation)
+    log.info("%s", verdict)
+    return Trained(
+        description=DESCRIPTION,
+        features={**features, **EPOCH_FEATURES, "locks": locks, "channels": decisions.channels} if locks else features,
+        files=files,
+        evaluation={**evaluation, "notes": [verdict, *untried]},
+        data=study.data,
+        sections=[Section("What EEG adds", [verdict, *_advice(evaluation)]), *sections],
+        signals=("eeg",) if locks else (),
+    )
+
+
+def _available(classifiers: Sequence[str]) -> list[str]:
+    if DEEP not in classifiers or find_spec("torch"):
+        return list(classifiers)
+    if len(classifiers) == 1:
+        raise UserError(f"the Conv1D+LSTM needs torch; choose another --classifier or, {install_hint('deep')}")
+    log.warning("%s", _NO_TORCH)
+    return [name for name in classifiers if name != DEEP]
+
+
+def _eeg_summary(decisions: Decisions, result: Validated, split: Split, scores: Scores) -> dict[str, Any]:
+    return {
+        "auc_alone": round(mean_auc(decisions.labels, result.parts[:, 1], split.groups), 4),
+        "adds": scores.summary["gain"],
+        "adds_interval": scores.summary["gain_interval"],
+        "candidates": {name: round(joined, 4) for name, (_, joined) in result.choice.merits.items()},
+    }
+
+
+def _eeg_verdict(evaluation: dict[str, Any]) -> str:
+    eeg, auc = evaluation["eeg"], evaluation["auc"]
+    if eeg is None:
+        return f"It reads no EEG, so it is itself the naive baseline, a model of {BASELINE}: AUC {auc:.2f}."
+    interval = " (95% interval {:+.3f} to {:+.3f})".format(*eeg["adds_interval"]) if eeg["adds_interval"] else ""
+    outcome = "which is beyond chance" if evaluation["beats_baseline"] else "which chance can explain"
+    return (
+        f"EEG adds {eeg['adds']:+.3f} of AUC{interval} to {BASELINE}, {outcome}: {evaluation['baseline_auc']:.2f} "
+        f"without EEG, {auc:.2f} with it, and {eeg['auc_alone']:.2f} from EEG alone."
+    )
+
+
+def _advice(evaluation: dict[str, Any]) -> list[str]:
+    if evaluation["eeg"] is None or evaluation["beats_baseline"]:
+        return []
+    return [f"On this evidence the headset is not needed here. Train with `--no-eeg` for the model of {BASELINE}."]
+
+
+def _method_section(decisions: Decisions, result: Validated, untried: list[str]) -> Section:
+    label = "not opting out" if decisions.source == OPTED_OUT else "a high report of confidence"
+    parts: list[str | Table] = [
+        f"A decision counts as confident by {label}: {decisions.labels.mean():.0%} of {len(decisions.labels):,} did. "
+        f"Both classes were weighted alike. The classifier of behaviour is: {result.choice.names[0]}."
+    ]
+    if not decisions.timed:
+        parts.append("Reaction time is not read: too few decisions have one, or running out of time is the label.")
+    if decisions.locks:
+        starts = [(lock, SPANS[lock].start_s) for lock in decisions.locks]
+        epochs = " and ".join(f"{start:g} to {start + EPOCH_S:g} s about the {lock}" for lock, start in starts)
+        parts.append(
+            f"Epochs of {len(decisions.channels)} channels run {epochs}. "
+            f"The exported classifier of EEG is: {result.choice.names[1]}."
+        )
+        rows = [(name, *merits, result.chosen[name]) for name, merits in result.choice.merits.items()]
+        caption = (
+            "These AUCs chose the exported classifier, so the best of them flatters it. The scores above do not: each "
+            "fold chose on its own training data."
+        )
+        parts.append(Table(("Classifier of EEG", "AUC alone", "With behaviour", "Folds that chose it"), rows, caption))
+    parts += [f"Note that {note}." for note in untried]
+    if decisions.left_out:
+        parts.append(Table(("Decisions left out", "Why"), [(n, why) for why, n in decisions.left_out.most_common()]))
+    return Section("What was fitted", parts)

@@ -1,0 +1,168 @@
+"""A study's labelled decisions as arrays, collected by the daemon's own tracker through the engine."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.estimates.base import Estimator
+from edge.estimates.confidence.behaviour import Behaviour, BehaviourCoding, NumberField, as_level, as_number
+from edge.estimates.confidence.decisions import DecisionTracker, Observed
+from edge.estimates.confidence.features import Lock
+from edge.messages import Estimate
+from edge.signals.base import EegBlock
+from firmware_bridge import UserError
+from firmware_bridge.chunks import EegChunk, Floats
+from firmware_bridge.events import Arrival, Decision, Prompt
+from training.models.confidence.labels import CLASSES, outcomes
+from training.studies.features import collect
+from training.studies.study import Study
+
+MIN_PER_CLASS = 10
+MIN_CHANNELS = 4
+MIN_LEVEL_ROWS = 5  # a rarer value of a field teaches nothing
+MAX_LEVELS = 12  # of one field
+LABEL_FIELDS = ("confidence", "confident", "opted_out")  # in `context` they would hand a model its label
+
+
+class Decisions(NamedTuple):
+    """One row for each labelled decision that a model can be asked about."""
+
+    people: NDArray[np.str_]
+    recordings: NDArray[np.intp]
+    times: Floats
+    labels: NDArray[np.intp]  # 1 is confident
+    correct: Floats  # 1, 0, or NaN where no `trial` says
+    behaviours: list[Behaviour]
+    source: str  # of the labels
+    timed: bool  # whether a model may read the reaction time
+    channels: tuple[str, ...]
+    locks: tuple[Lock, ...]
+    power: Floats  # (n, locks, rows, bands)
+    wave: Floats  # (n, locks, rows, samples)
+    left_out: Counter[str]  # why the other labelled decisions are missing
+
+    @property
+    def rows(self) -> tuple[str, ...]:
+        return (*self.channels, "the channels' average")
+
+    def behaviour_table(self, coding: BehaviourCoding) -> Floats:
+        return np.array([coding.row(behaviour) for behaviour in self.behaviours], dtype=np.float32)
+
+
+class Collector(Estimator):
+    name = "decisions"
+
+    def __init__(self, channels: Sequence[str], locks: Sequence[Lock]) -> None:
+        self._tracker = DecisionTracker(channels, locks)
+        self.observed: list[Observed] = []  # in order of arrival; the tracker fills in their epochs
+
+    def on_event(self, arrival: Arrival) -> Sequence[Estimate]:
+        if isinstance(arrival.event, Prompt):
+            self._tracker.prompt(arrival.event.id, arrival)
+        elif isinstance(arrival.event, Decision):
+            self.observed.append(self._tracker.decide(arrival.event, arrival))
+        return ()
+
+    def on_block(self, block: EegBlock) -> Sequence[Estimate]:
+        self._tracker.push(block)
+        return ()
+
+    def flush(self, now: float) -> Sequence[Estimate]:
+        self._tracker.flush()
+        self._tracker = DecisionTracker()  # lets go of the buffered EEG
+        return ()
+
+
+def shared_channels(study: Study) -> tuple[str, ...]:
+    """The channels that every recording of EEG with decisions holds; none where there is no such recording."""
+    shared: tuple[str, ...] = ()
+    for take in study.recordings:
+        chunks = take.chunks() if "eeg" in take.signals and take.timed(Decision) else ()
+        own = next((chunk.layout.channels for chunk in chunks if isinstance(chunk, EegChunk)), None)
+        if own is None:
+            continue
+        shared = tuple(name for name in shared or own if name in own)
+        if len(shared) < MIN_CHANNELS:
+            raise UserError(
+                f"{take.name} has {len(shared)} EEG channels in common with the recordings before it, and a model "
+                f"needs {MIN_CHANNELS}; train on each montage apart, or pass --no-eeg"
+            )
+    return shared
+
+
+def collect_decisions(
+    study: Study, source: str, channels: Sequence[str] = (), locks: Sequence[Lock] = (), *, timed: bool = True
+) -> Decisions:
+    """With `timed`, a decision needs a reaction time; with `locks`, its epochs."""
+    rows = []
+    left_out: Counter[str] = Counter()
+    collectors = collect(study, partial(Collector, channels, locks), ["eeg"] if locks else [])
+    for index, (take, collector) in enumerate(zip(study.recordings, collectors, strict=True)):
+        by_decision = {(observed.id, observed.time): observed for observed in collector.observed}
+        for outcome in outcomes(take):
+            label = outcome.confident(study, source)
+            observed = by_decision.pop((outcome.event.id, outcome.time), None)
+            if label is None or observed is None:
+                continue
+            fault = "it has no reaction time" if timed and observed.behaviour.slowness is None else observed.fault
+            if fault:
+                left_out[fault] += 1
+            else:
+                rows.append((take.operator, index, outcome.time, int(label), outcome.correct, observed))
+    _require_classes(study, [row[3] for row in rows], left_out)
+    people, takes, times, labels, correct, kept = zip(*rows, strict=True)
+    return Decisions(
+        people=np.array(people),
+        recordings=np.array(takes),
+        times=np.array(times),
+        labels=np.array(labels),
+        correct=np.array(correct, dtype=float),
+        behaviours=[observed.behaviour for observed in kept],
+        source=source,
+        timed=timed,
+        channels=tuple(channels),
+        locks=tuple(locks),
+        power=np.array([[epoch.power for epoch in observed.epochs] for observed in kept]),
+        wave=np.array([[epoch.wave for epoch in observed.epochs] for observed in kept]),
+        left_out=left_out,
+    )
+
+
+def code_behaviour(decisions: Decisions) -> BehaviourCoding:
+    """A column for each numeric field of `context`, and one for each common value of the others. It sees no label."""
+    fields: dict[str, list[float | str]] = {}
+    for behaviour in decisions.behaviours:
+        for name, value in behaviour.context.items():
+            if name.casefold() not in LABEL_FIELDS:
+                fields.setdefault(name, []).append(value)
+    numbers, levels = [], []
+    for name, values in sorted(fields.items()):
+        numeric = [number for number in map(as_number, values) if number is not None]
+        if len(numeric) > len(values) / 2:
+            numbers.append(NumberField(name, min(numeric), float(np.median(numeric)), max(numeric)))
+        else:
+            common = Counter(map(as_level, values)).most_common(MAX_LEVELS)
+            levels += [(name, level) for level, count in common if level and count >= MIN_LEVEL_ROWS]
+    times = [behaviour.reaction_time_s for behaviour in decisions.behaviours if behaviour.reaction_time_s]
+    usual_time_s = float(np.median(times)) if decisions.timed else None
+    return BehaviourCoding(usual_time_s=usual_time_s, numbers=tuple(numbers), levels=tuple(levels))
+
+
+def _require_classes(study: Study, labels: list[int], left_out: Counter[str]) -> None:
+    counts = [labels.count(label) for label in (0, 1)]
+    if min(counts) >= MIN_PER_CLASS:
+        return
+    cure = "record more"
+    if left_out:
+        fault, count = left_out.most_common(1)[0]
+        cure = f"{count} more were left out because {fault} (--no-eeg trains without EEG)"
+    raise UserError(
+        f"{study.name} has {counts[1]} usable decisions that are {CLASSES[1]} and {counts[0]} that are not, and "
+        f"needs {MIN_PER_CLASS} of each; {cure}"
+    )

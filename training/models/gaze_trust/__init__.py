@@ -1,0 +1,173 @@
+"""`opstate-train gaze-trust`: under-, calibrated and over-trust from gaze, by the forest of Wang et al. (2024)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.estimates.cards import Model
+from edge.estimates.trust.calibration import CALLS, FEWEST_OUTCOMES, call
+from edge.estimates.trust.forest import CLASSIFIER_FILE, LAYERS_FILE, REGRESSOR_FILE, GazeForest, Layers
+from edge.signals.gaze import GAZE_FEATURES
+from firmware_bridge.chunks import Floats
+from training.evaluation import metrics
+from training.evaluation.scores import score_classifier
+from training.evaluation.splits import Rows, cross_predict, hold_out
+from training.export import sklearn_to_onnx, to_json
+from training.models.base import Recipe, Trained, answered
+from training.models.gaze_trust.fitting import CALIBRATED, TwoLayers, all_states, fit_layers
+from training.models.gaze_trust.windows import Windows, label_windows, labelled_course
+from training.models.windows import GAP_S
+from training.reports.scores import score_section
+from training.reports.sections import Section, Table
+from training.studies.simulated import simulated_study
+from training.studies.study import Study, StudyRecording
+
+DESCRIPTION = (
+    "Whether the last 10 s of gaze look like under-, calibrated or over-trust; it corrects `trust` between trials. "
+    "Gaze follows the display and the task, so it holds only for the station and the task that it was trained on."
+)
+
+FEATURE_WORDS = {
+    "sac_fix": "Saccades against fixations",
+    "sac_time": "Time in saccades",
+    "fix_time": "Time in fixations",
+    "pos_x_sd": "Horizontal spread of gaze",
+    "speed_var": "Variance of saccade speed",
+    "fix_mode": "Commonest fixation length",
+    "pupil_sd": "Variation of the pupil",
+    "speed_gap": "Range of saccade speed",
+    "speed_mean": "Mean saccade speed",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GazeTrustRecipe(Recipe):
+    def labels(self, study: Study, take: StudyRecording) -> Iterator[str]:
+        course = labelled_course(take)
+        return map(call, course.trust, course.reliability) if course else iter(())
+
+    def train(self, study: Study) -> Trained:
+        windows = label_windows(study)
+        features, labels, trust, reliability, people, takes, times = windows
+        split = hold_out(people, takes, times, labels, gap_s=GAP_S, reports=windows.spells, seed=self.seed)
+
+        def fit(rows: Rows) -> TwoLayers:
+            return fit_layers(features[rows], labels[rows], trust[rows], reliability[rows], self.seed)
+
+        def predict(train: Rows, test: Rows) -> Floats:
+            """The three probabilities, the second layer's gap, and the gap that both layers give together."""
+            layers = fit(train)
+            chances = layers.probabilities(features[test])
+            gaps = np.tile([layers.gaps.get(state, 0.0) for state in CALLS], (len(test), 1))
+            gaps[:, CALIBRATED] = layers.calibrated_gaps(features[test], reliability[test])
+            return np.column_stack([chances, gaps[:, CALIBRATED], np.vecdot(chances, gaps)])
+
+        answers = cross_predict(predict, split)
+        scores = score_classifier(labels, answers[:, :-2], split, CALLS, reports=windows.spells)
+        error_variance = float(np.mean((reliability + answers[:, -1] - trust) ** 2))
+        evaluation = {**scores.summary, **_beside_reliability(windows, answers[:, -2])}
+        layers = fit(np.arange(len(labels)))
+        files = {
+            CLASSIFIER_FILE: sklearn_to_onnx(layers.first.forest, features),
+            LAYERS_FILE: to_json(Layers(layers.gaps, error_variance)),
+        }
+        if layers.second:
+            files[REGRESSOR_FILE] = sklearn_to_onnx(layers.second.forest, np.column_stack([features, reliability]))
+        return Trained(
+            description=DESCRIPTION,
+            features=GAZE_FEATURES,
+            files=files,
+            evaluation={**evaluation, "trust_rmse": round(error_variance**0.5, 4)},
+            data=study.data,
+            signals=self.signals,
+            sections=[score_section(scores), _features_section(layers), _reliability_section(evaluation)],
+        )
+
+    def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
+        model.require_features(GAZE_FEATURES)
+        forest, windows = GazeForest(model), label_windows(study)
+        inputs = np.column_stack([windows.features, windows.reliability])
+        chances = all_states(answered(forest.classifier(windows.features), model, study), forest.layers.gaps)
+        gaps = answered(forest.regressor(inputs), model, study) if forest.regressor else np.zeros(len(inputs))
+        scores = score_classifier(windows.labels, chances, windows.people, CALLS, reports=windows.spells)
+        return {**scores.summary, **_beside_reliability(windows, gaps.ravel())}
+
+
+def _beside_reliability(windows: Windows, gaps: Floats) -> dict[str, Any]:
+    """What the reliability gives away by itself, as it is half of every label and an input of the second layer."""
+    reliability = windows.reliability
+    alone = np.column_stack([reliability, -np.abs(reliability - np.median(reliability)), -reliability])
+    summary: dict[str, Any] = {
+        "reliability_alone_auc": round(metrics.mean_auc(windows.labels, alone, windows.people), 4),
+        "second_layer": None,
+    }
+    rows = windows.labels == CALIBRATED
+    if rows.any():
+        trust = windows.trust[rows]
+        spread = float(trust.var())
+        summary["second_layer"] = {}
+        for prefix, answers in (("", (reliability + gaps)[rows]), ("reliability_alone_", reliability[rows])):
+            error = float(np.mean((answers - trust) ** 2))
+            summary["second_layer"][f"{prefix}rmse"] = round(error**0.5, 4)
+            summary["second_layer"][f"{prefix}r2"] = round(1 - error / spread, 4) if spread else None
+    return summary
+
+
+def _features_section(layers: TwoLayers) -> Section:
+    def importances(layer: Any) -> list[float | None]:
+        shares = zip(layer.forest.feature_importances_.tolist(), layer.kept, strict=True) if layer else ()
+        return [share if kept else None for share, kept in shares]
+
+    names = [*(FEATURE_WORDS[name] for name in GAZE_FEATURES["names"]), "Reliability"]
+    rows = zip_longest(names, layers.correlations.tolist(), importances(layers.first), importances(layers.second))
+    caption = (
+        "A positive correlation rises from under- to over-trust. A dash marks a feature that a layer was not given."
+    )
+    return Section(
+        "What the forest reads",
+        [
+            "Trust was filled in between the reports by the Beta model of Wang et al. (2024). A window counts as "
+            "under- or over-trust where that lies more than 5% from the reliability. The screening by Spearman's "
+            "correlation was done anew inside each fold.",
+            Table(("Feature", "Correlation", "Importance, layer 1", "Importance, layer 2"), list(rows), caption),
+        ],
+    )
+
+
+def _reliability_section(evaluation: Mapping[str, Any]) -> Section:
+    parts: list[str | Table] = [
+        f"The reliability alone tells the three states apart with AUC {evaluation['reliability_alone_auc']:.3f}, "
+        f"where gaze has {evaluation['auc']:.3f}. If the two are close, gaze may be following the automation's "
+        "failures and not the person's trust."
+    ]
+    if second := evaluation["second_layer"]:
+        rows = [
+            ("Second layer", second["rmse"], second["r2"]),
+            ("Reliability alone", second["reliability_alone_rmse"], second["reliability_alone_r2"]),
+        ]
+        caption = "Held-out calibrated windows. Their trust lies within 5% of the reliability by definition."
+        parts.append(Table(("Trust from", "RMSE", "R squared"), rows, caption))
+    return Section("Beside the reliability alone", parts)
+
+
+def _train_on_simulated(_: Path) -> Trained:
+    trained = RECIPE.train(simulated_study(people=10, duration_s=400, seed=100, eeg_rate_hz=None))
+    return trained._replace(
+        description=f"For the demo only: it knows the effects planted in simulated people. {DESCRIPTION}"
+    )
+
+
+RECIPE = GazeTrustRecipe(
+    kind="gaze-trust",
+    needs=f"`report` events with `trust`, in recordings of {FEWEST_OUTCOMES} or more trials with `automation_correct`",
+    signals=("gaze",),
+    classes=CALLS,
+    one_person=True,
+)
+SHIPPED = {"gaze-trust-simulated": _train_on_simulated}

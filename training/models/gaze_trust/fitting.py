@@ -1,0 +1,88 @@
+"""The two-layer forest of Wang et al. (2024): the state of calibration from gaze, then trust within the calibrated."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.estimates.trust.calibration import CALLS, Call
+from firmware_bridge.chunks import Floats
+
+CLASSIFIER_TREES, REGRESSOR_TREES = 40, 30
+# Neighbouring windows are near copies, which a deep tree would learn by heart. Few leaves also keep the daemon small.
+TREE = {"max_leaf_nodes": 32, "min_samples_leaf": 5}
+MOST_SAMPLES = 10_000  # for each tree; so few leaves gain nothing from more
+LEAST_CORRELATION = 0.1
+FEWEST_FEATURES = 3  # pass the screening however weak they are, so that a study with no effect still gets its score
+TOP_FEATURES = 7
+CALIBRATED = CALLS.index("calibrated")
+
+Labels = NDArray[np.intp]
+
+
+class Screened(NamedTuple):
+    """A forest that was shown only some of the features. It takes them all, and ignores the others."""
+
+    forest: Any
+    kept: NDArray[np.bool_]  # (features,)
+
+
+class TwoLayers(NamedTuple):
+    correlations: Floats  # (features,): Spearman's, with the state
+    first: Screened
+    second: Screened | None  # None where no window was calibrated
+    gaps: dict[Call, float]  # trust minus reliability, in each state that occurred
+
+    def probabilities(self, features: Floats) -> Floats:
+        """(n, 3), in the order of CALLS."""
+        return all_states(self.first.forest.predict_proba(features), self.gaps)
+
+    def calibrated_gaps(self, features: Floats, reliability: Floats) -> Floats:
+        if self.second is None:
+            return np.zeros(len(features))
+        return self.second.forest.predict(np.column_stack([features, reliability]))
+
+
+def all_states(probabilities: Floats, gaps: dict[Call, float]) -> Floats:
+    """Put back, as zeros, the columns of the states that a classifier never saw."""
+    return probabilities @ np.eye(len(CALLS))[[CALLS.index(state) for state in gaps]]
+
+
+def fit_first_layer(features: Floats, labels: Labels, seed: int) -> tuple[Floats, Screened]:
+    """Screen (n, features) by their rank correlation with ordered labels, and fit the classifier to those that pass."""
+    from scipy.stats import rankdata
+    from sklearn.ensemble import RandomForestClassifier
+
+    ranks = rankdata(np.column_stack([features, labels]), axis=0)
+    ranks -= ranks.mean(axis=0)
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-9)  # a constant correlates with nothing
+    correlations = ranks[:, :-1].T @ ranks[:, -1]
+    kept = (np.abs(correlations) >= LEAST_CORRELATION) | _largest(np.abs(correlations), FEWEST_FEATURES)
+    forest = RandomForestClassifier(CLASSIFIER_TREES, class_weight="balanced", random_state=seed, **TREE)
+    return correlations, _fit(forest, features, labels, kept)
+
+
+def fit_layers(features: Floats, labels: Labels, trust: Floats, reliability: Floats, seed: int) -> TwoLayers:
+    from sklearn.ensemble import RandomForestRegressor
+
+    correlations, first = fit_first_layer(features, labels, seed)
+    gap, calibrated = trust - reliability, labels == CALIBRATED
+    second = None
+    if calibrated.any():
+        # A forest cannot go beyond the reliabilities that it saw, so it learns only what to add to the reliability.
+        top = _largest(first.forest.feature_importances_, TOP_FEATURES) & first.kept
+        inputs = np.column_stack([features, reliability])[calibrated]
+        forest = RandomForestRegressor(REGRESSOR_TREES, max_features=0.5, random_state=seed, **TREE)
+        second = _fit(forest, inputs, gap[calibrated], np.append(top, True))
+    return TwoLayers(correlations, first, second, {CALLS[k]: float(gap[labels == k].mean()) for k in np.unique(labels)})
+
+
+def _fit(forest: Any, inputs: Floats, targets: NDArray[Any], kept: NDArray[np.bool_]) -> Screened:
+    forest.set_params(max_samples=MOST_SAMPLES if len(inputs) > MOST_SAMPLES else None)
+    return Screened(forest.fit(inputs * kept, targets), kept)  # no tree splits on a column of zeros
+
+
+def _largest(values: Floats, count: int) -> NDArray[np.bool_]:
+    return np.isin(np.arange(len(values)), np.argsort(-values, kind="stable")[:count])

@@ -1,0 +1,95 @@
+"""`opstate-train workload-dynamics`: the input-output HMM of Gupta & Srivastava (2023), from `task` events."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.estimates.cards import Model
+from edge.estimates.workload.dynamics import FILE, MAX_STATES, WorkloadDynamics
+from edge.settings import load_settings
+from firmware_bridge.chunks import Floats
+from firmware_bridge.events import Task
+from training.evaluation.splits import Rows, by_people, cross_predict
+from training.export import to_json
+from training.models.base import Recipe, Trained, option
+from training.models.workload_dynamics import report
+from training.models.workload_dynamics.fitting import OUTPUTS, STARTS, Fit, fit_dynamics
+from training.models.workload_dynamics.forecasts import Tasks, has_results
+from training.parallel import each
+from training.studies.study import Study, StudyRecording
+
+LEAST_TASKS = 30  # two states already have up to 25 parameters
+FOLDS = 5
+FOLD_SHARE = 3  # the fits of the cross-validation each take this fraction of the starts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dynamics(Recipe):
+    states: int | None = option(None, "Hidden states. By default BIC chooses.", type=int, within=(2, MAX_STATES))
+    starts: int = option(STARTS, "Random starts of each fit.", within=(1, 1000))
+    config: str | None = option(None, "Settings whose [queue] section the report's policy follows.", type=str)
+
+    def labels(self, study: Study, take: StudyRecording) -> list[str]:
+        return [f"task at {task.fidelity} fidelity" for _, task in take.timed(Task) if has_results(task)]
+
+    def shortfall(self, study: Study) -> str | None:
+        tasks = [task for take in study.recordings for _, task in take.timed(Task) if has_results(task)]
+        if len(tasks) < LEAST_TASKS:
+            return f"it has {len(tasks)} tasks with results, and the fit needs {LEAST_TASKS}; record more"
+        if all(len({getattr(task, name) for task in tasks} - {None}) < 2 for name in OUTPUTS):
+            return "every task has the same results, so they cannot show workload; check the columns of the study"
+        return None
+
+    def train(self, study: Study) -> Trained:
+        queue = load_settings(None if self.config is None else Path(self.config)).queue
+        tasks = Tasks.of(study)
+        split = replace(by_people(tasks.people, self.seed), most_folds=FOLDS)
+        offered = range(2, MAX_STATES + 1) if self.states is None else [self.states]
+
+        def hold_out(train: Rows, test: Rows) -> Floats:
+            sequences, starts = tasks.sequences(train), max(self.starts // FOLD_SHARE, 1)
+            return tasks.forecast(self._best([fit_dynamics(sequences, n, self.seed, starts) for n in offered]), test)
+
+        scores = tasks.score(cross_predict(hold_out, split), split)
+        everyone = tasks.sequences(np.arange(len(tasks.events)))
+        fits = each(lambda n: fit_dynamics(everyone, n, self.seed, self.starts), range(1, MAX_STATES + 1), "Fitting")
+        dynamics = self._best([fit for fit in fits if fit.n_states in offered])
+        criteria = {name: {str(fit.n_states): round(getattr(fit, name), 1) for fit in fits} for name in report.CRITERIA}
+        return Trained(
+            description=(
+                "Workload from the results of finished tasks, and the fidelity policy built on it. "
+                "It holds only for the task that it was fitted on."
+            ),
+            features={"outputs": tasks.outputs},
+            files={FILE: to_json(dynamics)},
+            evaluation={**scores.summary, "states": len(dynamics.initial), **criteria},
+            data=study.data,
+            sections=report.sections(dynamics, fits, scores, study, queue),
+        )
+
+    def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
+        tasks = Tasks.of(study)
+        return tasks.score(tasks.forecast(WorkloadDynamics.load(model), np.arange(len(tasks.events)))).summary
+
+    @staticmethod
+    def _best(fits: Sequence[Fit]) -> WorkloadDynamics:
+        dynamics = min(fits, key=lambda fit: fit.bic_by_tasks).dynamics
+        assert dynamics is not None  # one state is never offered
+        return dynamics
+
+
+def illustrative(data: Path) -> Trained:
+    from training.shipped import gupta2023
+
+    return gupta2023.illustrative()
+
+
+RECIPE = Dynamics(
+    kind="workload-dynamics", needs="`task` events with `detected_fraction`, `false_alarms` or `reaction_time_s`"
+)
+SHIPPED = {"gupta2023-illustrative": illustrative}

@@ -1,0 +1,169 @@
+"""The workload HMM's part of its report: its states, and the policy beside what people chose."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+import numpy as np
+
+from edge.estimates.workload.dynamics import WorkloadDynamics
+from edge.estimates.workload.queue import QueueSettings, queue_policy, shortcoming
+from firmware_bridge.events import Queue, Task
+from training.models.workload_dynamics import simulation
+from training.models.workload_dynamics.fitting import OUTPUTS, Fit
+from training.models.workload_dynamics.forecasts import TaskScores
+from training.reports.diagrams import draw_transitions
+from training.reports.scores import score_section
+from training.reports.sections import ACCENT, NAIVE, OURS, Plot, Section, Table
+from training.studies.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ACTIONS = ("normal", "high", "delegate")
+CRITERIA = {"aic": "AIC", "bic": "BIC by recordings", "bic_by_tasks": "BIC by tasks"}
+COLOURS = (NAIVE, OURS, ACCENT)
+
+
+class Chosen(NamedTuple):
+    """One person's choice of fidelity, and how things stood before it."""
+
+    length: int
+    p_high: float
+    action: int
+    advised: int
+
+
+def sections(
+    dynamics: WorkloadDynamics, fits: Sequence[Fit], scores: TaskScores, study: Study, settings: QueueSettings
+) -> list[Section]:
+    rated = [score_section(scores.ratings, "How its belief matches the workload reported")] if scores.ratings else []
+    return [
+        score_section(scores.forecast, f"How it forecasts the next {scores.target} of people it never saw"),
+        *rated,
+        _state_section(dynamics, fits),
+        _policy_section(dynamics, study, settings),
+    ]
+
+
+def _state_section(dynamics: WorkloadDynamics, fits: Sequence[Fit]) -> Section:
+    preferred = {name: min(fits, key=attrgetter(name)).n_states for name in CRITERIA}
+    verdict = ", ".join(f"{CRITERIA[name]} prefers {count}" for name, count in preferred.items())
+    verdict += f". The exported model has {len(dynamics.initial)}: unless `--states` is given, the last decides."
+    if preferred["bic_by_tasks"] == 1:
+        verdict += " These tasks show no sign of hidden states, so its workload means little."
+    criteria = [
+        (fit.n_states, fit.n_parameters, *(f"{getattr(fit, name):,.1f}" for name in ("log_likelihood", *CRITERIA)))
+        for fit in fits
+    ]
+    names = [f"{number}: {'high' if high else 'normal'}" for number, high in enumerate(dynamics.high, start=1)]
+    rows = []
+    for fidelity, response in dynamics.responses.items():
+        means = response.means()
+        rows += [
+            (fidelity, name, *(float(means[output][state]) if output in means else None for output in OUTPUTS))
+            for state, name in enumerate(names)
+        ]
+    return Section(
+        "The hidden states",
+        [
+            f"The number of states is judged by criteria where lower is better. {verdict}",
+            Table(("States", "Parameters", "Log-likelihood", *CRITERIA.values()), criteria),
+            Table(
+                ("Fidelity", "State", *OUTPUTS),
+                rows,
+                "The mean results, best first. States that do worse than the mean task count as high.",
+            ),
+            Plot(
+                partial(_draw_dynamics, dynamics, names),
+                "An arrow is the chance of a change in one task, and a circle holds that of staying.",
+                (8.0, 1.9 if len(names) == 2 else 3.6),
+            ),
+        ],
+    )
+
+
+def _draw_dynamics(dynamics: WorkloadDynamics, names: Sequence[str], figure: Figure) -> None:
+    for number, (fidelity, response) in enumerate(dynamics.responses.items(), start=1):
+        axes = figure.add_subplot(1, len(dynamics.responses), number)
+        draw_transitions(axes, np.array(response.transition), names)
+        axes.set_title(f"At {fidelity} fidelity", loc="center")
+
+
+def _policy_section(dynamics: WorkloadDynamics, study: Study, settings: QueueSettings) -> Section:
+    title = "The policy, and what people chose"
+    if lack := shortcoming(dynamics):
+        return Section(title, [f"It gives workload but no recommendation, because it {lack}."])
+    choices = _choices(dynamics, study, settings)
+    agreement = (
+        f"People took the advised action in {np.mean([each.action == each.advised for each in choices]):.0%} of "
+        f"{len(choices):,} choices."
+        if choices
+        else "The study has no `queue` events, so people's choices cannot be placed beside it."
+    )
+    return Section(
+        title,
+        [
+            f"It is for {settings.arrivals_per_minute:g} arrivals a minute, and tasks of "
+            f"{settings.normal_duration_s:g} s at normal fidelity and {settings.high_duration_s:g} s at high. "
+            f"A station solves it for its own `[queue]` settings; give them to `--config` to see that one. {agreement}",
+            Plot(
+                partial(_draw_policy, dynamics, settings, choices),
+                "The best action for each queue and belief. On the right, a dot is one choice, moved a little aside.",
+                (10.0, 3.2),
+            ),
+            Table(
+                ("Rule", "Score of a shift", "Standard error", "Mean queue"),
+                [
+                    (o.rule, f"{o.score:,.0f}", f"{o.error:.0f}", f"{o.queue:.1f}")
+                    for o in simulation.compare(dynamics, settings)
+                ],
+                f"{simulation.SHIFTS:,} shifts of {simulation.TASKS} tasks, simulated from this same model. They show "
+                "what the policy is worth if the model is true, and are no trial on people.",
+            ),
+        ],
+    )
+
+
+def _choices(dynamics: WorkloadDynamics, study: Study, settings: QueueSettings) -> list[Chosen]:
+    policy, choices = queue_policy(dynamics, settings), []
+    for take in study.recordings:
+        belief, length = np.array(dynamics.initial), None
+        for event in (arrival.event for arrival in take.events):
+            if isinstance(event, Queue):
+                length = min(event.length, settings.limit)
+            elif isinstance(event, Task):
+                if length is not None:
+                    advised = int(policy.best_actions(np.array([length]), belief[None])[0])
+                    choices.append(Chosen(length, dynamics.p_high(belief), ACTIONS.index(event.fidelity), advised))
+                after = dynamics.after(belief, event)
+                belief = belief if after is None else after
+    return choices
+
+
+def _draw_policy(
+    dynamics: WorkloadDynamics, settings: QueueSettings, choices: Sequence[Chosen], figure: Figure
+) -> None:
+    from matplotlib.colors import ListedColormap
+    from matplotlib.patches import Patch
+
+    colours = {"cmap": ListedColormap(COLOURS), "vmin": 0, "vmax": len(ACTIONS) - 1, "rasterized": True}
+    panels = figure.subplots(1, 3 if choices else 2, sharex=True, sharey=True)
+    lengths, chances = np.arange(settings.limit + 1), np.linspace(0, 1, 101)
+    beliefs = [dynamics.with_p_high(np.ones(len(dynamics.initial)), chance) for chance in chances]
+    for axes, delegation, title in zip(panels, (False, True), ("Two actions", "Three actions"), strict=False):
+        policy = queue_policy(dynamics, msgspec.structs.replace(settings, delegation=delegation))
+        best = [policy.best_actions(lengths, np.tile(belief, (len(lengths), 1))) for belief in beliefs]
+        axes.pcolormesh(lengths, chances, best, **colours)
+        axes.set(title=title, xlabel="tasks waiting")
+    if choices:
+        length, p_high, action, _ = np.array(choices).T
+        aside = np.random.default_rng(0).uniform(-1, 1, (2, len(choices)))
+        panels[2].scatter(length + 0.4 * aside[0], p_high + 0.03 * aside[1], s=7, c=action, linewidths=0, **colours)
+        panels[2].set(title="What people chose", xlabel="tasks waiting")
+    panels[0].set(ylabel="belief that workload is high")
+    figure.legend([Patch(color=colour) for colour in COLOURS], ACTIONS, loc="outside right upper")
