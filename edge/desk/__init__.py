@@ -1,1 +1,1 @@
-"""The operator's page. It knows its station only through MQTT."""
+"""The operator's desk: a page that guides a sitting and runs protocols, served by an MQTT client of one station."""
