@@ -10,14 +10,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edge.demo.operator.eyes import Eyes
-from edge.demo.operator.mind import Hidden, Mind
-from edge.demo.operator.scalp import Scalp, montage
+from edge.demo.operator.behaviour import BehaviourSimulator
+from edge.demo.operator.eeg import EegSimulator, montage
+from edge.demo.operator.gaze import GazeSimulator
+from edge.demo.operator.states import SimulatedState
 from edge.signals.base import HOP_S
 from firmware_bridge.chunks import Chunk, Item, Tick
 from firmware_bridge.events import Arrival
 
-__all__ = ["Hidden", "SimulatedOperator"]
+__all__ = ["SimulatedOperator", "SimulatedState"]
 
 LOOK_AHEAD_S = 3.0  # signals are made a second at a time, and a fixation or a blink may reach beyond it
 
@@ -46,25 +47,27 @@ class SimulatedOperator:
         """
         self.name = name or f"simulated-{seed}"
         self.now = self._start = start
-        mind_rng, scalp_rng, eyes_rng = np.random.default_rng(seed).spawn(3)
-        self._mind = Mind(mind_rng, self.name, start, baseline_s, pace_s, report_every)
+        behaviour_rng, eeg_rng, gaze_rng = np.random.default_rng(seed).spawn(3)
+        self._behaviour = BehaviourSimulator(behaviour_rng, self.name, start, baseline_s, pace_s, report_every)
         dropouts_from = start + baseline_s + 10 if dropouts else math.inf
-        self._streams: list[_Stream] = []
+        self._streams: list[BlockCursor] = []
         if eeg_rate_hz:
             names = montage(channels) if isinstance(channels, int) else channels
-            scalp = Scalp(scalp_rng, self._mind, names, eeg_rate_hz, start, mains_hz, dropouts_from)
-            self._streams.append(_Stream(scalp))
+            eeg = EegSimulator(eeg_rng, self._behaviour.timeline, names, eeg_rate_hz, start, mains_hz, dropouts_from)
+            self._streams.append(BlockCursor(eeg))
         if gaze_rate_hz:
-            self._streams.append(_Stream(Eyes(eyes_rng, self._mind, gaze_rate_hz, start, dropouts_from)))
+            self._streams.append(
+                BlockCursor(GazeSimulator(gaze_rng, self._behaviour.timeline, gaze_rate_hz, start, dropouts_from))
+            )
 
     @property
     def reliability(self) -> float:
         """The share of trials that this person's automation gets right."""
-        return self._mind.reliability
+        return self._behaviour.reliability
 
-    def hidden(self, time: float | None = None) -> Hidden:
+    def hidden(self, time: float | None = None) -> SimulatedState:
         """The truth now, or at a time within the last 2,000 rounds."""
-        return self._mind.at(self.now if time is None else time)
+        return self._behaviour.timeline.at(self.now if time is None else time)
 
     def advance(self, until: float) -> list[Chunk | Arrival]:
         """All that happens from `now` to `until`, in time order, in chunks of at most one hop."""
@@ -75,9 +78,9 @@ class SimulatedOperator:
         while self.now < until:
             hop_end = self._start + (math.floor((self.now - self._start) / HOP_S + 1e-6) + 1) * HOP_S
             # Planning follows the hops, so the random draws do not depend on how the caller cuts up time.
-            self._mind.plan(hop_end + LOOK_AHEAD_S)
+            self._behaviour.plan(hop_end + LOOK_AHEAD_S)
             self.now = min(hop_end, until)
-            events = self._mind.events
+            events = self._behaviour.events
             while events and events[0].time < self.now:
                 yield events.popleft()
             for stream in self._streams:
@@ -86,10 +89,10 @@ class SimulatedOperator:
                 yield Tick(hop_end)
 
 
-class _Stream:
-    """Hands out a source's blocks piece by piece."""
+class BlockCursor:
+    """A read position in a simulator's one-second blocks, which gives the samples up to any time."""
 
-    def __init__(self, source: Scalp | Eyes) -> None:
+    def __init__(self, source: EegSimulator | GazeSimulator) -> None:
         self._source = source
         self._block: Chunk | None = None
         self._taken = 0

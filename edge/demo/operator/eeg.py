@@ -1,4 +1,4 @@
-"""A simulated person's EEG, a second at a time."""
+"""Simulated EEG, generated a second at a time."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge.demo.operator.mind import BLINK_S, Mind
+from edge.demo.operator.states import BLINK_S, StateTimeline
 from firmware_bridge.chunks import EegChunk, EegLayout, Floats
 
 HEADBAND = ("TP9", "AF7", "AF8", "TP10")
@@ -53,13 +53,13 @@ def _place(name: str) -> tuple[float, float]:
     return (-1 if number % 2 else 1) * steps / 4 * (1 - 0.3 * front**2), front
 
 
-class Scalp:
-    """Independent sources, mixed into the channels. The last four are rhythms and the rest 1/f background."""
+class EegSimulator:
+    """A linear mixing model: independent 1/f sources and four rhythms, with blinks, mains hum and dropouts."""
 
     def __init__(
         self,
         rng: np.random.Generator,
-        mind: Mind,
+        timeline: StateTimeline,
         channels: Sequence[str],
         rate_hz: float,
         start: float,
@@ -67,7 +67,7 @@ class Scalp:
         dropouts_from: float,
     ) -> None:
         self.layout = EegLayout(name="Simulated EEG", rate_hz=rate_hz, channels=tuple(channels))
-        self._rng, self._mind, self._start = rng, mind, start
+        self._rng, self._timeline, self._start = rng, timeline, start
         self._mains_hz, self._dropouts_from = mains_hz, dropouts_from
         self._length = round(rate_hz)
         self._made = 0
@@ -76,24 +76,26 @@ class Scalp:
 
         count = len(channels)
         size = rng.lognormal(0, 0.15)  # skulls differ
-        background = np.array([self._patch(right, front, 0.4) for right, front in self._places]) + 0.6 * np.eye(count)
+        background = np.array([self._topography(right, front, 0.4) for right, front in self._places]) + 0.6 * np.eye(
+            count
+        )
         background *= BACKGROUND_UV / np.linalg.norm(background, axis=0)
         background[0] += REFERENCE_UV
         alpha_uv = 11 * rng.lognormal(0, 0.2)
         rhythms = [
-            alpha_uv * self._patch(-0.5, -0.85, 0.6),
-            alpha_uv * self._patch(0.5, -0.85, 0.6),
-            4 * self._patch(0, 0.55, 0.5),
-            4 * self._patch(0, -0.1, 0.7),
+            alpha_uv * self._topography(-0.5, -0.85, 0.6),
+            alpha_uv * self._topography(0.5, -0.85, 0.6),
+            4 * self._topography(0, 0.55, 0.5),
+            4 * self._topography(0, -0.1, 0.7),
         ]
         self._mixing = (size * np.vstack([background, *rhythms])).astype(np.float32)  # (sources, channels)
         alpha_hz = rng.uniform(9.2, 10.8)
         self._spectra = self._shape_spectra(count, [(alpha_hz, 1.0), (alpha_hz, 1.0), (6.0, 0.9), (20.0, 3.0)])
         self._alpha_fall, self._theta_rise = rng.uniform(0.45, 0.65), rng.uniform(0.6, 1.1)
 
-        self._blink_uv = rng.uniform(90, 160) * self._patch(0, 1.3, 0.6) / np.exp(-0.125)
-        self._evoked_uv = size * 12 * self._patch(0, -0.4, 0.6)
-        self._hum_uv = rng.uniform(2, 12, count)
+        self._blink_uv = rng.uniform(90, 160) * self._topography(0, 1.3, 0.6) / np.exp(-0.125)
+        self._evoked_uv = size * 12 * self._topography(0, -0.4, 0.6)
+        self._mains_uv = rng.uniform(2, 12, count)
         self._offset_uv = rng.uniform(-20_000, 20_000, count)
         # The squares of overlapping sine windows sum to one, so the seams keep the power level.
         self._window = np.sin(np.pi * (np.arange(2 * self._length) + 0.5) / (2 * self._length)).astype(np.float32)
@@ -106,8 +108,8 @@ class Scalp:
         sources = noise[:, : self._length] + self._tail  # (sources, n)
         self._tail = noise[:, self._length :]
 
-        hidden = self._mind.at(times[-1])
-        load = np.linspace(self._load, float(hidden.high_workload), self._length)
+        state = self._timeline.at(times[-1])
+        load = np.linspace(self._load, float(state.high_workload), self._length)
         self._load = load[-1]
         response, evoked = self._responses(times)
         sources[-4:-2] *= (1 - self._alpha_fall * load) * (1 - 0.25 * response)
@@ -115,11 +117,16 @@ class Scalp:
         sources[-1] *= 1 + 0.6 * response
 
         blink = np.zeros(self._length)
-        for onset in self._mind.blinks(times[0], times[-1]):
+        for onset in self._timeline.blinks(times[0], times[-1]):
             blink += np.exp(-0.5 * ((times - onset - BLINK_S / 2) / (BLINK_S / 3.5)) ** 2)
         hum = np.sin(2 * np.pi * self._mains_hz * (times - self._start))
-        courses = np.column_stack([blink, evoked, hum, np.ones(self._length)])
-        samples = sources.T @ self._mixing + courses @ [self._blink_uv, self._evoked_uv, self._hum_uv, self._offset_uv]
+        waveforms = np.column_stack([blink, evoked, hum, np.ones(self._length)])
+        samples = sources.T @ self._mixing + waveforms @ [
+            self._blink_uv,
+            self._evoked_uv,
+            self._mains_uv,
+            self._offset_uv,
+        ]
         samples += SENSOR_NOISE_UV * self._rng.standard_normal(samples.shape, dtype=np.float32)
         kept = self._kept(times)
         return EegChunk(self.layout, times[kept], samples[kept].astype(np.float32))
@@ -127,11 +134,11 @@ class Scalp:
     def _responses(self, times: Floats) -> tuple[Floats, Floats]:
         """After a prompt, confidence lowers alpha, raises beta and enlarges the parietal wave."""
         response, evoked = np.zeros(len(times)), np.zeros(len(times))
-        for hidden in dict.fromkeys([self._mind.at(times[0]), self._mind.at(times[-1])]):
-            if hidden.confident is not None:
-                since_s = times - hidden.time
-                response += (1 if hidden.confident else -1) * np.sin(np.pi * np.clip(since_s / RESPONSE_S, 0, 1))
-                evoked += (1.0 if hidden.confident else 0.3) * np.exp(-0.5 * ((since_s - 0.4) / 0.1) ** 2)
+        for state in dict.fromkeys([self._timeline.at(times[0]), self._timeline.at(times[-1])]):
+            if state.confident is not None:
+                since_s = times - state.time
+                response += (1 if state.confident else -1) * np.sin(np.pi * np.clip(since_s / RESPONSE_S, 0, 1))
+                evoked += (1.0 if state.confident else 0.3) * np.exp(-0.5 * ((since_s - 0.4) / 0.1) ** 2)
         return response, evoked
 
     def _kept(self, times: Floats) -> slice:
@@ -140,7 +147,7 @@ class Scalp:
                 return slice(round(lost_s * self.layout.rate_hz), None)
         return slice(None)
 
-    def _patch(self, right: float, front: float, width: float) -> Floats:
+    def _topography(self, right: float, front: float, width: float) -> Floats:
         """How strongly each channel sees a source under this place."""
         return np.exp(-0.5 * ((self._places - (right, front)) ** 2).sum(axis=1) / width**2)
 
