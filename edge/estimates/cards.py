@@ -1,4 +1,4 @@
-"""A model is a folder of files and the card that says what they are worth."""
+"""Model cards. A model is a folder of files, and a card that gives their hashes, data, scores and scope."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ SHIPPED = Path(models_onnx.__file__).parent
 
 
 class Data(msgspec.Struct, kw_only=True):
+    """The data that a model was fitted to."""
+
     source: str
     licence: str
     origin: Literal["real", "simulated", "illustrative"]
@@ -24,6 +26,8 @@ class Data(msgspec.Struct, kw_only=True):
 
 
 class Card(msgspec.Struct, kw_only=True):
+    """A model's card.json."""
+
     format: int = CARD_FORMAT
     name: str
     kind: str  # the MODEL of `opstate-train`
@@ -33,9 +37,15 @@ class Card(msgspec.Struct, kw_only=True):
     data: Data
     files: dict[str, str]  # file name -> SHA-256
     evaluation: dict[str, Any]  # `split`, `auc` or `rmse`, the same for the baseline, `beats_baseline`, and more
+    operators: tuple[str, ...] = ()  # where it was fitted to one or two people: it runs only for them
+    montages: tuple[tuple[str, ...], ...] = ()  # where it was scored on particular headsets: it runs only on those
+    needs_steady_lighting: bool = False  # it was not scored under the site's own lighting
+    provenance: dict[str, Any] = {}  # how it was trained: the command, the version, a hash of the data
 
 
 class Model(NamedTuple):
+    """A card and the contents of its files."""
+
     card: Card
     files: Mapping[str, bytes]
 
@@ -55,12 +65,13 @@ class Model(NamedTuple):
             )
 
     def doubt(self) -> str | None:
-        """Why it may run only where the settings allow it by name."""
+        """The gate: why it may run only where the settings allow it by name."""
         if self.card.data.origin == "simulated":
             return "was trained on simulated people"
         if self.card.data.origin == "illustrative":
             return "has only illustrative parameters"
-        if self.card.signals and self.card.evaluation.get("beats_baseline") is not True:
+        is_gated = self.card.signals or self.card.kind == "workload-dynamics"
+        if is_gated and self.card.evaluation.get("beats_baseline") is not True:
             return "did not beat its naive baseline"
         return None
 

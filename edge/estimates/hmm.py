@@ -1,4 +1,4 @@
-"""Hidden Markov models whose transitions depend on an input: what the workload and the coupled model share."""
+"""Input-output HMMs, whose transitions depend on an input: what the workload and the coupled model share."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ def weigh(belief: Floats, likelihood: Floats) -> tuple[Floats, float]:
 
 
 class Posterior(NamedTuple):
+    """The result of the forward-backward pass."""
+
     log_likelihood: Floats  # (models,)
     states: Floats  # (steps, models, states, sequences): each state's probability, given the whole sequence
     moves: Floats  # (models, from, to, inputs): the expected number of each transition

@@ -1,7 +1,8 @@
-"""The models of one station, read, checked and built once."""
+"""The model registry: the one decision of which models may run at a station, and for whom."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -10,6 +11,10 @@ from firmware_bridge import UserError
 
 T = TypeVar("T")
 OFF = "none"
+NEEDS_LIGHTING = (
+    "pupils follow brightness, so the shipped pupil model is off; "
+    "set steady_lighting = true under [gaze] if the screen and the room keep theirs"
+)
 
 
 class ModelKind(Generic[T]):
@@ -23,26 +28,44 @@ class ModelKind(Generic[T]):
 
 
 class Loaded(NamedTuple):
+    """A model that is ready to run."""
+
     built: Any
     model: Model
+    allowed: bool  # `[models] allow` names it, so it also runs beyond its card's people and montages
 
 
 class ModelRegistry:
+    """The models of one station, read, checked and built once."""
+
     def __init__(
         self,
         kinds: Collection[ModelKind[Any]],
         chosen: Mapping[str, str],
         allow: Collection[str],
         signals: Collection[str],
+        *,
+        steady_lighting: bool = False,
+        tolerant: bool = False,
     ) -> None:
+        """A model that cannot be read raises UserError or, if `tolerant`, is withheld and listed in `problems`."""
         self.loaded: dict[str, Loaded] = {}
         self.withheld: dict[str, str] = {}  # kind -> why it gives `no_model`
+        self.problems: list[str] = []
+        self.switched_off = {kind for kind, name in chosen.items() if name == OFF}
+        self._allow, self._steady_lighting = allow, steady_lighting
         for kind in kinds:
             name = chosen.get(kind.name, kind.default)
             if name is None or name == OFF:
                 self.withheld[kind.name] = f"no {kind.name} model is set; train one and name it under [models]"
             elif kind.name in chosen or kind.signal is None or kind.signal in signals:
-                self._load(kind, name, allow)
+                try:
+                    self._load(kind, name)
+                except UserError as error:
+                    if not tolerant:
+                        raise
+                    self.withheld[kind.name] = str(error)
+                    self.problems.append(f"running without a {kind.name} model: {error}")
 
     def get(self, kind: ModelKind[T]) -> T | None:
         """The built model, or None where `withheld` says why or the station lacks its signal."""
@@ -53,17 +76,32 @@ class ModelRegistry:
         """For each kind, the model in use, or None where it is withheld."""
         return {**dict.fromkeys(self.withheld), **{kind: loaded.model.label for kind, loaded in self.loaded.items()}}
 
-    def _load(self, kind: ModelKind[Any], name: str, allow: Collection[str]) -> None:
+    def for_operator(self, operator: str | None) -> ModelRegistry:
+        """The registry without the models that were fitted to one or two other people."""
+        theirs = copy.copy(self)
+        theirs.loaded, theirs.withheld = dict(self.loaded), dict(self.withheld)
+        for kind, (_, model, allowed) in self.loaded.items():
+            if model.card.operators and operator not in model.card.operators and not allowed:
+                del theirs.loaded[kind]
+                theirs.withheld[kind] = unless_allowed(model, "was fitted to one or two other people, and is theirs")
+        return theirs
+
+    def _load(self, kind: ModelKind[Any], name: str) -> None:
         model = read_model(name)
         if model.card.kind != kind.name:
             raise UserError(f"[models] {kind.name} names {name}, which is a {model.card.kind} model")
-        doubt = model.doubt()
-        if doubt and name not in allow and model.card.name not in allow:
-            self.withheld[kind.name] = (
-                f'{model.card.name} {doubt}; to use it, add "{model.card.name}" to [models] allow'
-            )
-            return
-        try:
-            self.loaded[kind.name] = Loaded(kind.build(model), model)
-        except (KeyError, ValueError) as error:
-            raise UserError(f"{name} is not a usable {kind.name} model ({error}); train it again") from None
+        allowed = name in self._allow or model.card.name in self._allow
+        if (doubt := model.doubt()) and not allowed:
+            self.withheld[kind.name] = unless_allowed(model, doubt)
+        elif model.card.needs_steady_lighting and not self._steady_lighting:
+            self.withheld[kind.name] = NEEDS_LIGHTING
+        else:
+            try:
+                self.loaded[kind.name] = Loaded(kind.build(model), model, allowed)
+            except (KeyError, ValueError) as error:
+                raise UserError(f"{name} is not a usable {kind.name} model ({error}); train it again") from None
+
+
+def unless_allowed(model: Model, doubt: str) -> str:
+    """Why a model is withheld, and how to overrule that."""
+    return f'{model.card.name} {doubt}; to use it, add "{model.card.name}" to [models] allow'

@@ -21,6 +21,8 @@ Worked = Literal["normal", "high"]  # a delegated task has no results and leaves
 
 
 class Gaussian(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The Gaussian emission of one result."""
+
     mean: tuple[float, ...]  # for each state
     sd: tuple[Positive, ...]
 
@@ -37,7 +39,7 @@ class Gaussian(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Response(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What one task at one fidelity does and shows. An output is None where the study never held it."""
+    """The transition and the emissions for one fidelity. An output is None where the study never held it."""
 
     transition: tuple[tuple[Probability, ...], ...]  # (from, to)
     # Before it is clipped to 0 to 1. Read as plain values, a run of perfect tasks would pass for a state of its own.
@@ -78,7 +80,7 @@ class Response(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
 
 class WorkloadDynamics(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The content of dynamics.json. States are ordered from the least loaded to the most."""
+    """The HMM, as dynamics.json holds it. States are ordered from the least loaded to the most."""
 
     format: Literal[1] = 1
     initial: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=2, max_length=MAX_STATES)]

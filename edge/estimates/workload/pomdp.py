@@ -21,7 +21,7 @@ _TOLERANCE = 1e-6  # of the largest reward
 
 
 class Choice(NamedTuple):
-    """What one action does."""
+    """One action of a POMDP: its rewards, transitions and emissions."""
 
     reward: Floats  # (visible, hidden)
     visible: Floats  # (from, to)
@@ -56,6 +56,8 @@ class BeliefGrid:
 
 
 class Solution(NamedTuple):
+    """The action values of a solved POMDP."""
+
     grid: BeliefGrid
     values: Floats  # (actions, visible, points)
 

@@ -1,4 +1,4 @@
-"""At what fidelity to take the next task (Gupta & Srivastava 2023), given the queue and the belief about workload."""
+"""The queue POMDP of Gupta & Srivastava (2023): the fidelity for the next task, from the queue and the belief."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ class QueueSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
 
 class QueuePolicy:
+    """The solved policy of the queue POMDP."""
+
     def __init__(self, dynamics: WorkloadDynamics, settings: QueueSettings) -> None:
         """`dynamics` must be fit for it: see `shortcoming`."""
         choices = queue_choices(dynamics, settings)

@@ -10,7 +10,6 @@ from edge.estimates.options import EstimateOptions
 from edge.estimates.workload.estimator import DYNAMICS, TASK_FRESH_S, WorkloadEstimator
 from edge.estimates.workload.queue import queue_policy, shortcoming
 from edge.messages import Recommendation
-from edge.state import State
 from firmware_bridge.events import Arrival, Queue, Task
 
 QUEUE_FRESH_S = 3600.0  # a task application may send the length only when it changes
@@ -18,7 +17,10 @@ _SEND_QUEUE = "the queue's length is unknown, or over an hour old; send a `queue
 
 
 class RecommendationEstimator(Estimator):
-    """It follows `workload` in the engine's order, so that a task has moved the belief before it is read."""
+    """The action of the queue POMDP's policy, for the current belief about workload.
+
+    It follows `workload` in the engine's order, so that a task has moved the belief before it is read.
+    """
 
     name = "recommendation"
 
@@ -39,20 +41,14 @@ class RecommendationEstimator(Estimator):
 
     def on_event(self, arrival: Arrival) -> Sequence[Recommendation]:
         if isinstance(arrival.event, Queue):
-            self._length, self._length_time = arrival.event.length, arrival.time
+            if self._length is None or arrival.time >= self._length_time:  # a late event is older news
+                self._length, self._length_time = arrival.event.length, arrival.time
         elif not isinstance(arrival.event, Task):
             return ()
         return (self._message(arrival.time, arrival.arrived),)
 
     def current(self, now: float) -> Sequence[Recommendation]:
         return (self._message(now, now),)
-
-    def snapshot(self, *, running: bool) -> State:
-        return {"length": self._length, "time": self._length_time} if running else {}
-
-    def restore(self, state: State) -> None:
-        if state:
-            self._length, self._length_time = state["length"], state["time"]
 
     def _message(self, time: float, now: float) -> Recommendation:
         length = self._length if now - self._length_time < QUEUE_FRESH_S else None

@@ -225,3 +225,9 @@ def test_old_or_stored_evidence_does_not_pass_for_fresh():
     assert restarted.current(5003)[0].reason == "no_evidence"
     assert send(restarted, 5003, Task(fidelity="delegate"))["workload"].reason == "no_evidence"
     assert queue_policy.cache_info().misses == solved
+
+
+def test_a_late_queue_event_does_not_replace_a_newer_one():
+    engine = station()
+    send(engine, 10, Queue(length=2))
+    assert send(engine, 5, Queue(length=20), arrived=11)["recommendation"].queue_length == 2
