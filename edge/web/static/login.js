@@ -1,0 +1,13 @@
+// The login form. It stands in for the page at the same address, so a reload leads on to what was asked for.
+import {request} from "./net.js";
+
+const form = document.querySelector("form"), refusal = form.querySelector("[role=alert]");
+form.onsubmit = async submission => {
+  submission.preventDefault();
+  try {
+    await request("/login", {method: "POST", body: new URLSearchParams(new FormData(form))});
+    location.reload();
+  } catch (error) {
+    Object.assign(refusal, {textContent: error.message, hidden: false});
+  }
+};
