@@ -154,10 +154,10 @@ def simulate(study: Path, people: int, duration: int, seed: int, jobs: int) -> N
 def rebuild(data: Path, out: Path | None, only: tuple[str, ...], jobs: int) -> None:
     """Build the shipped models from the public data."""
     from edge.estimates.cards import SHIPPED
-    from training import workbench
     from training.reports.scores import verdict
+    from training.shipped.rebuild import rebuild
 
-    for card in workbench.rebuild(data, out or SHIPPED, only=only, jobs=jobs):
+    for card in rebuild(data, out or SHIPPED, only=only, jobs=jobs):
         click.echo(f"{card.name}: {verdict(card.evaluation)}")
 
 

@@ -8,9 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
 
 from edge.estimates.onnx import OnnxModel
 from firmware_bridge import UserError
+from training.custom import OnnxClassifier
 
 # The onnx package's defaults are newer than any released runtime. These load on every one that we support.
 IR_VERSION = 8
@@ -24,17 +28,35 @@ def sklearn_to_onnx(estimator: Any, rows: ArrayLike) -> bytes:
     """A fitted scikit-learn classifier, regressor or pipeline, checked on these (n, features) rows."""
     from skl2onnx import to_onnx
 
+    if isinstance(estimator, OnnxClassifier):
+        return estimator.graph
     rows = np.asarray(rows, dtype=np.float32)
     rows = rows[:: len(rows) // PARITY_ROWS + 1]
     classifies = hasattr(estimator, "predict_proba")
-    graph = to_onnx(
-        estimator,
-        rows[:1],
-        name="opstate",  # else it is random, and the same seed would give another hash
-        options={"zipmap": False} if classifies else None,
-        target_opset={"": OPSET, "ai.onnx.ml": ML_OPSET},
-    )
+    try:
+        graph = to_onnx(
+            _convertible(estimator),
+            rows[:1],
+            name="opstate",  # else it is random, and the same seed would give another hash
+            options={"zipmap": False} if classifies else None,
+            target_opset={"": OPSET, "ai.onnx.ml": ML_OPSET},
+        )
+    except (RuntimeError, NotImplementedError, TypeError, ValueError) as error:
+        cause = str(error).splitlines()[0][:200]
+        raise UserError(f"skl2onnx cannot convert the classifier ({cause}); use steps that it supports") from None
     return checked_onnx(graph, [rows], estimator.predict_proba(rows) if classifies else estimator.predict(rows))
+
+
+def _convertible(estimator: Any) -> Any:
+    """LDA as the logistic regression that it amounts to: skl2onnx gives a two-class LDA other probabilities."""
+    if isinstance(estimator, Pipeline):
+        *steps, (name, last) = estimator.steps
+        return Pipeline([*steps, (name, _convertible(last))])
+    if not isinstance(estimator, LinearDiscriminantAnalysis):
+        return estimator
+    curve = LogisticRegression()
+    curve.coef_, curve.intercept_, curve.classes_ = estimator.coef_, estimator.intercept_, estimator.classes_
+    return curve
 
 
 def checked_onnx(graph: Any, inputs: Sequence[ArrayLike], expected: ArrayLike) -> bytes:

@@ -1,4 +1,4 @@
-"""Training, scoring and rebuilding from Python. `opstate-train` is a thin layer over these."""
+"""Training and scoring from Python. `opstate-train` is a thin layer over these."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from typing import Any
 
 import joblib
 
-from edge.estimates.cards import SHIPPED, Card, read_model
+from edge.estimates.cards import Card, read_model
 from firmware_bridge import UserError
 from firmware_bridge.files.recording import SIGNALS
 from training.check import count_windows, describe_study
 from training.folder import CARD, require_replaceable, site_name, write_model
-from training.models import MODELS, find_recipe, find_shipped
+from training.models import find_recipe
 from training.studies.folders import open_study
 from training.studies.labels import require_labels
 from training.studies.study import Study
@@ -66,21 +66,6 @@ def check(
         study = _open(study, operators, SIGNALS)
         windows = [] if quick else count_windows(study)
     return describe_study(study, windows)
-
-
-def rebuild(data: Place, out: Place = SHIPPED, *, only: Collection[str] = (), jobs: int = ALL_CORES) -> Iterator[Card]:
-    """Build the shipped models from the folder of public data, each into its own folder under `out`."""
-    if not Path(data).is_dir():
-        raise UserError(f"{data} is not a folder; name the folder of public data that docs/training.md describes")
-    builders = {name: (kind, build) for kind in MODELS for name, build in find_shipped(kind).items()}
-    if unknown := set(only) - set(builders):
-        raise UserError(f"no shipped model is called {min(unknown)}; choose among {', '.join(builders)}")
-    for name in only or builders:
-        kind, build = builders[name]
-        require_replaceable(Path(out, name))
-        with joblib.parallel_config(n_jobs=jobs):
-            trained = build(Path(data))
-        yield write_model(trained, kind, name, Path(out, name), report=False)
 
 
 def _open(given: Study | Place, operators: Collection[str], signals: Collection[str]) -> Study:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
+import joblib
 import numpy as np
 import onnx
 import pytest
@@ -19,13 +20,14 @@ from firmware_bridge import UserError
 from training import export, parallel
 from training.cli import opstate_train
 from training.folder import write_model
-from training.models import MODELS, find_recipe, find_shipped
+from training.models import MODELS, find_recipe
 from training.models.base import Trained
 from training.models.windows import Windows, fit_windows
 from training.reports.sections import Plot, Section, Table
 from training.shipped.eegmat import read_eegmat
+from training.shipped.rebuild import BUILDERS, rebuild
 from training.studies.simulated import SIMULATED, record_study, simulated_study
-from training.workbench import evaluate, rebuild, train
+from training.workbench import evaluate, train
 
 SMALL = {"channels": 8, "eeg_rate_hz": 125, "gaze_rate_hz": 60}
 QUICK = {"confidence": ["--no-eeg"], "coupled": ["--starts", "4"], "workload-dynamics": ["--starts", "3"]}
@@ -152,16 +154,15 @@ def test_the_report_keeps_text_as_text_and_fetches_nothing(tmp_path):
 
 
 def test_rebuild_knows_every_shipped_model_and_gives_the_same_files(tmp_path):
-    assert sorted(name for model in MODELS for name in find_shipped(model)) == shipped_names()
+    assert sorted(BUILDERS) == shipped_names()
     (card,) = rebuild(tmp_path, tmp_path / "out", only=["williams2023"], jobs=1)
     assert card.files == read_model("williams2023").card.files
     with pytest.raises(UserError, match="chong2022"):
         list(rebuild(tmp_path, tmp_path / "out", only=["coupled"], jobs=1))
 
 
-def test_work_in_other_processes_keeps_its_order(monkeypatch):
-    monkeypatch.setattr(parallel, "WORKER_START_S", -1)
-    with parallel.joblib.parallel_config(n_jobs=2):
+def test_work_in_other_processes_keeps_its_order():
+    with joblib.parallel_config(n_jobs=2):
         assert parallel.each(lambda n: n * n, range(6), "Squaring") == [0, 1, 4, 9, 16, 25]
 
 

@@ -1,4 +1,4 @@
-"""Scores of one person's rows, and what can be said of their mean over people."""
+"""Scores of one person's rows, and the tests of their mean over people."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtr, stdtrit
+from scipy import stats
+from sklearn.metrics import roc_auc_score
 
 from firmware_bridge.chunks import Floats
 
@@ -24,7 +25,7 @@ def group_rows(groups: ArrayLike) -> dict[Any, NDArray[np.intp]]:
 
 
 def as_columns(probabilities: ArrayLike) -> Floats:
-    """(n, classes), from that or from the (n,) probabilities of the second class of two."""
+    """Probabilities as (n, classes), from that or from the (n,) of the second class of two."""
     values = np.asarray(probabilities, dtype=float)
     return np.column_stack([1 - values, values]) if values.ndim == 1 else values
 
@@ -35,47 +36,22 @@ def auc(labels: ArrayLike, probabilities: ArrayLike) -> float:
     present = np.unique(labels)
     if len(present) < 2:
         return math.nan
-    areas = [_area(_ranks(columns[:, k])[labels == k].sum(), (labels == k).sum(), len(labels)) for k in present]
-    return float(np.mean(areas))
+    scored = [1] if columns.shape[1] == 2 else present
+    return float(np.mean([roc_auc_score(labels == k, columns[:, k]) for k in scored]))
 
 
 def mean_auc(labels: ArrayLike, probabilities: ArrayLike, groups: ArrayLike) -> float:
-    """The mean over the groups that hold more than one class."""
+    """The mean AUC of the groups that hold more than one class."""
     labels, probabilities = np.asarray(labels), np.asarray(probabilities)
-    return mean_interval([auc(labels[rows], probabilities[rows]) for rows in group_rows(groups).values()])[0]
-
-
-def confusion(labels: NDArray[Any], columns: Floats) -> NDArray[np.intp]:
-    """(true class, likeliest class) counts."""
-    size = columns.shape[1]
-    return np.bincount(labels * size + columns.argmax(axis=1), minlength=size * size).reshape(size, size)
-
-
-def agreement(counts: NDArray[np.intp]) -> dict[str, float]:
-    """Balanced accuracy, Matthews' correlation and Cohen's kappa of a confusion matrix; NaN for one true class."""
-    shares = counts / counts.sum()
-    true, said = shares.sum(axis=1), shares.sum(axis=0)
-    if np.count_nonzero(true) < 2:
-        return dict.fromkeys(("balanced_accuracy", "mcc", "kappa"), math.nan)
-    above_chance = np.trace(shares) - true @ said
-    spread = (1 - true @ true) * (1 - said @ said)
-    return {
-        "balanced_accuracy": float(np.mean(np.diag(shares)[true > 0] / true[true > 0])),
-        "mcc": float(above_chance / math.sqrt(spread)) if np.count_nonzero(said) > 1 else 0.0,
-        "kappa": float(above_chance / (1 - true @ said)),
-    }
+    aucs = _known([auc(labels[rows], probabilities[rows]) for rows in group_rows(groups).values()])
+    return float(aucs.mean()) if len(aucs) else math.nan
 
 
 def calibration(happened: NDArray[np.bool_], probability: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
-    """For each tenth of the probability scale that was used: the mean forecast, how often it came true, the rows."""
+    """The reliability diagram: for each tenth of the scale in use, the mean forecast, its outcome and its rows."""
     bins = np.clip((probability * CALIBRATION_BINS).astype(int), 0, CALIBRATION_BINS - 1)
-    counts = np.bincount(bins)
-    used = counts > 0
-    return (
-        np.bincount(bins, probability)[used] / counts[used],
-        np.bincount(bins, happened)[used] / counts[used],
-        counts[used],
-    )
+    _, used, counts = np.unique(bins, return_inverse=True, return_counts=True)
+    return np.bincount(used, probability) / counts, np.bincount(used, happened) / counts, counts
 
 
 def mean_interval(values: ArrayLike) -> tuple[float, float, float]:
@@ -83,8 +59,8 @@ def mean_interval(values: ArrayLike) -> tuple[float, float, float]:
     known = _known(values)
     if len(known) < 2:
         return (float(known[0]) if len(known) else math.nan), math.nan, math.nan
-    mean, margin = known.mean(), stdtrit(len(known) - 1, (1 + COVERAGE) / 2) * known.std(ddof=1) / math.sqrt(len(known))
-    return float(mean), float(mean - margin), float(mean + margin)
+    margin = stats.t.ppf((1 + COVERAGE) / 2, len(known) - 1) * known.std(ddof=1) / math.sqrt(len(known))
+    return float(known.mean()), float(known.mean() - margin), float(known.mean() + margin)
 
 
 def gain_p_value(gains: ArrayLike, *, shared_training: bool) -> float:
@@ -98,40 +74,29 @@ def gain_p_value(gains: ArrayLike, *, shared_training: bool) -> float:
     if count < MIN_GROUPS:
         return 1.0
     error = known.std(ddof=1) * math.sqrt(1 / count + shared_training / (count - 1))
-    return float(stdtr(count - 1, -known.mean() / max(error, 1e-12)))
+    return float(stats.t.sf(known.mean() / max(error, 1e-12), count - 1))
 
 
 def shuffle_p_value(labels: NDArray[Any], columns: Floats, groups: NDArray[Any], reports: NDArray[Any]) -> float:
-    """How often these forecasts score as well when each person's reports are dealt out anew among themselves.
+    """Permutation test of the mean AUC, with each person's reports shuffled among themselves.
 
     A few people with one report of each class can all be right by luck, however many windows each report covers, and
-    then have no spread for a t-test to see.
+    then have no spread for a t-test to see. The AUC is in its Mann-Whitney form, so that all shuffles share the ranks.
     """
     random = np.random.default_rng(0)
-    totals = np.zeros(SHUFFLES + 1)  # the first is the true deal
+    totals = np.zeros(SHUFFLES + 1)  # the first is the true order
     for rows in group_rows(groups).values():
         _, first, report, sizes = np.unique(reports[rows], return_index=True, return_inverse=True, return_counts=True)
         told, present = labels[rows][first], np.unique(labels[rows])
         if len(np.unique(told)) < max(2, len(present)):
             continue
-        deals = np.vstack([told, random.permuted(np.tile(told, (SHUFFLES, 1)), axis=1)])
+        shuffles = np.vstack([told, random.permuted(np.tile(told, (SHUFFLES, 1)), axis=1)])
         for k in present:
-            chosen = deals == k
-            rank_sums = np.bincount(report, _ranks(columns[rows, k]))
-            totals += _area(chosen @ rank_sums, chosen @ sizes, len(rows)) / len(present)
+            chosen = shuffles == k
+            positives = chosen @ sizes
+            u = chosen @ np.bincount(report, stats.rankdata(columns[rows, k])) - positives * (positives + 1) / 2
+            totals += u / (positives * (len(rows) - positives)) / len(present)
     return float(np.mean(totals >= totals[0] - 1e-9))
-
-
-def _area(rank_sum: Any, positives: Any, count: int) -> Any:
-    """The Mann-Whitney form of the AUC."""
-    return (rank_sum - positives * (positives + 1) / 2) / (positives * (count - positives))
-
-
-def _ranks(values: Floats) -> Floats:
-    """From 1, with ties sharing their mean. Importing scipy.stats for this would cost every worker a second."""
-    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks: Floats = (np.cumsum(counts) - (counts - 1) / 2)[index]
-    return ranks
 
 
 def _known(values: ArrayLike) -> Floats:

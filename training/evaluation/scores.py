@@ -1,33 +1,62 @@
-"""A model's held-out answers beside its naive baselines', and the verdict that its card carries."""
+"""A model's held-out answers beside its naive comparators', and the verdict that its card carries.
+
+On a card a comparator is called `baseline`.
+"""
 
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, confusion_matrix, matthews_corrcoef
 
-from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from training.evaluation import metrics
-from training.evaluation.splits import Split
+from training.evaluation.splits import Split, require_contrast
 
 ALPHA = 0.05
 CHANCE = "chance"
 UNFITTED = "the whole study, with nothing fitted to it"
+AGREEMENTS = {"balanced_accuracy": balanced_accuracy_score, "mcc": matthews_corrcoef, "kappa": cohen_kappa_score}
 
 
 class Scores(NamedTuple):
+    """The answers on one target, and their summary."""
+
     summary: dict[str, Any]  # the card's `evaluation`
     metric: str  # "auc" or "rmse"
     unit: str  # what the groups are, in the plural
-    by_group: dict[str, tuple[float, float]]  # the model's score and the best baseline's
+    by_group: dict[str, tuple[float, float]]  # the model's score and the best comparator's
     truth: NDArray[Any]  # (n,)
     answers: Floats  # (n, classes) or (n,)
-    baselines: Mapping[str, Floats]  # each like `answers`
+    comparators: Mapping[str, Floats]  # each like `answers`
+    folds: NDArray[np.intp]  # (n,)
     classes: Sequence[str] = ()
+
+    @property
+    def baselines(self) -> Mapping[str, Floats]:
+        return self.comparators
+
+    def predictions(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A `Study.table` of the same rows, with their `fold`, `label` and `prediction` and the comparators' answers.
+
+        Of two classes the prediction is the probability of the second. Of more it is the likeliest, and `p_0`, `p_1`
+        and so on follow.
+        """
+        columns = {"fold": table.get("fold", self.folds), "label": self.truth}
+        if len(self.classes) > 2:
+            columns["prediction"] = self.answers.argmax(axis=1)
+            columns |= {f"p_{number}": column for number, column in enumerate(self.answers.T)}
+        else:
+            named = {f"comparator: {name}": each for name, each in self.comparators.items() if name != CHANCE}
+            for name, answers in {"prediction": self.answers, **named}.items():
+                columns[name] = answers[:, -1] if self.classes else answers
+        return table[["operator", "recording", "time_s"]].assign(**columns)
 
 
 def score_classifier(
@@ -35,7 +64,7 @@ def score_classifier(
     probabilities: ArrayLike,
     groups: Split | ArrayLike,
     classes: Sequence[str],
-    baselines: Mapping[str, ArrayLike] | None = None,
+    comparators: Mapping[str, ArrayLike] | None = None,
     *,
     reports: ArrayLike | None = None,
     split: str | None = None,
@@ -43,55 +72,57 @@ def score_classifier(
     """Score probabilities, (n, classes) or the (n,) of the second class, against labels that index `classes`.
 
     `groups` is the Split of a cross-validation, or each row's person where nothing was fitted. Chance is always among
-    the baselines. `reports` numbers the labels where one covers many rows. `split` replaces the Split's description.
+    the comparators. `reports` numbers the labels where one covers many rows. `split` replaces the Split's description.
     """
     truth, columns = np.asarray(labels, dtype=int), metrics.as_columns(probabilities)
     held = _Held.of(groups, split)
-    naive = {name: metrics.as_columns(values) for name, values in (baselines or {}).items()}
+    naive = {name: metrics.as_columns(values) for name, values in (comparators or {}).items()}
     naive[CHANCE] = np.full(columns.shape, 1 / len(classes))
 
     def aucs(answers: Floats) -> Floats:
         return np.array([metrics.auc(truth[rows], answers[rows]) for rows in held.rows.values()])
 
-    ours = aucs(columns)
-    if np.isnan(ours).all():
-        raise UserError(
-            f"none of the {held.unit} has usable data of more than one class, so no score can tell the classes from "
-            f"the {held.unit}; record each of them in every condition"
-        )
-    summary, by_group = _compare("auc", ours, {name: aucs(answers) for name, answers in naive.items()}, held)
+    def briers(answers: Floats) -> list[float]:
+        errors = ((answers - np.eye(len(classes))[truth]) ** 2).sum(axis=1) / 2
+        return [errors[rows].mean() for rows in held.rows.values()]
+
+    require_contrast(truth, held.groups, held.unit)
+    summary, by_group = _compare("auc", aucs(columns), {name: aucs(each) for name, each in naive.items()}, held)
     if reports is not None:
         # Doubled, because a fitted model takes whichever direction most people happen to share.
         luck = metrics.shuffle_p_value(truth, columns, held.groups, np.asarray(reports)) * (2 if held.fitted else 1)
         summary |= _verdict(max(summary["p_value"], min(luck, 1.0)))
-    agreements = [metrics.agreement(metrics.confusion(truth[rows], columns[rows])) for rows in held.rows.values()]
-    for name in agreements[0]:
-        summary |= _mean(name, [agreement[name] for agreement in agreements])
-    errors = ((columns - np.eye(len(classes))[truth]) ** 2).sum(axis=1) / 2
+    calls = [(truth[rows], columns[rows].argmax(axis=1)) for rows in held.rows.values() if np.ptp(truth[rows])]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "y_pred contains classes not in y_true")
+        for name, measure in AGREEMENTS.items():
+            summary |= _mean(name, [measure(*pair) for pair in calls])
     forecast, observed, counts = metrics.calibration(truth == len(classes) - 1, columns[:, -1])
     summary |= {
-        **_mean("brier", [errors[rows].mean() for rows in held.rows.values()]),
+        **_mean("brier", briers(columns)),
+        **_mean("constant_brier", briers(np.bincount(truth, minlength=len(classes)) / len(truth))),
+        "chance_brier": _plain(np.mean(briers(naive[CHANCE]))),
         "calibration_error": _plain(np.average(np.abs(forecast - observed), weights=counts)),
         "pooled_auc": _plain(metrics.auc(truth, columns)),
         "pooled_baselines": {name: _plain(metrics.auc(truth, answers)) for name, answers in naive.items()},
         "classes": list(classes),
-        "confusion": metrics.confusion(truth, columns).tolist(),
+        "confusion": confusion_matrix(truth, columns.argmax(axis=1), labels=range(len(classes))).tolist(),
     }
-    return Scores(summary, "auc", held.unit, by_group, truth, columns, naive, classes)
+    return Scores(summary, "auc", held.unit, by_group, truth, columns, naive, held.folds, classes)
 
 
 def score_regression(
     targets: ArrayLike,
     predictions: ArrayLike,
     groups: Split | ArrayLike,
-    baselines: Mapping[str, ArrayLike],
+    comparators: Mapping[str, ArrayLike],
     *,
     split: str | None = None,
 ) -> Scores:
     """As `score_classifier`, by the root mean squared error of (n,) predictions."""
     truth, answers = np.asarray(targets, dtype=float), np.asarray(predictions, dtype=float)
     held = _Held.of(groups, split)
-    naive = {name: np.asarray(values, dtype=float) for name, values in baselines.items()}
+    naive = {name: np.asarray(values, dtype=float) for name, values in comparators.items()}
 
     def rmse(values: Floats, rows: Any = ...) -> float:
         return math.sqrt(np.mean((values[rows] - truth[rows]) ** 2))
@@ -102,44 +133,50 @@ def score_regression(
     summary, by_group = _compare("rmse", rmses(answers), {name: rmses(values) for name, values in naive.items()}, held)
     summary["pooled_rmse"] = _plain(rmse(answers))
     summary["pooled_baselines"] = {name: _plain(rmse(values)) for name, values in naive.items()}
-    return Scores(summary, "rmse", held.unit, by_group, truth, answers, naive)
+    return Scores(summary, "rmse", held.unit, by_group, truth, answers, naive, held.folds)
 
 
 class _Held(NamedTuple):
+    """The groups that scores are averaged over."""
+
     groups: NDArray[Any]
     rows: dict[Any, NDArray[np.intp]]
     unit: str
     description: str
     fitted: bool
+    folds: NDArray[np.intp]
 
     @classmethod
     def of(cls, groups: Split | ArrayLike, description: str | None) -> _Held:
         if isinstance(groups, Split):
             rows = metrics.group_rows(groups.groups)
-            return cls(groups.groups, rows, groups.unit, description or groups.description, fitted=True)
-        return cls(np.asarray(groups), metrics.group_rows(groups), "people", description or UNFITTED, fitted=False)
+            return cls(groups.groups, rows, groups.unit, description or groups.description, True, groups.fold_numbers())
+        people = np.asarray(groups)
+        return cls(
+            people, metrics.group_rows(people), "people", description or UNFITTED, False, np.zeros(len(people), int)
+        )
 
 
 def _compare(
-    metric: str, ours: Floats, baselines: Mapping[str, Floats], held: _Held
+    metric: str, ours: Floats, comparators: Mapping[str, Floats], held: _Held
 ) -> tuple[dict[str, Any], dict[str, tuple[float, float]]]:
     sign = 1 if metric == "auc" else -1
-    means = {name: metrics.mean_interval(values)[0] for name, values in baselines.items()}
+    means = {name: metrics.mean_interval(values)[0] for name, values in comparators.items()}
     best = max(means, key=lambda name: sign * means[name])
-    gains = sign * (ours - baselines[best])
+    gains = {name: sign * (ours - values) for name, values in comparators.items()}
     summary = {
         "split": held.description,
         **_mean(metric, ours),
         "baseline": best,
-        **_mean(f"baseline_{metric}", baselines[best]),
+        **_mean(f"baseline_{metric}", comparators[best]),
         "baselines": {name: _plain(mean) for name, mean in means.items()},
-        **_mean("gain", gains),
-        **_verdict(metrics.gain_p_value(gains, shared_training=held.fitted)),
+        **_mean("gain", gains[best]),
+        **_verdict(max(metrics.gain_p_value(each, shared_training=held.fitted) for each in gains.values())),
         "scored_over": held.unit,
         "scored": int(np.isfinite(ours).sum()),
         "rows": len(held.groups),
     }
-    pairs = zip(held.rows, ours.tolist(), baselines[best].tolist(), strict=True)
+    pairs = zip(held.rows, ours.tolist(), comparators[best].tolist(), strict=True)
     return summary, {str(name): (own, naive) for name, own, naive in pairs if not math.isnan(own)}
 
 
@@ -159,7 +196,7 @@ def _plain(value: Any) -> float | None:
 
 
 _RANGES = {
-    **dict.fromkeys(("auc", "balanced_accuracy", "brier"), (0.0, 1.0)),
+    **dict.fromkeys(("auc", "balanced_accuracy", "brier", "constant_brier"), (0.0, 1.0)),
     **dict.fromkeys(("mcc", "kappa"), (-1.0, 1.0)),
     "rmse": (0.0, math.inf),
 }

@@ -1,4 +1,4 @@
-"""Which rows are held out together, and the choice among candidate models inside the folds."""
+"""Grouped and nested cross-validation."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Split:
+    """The groups of rows that are held out together."""
+
     groups: NDArray[Any]  # (n,): the person, recording or block of time that each row belongs to
     unit: str = "people"  # what the groups are, in the plural
     seed: int = 0
@@ -43,15 +45,22 @@ class Split:
     def description(self) -> str:
         count = len(np.unique(self.groups))
         gap = f", with a gap of {self.gap_s:g} s" if self.clock is not None else ""
-        return f"{self.unit} held out: {count}, in {min(count, self.most_folds)} folds{gap}"
+        return f"{self.unit} held out: {count}, in {len(self.folds())} folds{gap}"
 
     def folds(self, rows: Rows | None = None, count: int | None = None, repeat: int = 0) -> list[Fold]:
         """Hold out each group once. For tuning, `rows` are the training rows of an outer fold."""
         rows = np.arange(len(self.groups)) if rows is None else rows
         names, group = np.unique(self.groups[rows], return_inverse=True)
+        if self.unit == BLOCKS_OF_TIME:  # a fold holds the same block of each person
+            names, group = np.unique(self.groups[rows] % BLOCKS, return_inverse=True)
         count = min(count or self.most_folds, len(names))
         fold = np.random.default_rng([self.seed, repeat]).permutation(len(names))[group] % count
         return [Fold(self._apart(rows[fold != k], rows[fold == k]), rows[fold == k]) for k in range(count)]
+
+    def fold_numbers(self) -> Rows:
+        """(n,): the fold that holds out each row."""
+        folds = self.folds()
+        return _gather(folds, [np.full(len(fold.test), number) for number, fold in enumerate(folds)])
 
     def five_by_two(self) -> list[Fold]:
         """Five random halvings, each used both ways (Dietterich 1998)."""
@@ -68,13 +77,15 @@ class Split:
 def by_people(people: ArrayLike, seed: int = 0) -> Split:
     count = len(np.unique(people))
     if count < MIN_GROUPS:
-        raise UserError(f"holding people out takes {MIN_GROUPS} or more, and {count} have usable data; record more")
+        raise UserError(
+            f"holding people out recordings {MIN_GROUPS} or more, and {count} have usable data; record more"
+        )
     return Split(np.asarray(people), seed=seed)
 
 
 def hold_out(
     people: ArrayLike,
-    takes: ArrayLike,
+    recordings: ArrayLike,
     times: ArrayLike,
     labels: ArrayLike,
     *,
@@ -84,16 +95,34 @@ def hold_out(
 ) -> Split:
     """Hold out people or, where there are too few, blocks of time. Every argument is (n,), in order of time.
 
-    `takes` numbers the recordings, and `reports` the labels where one covers many rows: a block never cuts a report.
+    `recordings` numbers the recordings, and `reports` the labels where one covers many rows: a block never cuts a report.
     """
+    labels = np.asarray(labels)
     if not 0 < len(np.unique(people)) < MIN_GROUPS:
-        return by_people(people, seed)
-    labels, takes, times = np.asarray(labels), np.asarray(takes), np.asarray(times, dtype=float)
+        return _testable(by_people(people, seed), labels)
+    recordings, times = np.asarray(recordings), np.asarray(times, dtype=float)
     reports = np.arange(len(labels)) if reports is None else np.asarray(reports)
     blocks = np.zeros(len(labels), dtype=np.intp)
-    for person, rows in group_rows(people).items():
-        blocks[rows] = blocks.max() + 1 + _blocks(person, reports[rows], labels[rows])
-    return Split(blocks, BLOCKS_OF_TIME, seed, times + takes * (np.ptp(times) + 2 * gap_s + 1), gap_s)
+    for number, (person, rows) in enumerate(group_rows(people).items()):
+        blocks[rows] = number * BLOCKS + _blocks(person, reports[rows], labels[rows])
+    clock = times + recordings * (np.ptp(times) + 2 * gap_s + 1)
+    return _testable(Split(blocks, BLOCKS_OF_TIME, seed, clock, gap_s), labels)
+
+
+def require_contrast(labels: ArrayLike, groups: ArrayLike, unit: str = "people") -> None:
+    """Refuse labels from which no AUC can be had within any group."""
+    if all(len(np.unique(np.asarray(labels)[rows])) < 2 for rows in group_rows(groups).values()):
+        raise UserError(
+            f"none of the {unit} has usable data of more than one class, so no score can tell the classes from "
+            f"the {unit}; record each of them in every condition"
+        )
+
+
+def _testable(split: Split, labels: NDArray[Any]) -> Split:
+    require_contrast(labels, split.groups, split.unit)
+    if any(len(np.unique(labels[fold.train])) < 2 for fold in split.folds()):
+        raise UserError(f"one of the classes comes from too few {split.unit} to hold them out; record more of it")
+    return split
 
 
 def _blocks(person: str, reports: NDArray[Any], labels: NDArray[Any]) -> Rows:
@@ -101,7 +130,7 @@ def _blocks(person: str, reports: NDArray[Any], labels: NDArray[Any]) -> Rows:
         if sum(len(np.unique(labels[rows])) > 1 for rows in group_rows(blocks).values()) >= MIN_GROUPS:
             return blocks
     raise UserError(
-        f"a model of one or two people is tested on blocks of time, which takes {MIN_GROUPS} or more labels of each "
+        f"a model of one or two people is tested on blocks of time, which recordings {MIN_GROUPS} or more labels of each "
         f"class, and {person} has fewer that are usable; record more, or train on {MIN_GROUPS} or more people"
     )
 
@@ -118,19 +147,21 @@ def _cuts(report: Rows, labels: NDArray[Any]) -> list[Rows]:
 
 
 class Nested(NamedTuple):
+    """The outcome of nested cross-validation."""
+
     probabilities: Floats  # (n, classes), each row from a model that neither saw its group nor was chosen on it
     chosen: Counter[str]  # how many outer folds chose each candidate
     winner: str  # the choice on all rows: the one to fit and export
 
 
-def cross_predict(candidate: Candidate, split: Split, folds: list[Fold] | None = None) -> Floats:
+def cross_predict(candidate: Candidate, split: Split) -> Floats:
     """The held-out answer for every row."""
-    folds = split.folds() if folds is None else folds
+    folds = split.folds()
     return _gather(folds, each(lambda fold: candidate(*fold), folds, "Cross-validating"))
 
 
 def nested(candidates: Mapping[str, Candidate], labels: ArrayLike, split: Split) -> Nested:
-    """Cross-validate the whole procedure of choosing a candidate by its AUC and fitting it."""
+    """Nested cross-validation: each outer fold chooses a candidate by its AUC on inner folds, and fits it."""
     folds = split.folds()
     choose = partial(_choose, candidates, np.asarray(labels), split)
 
@@ -149,12 +180,12 @@ def _choose(candidates: Mapping[str, Candidate], labels: NDArray[Any], split: Sp
         return next(iter(candidates))
     tested = np.sort(np.concatenate([fold.test for fold in folds]))
 
-    def merit(name: str) -> float:
-        auc = mean_auc(labels[tested], cross_predict(candidates[name], split, folds), split.groups[tested])
-        return float(np.nan_to_num(auc))
+    def score(name: str) -> float:
+        answers = _gather(folds, [candidates[name](*fold) for fold in folds])
+        return float(np.nan_to_num(mean_auc(labels[tested], answers, split.groups[tested])))
 
-    return max(candidates, key=merit)
+    return max(candidates, key=score)
 
 
-def _gather(folds: list[Fold], answers: list[Floats]) -> Floats:
+def _gather(folds: list[Fold], answers: list[NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate(answers)[np.argsort(np.concatenate([fold.test for fold in folds]))]

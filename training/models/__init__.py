@@ -1,4 +1,4 @@
-"""One recipe for each MODEL. A new model takes a module here, with its `RECIPE` and `SHIPPED`, and a line below."""
+"""One recipe for each MODEL. A new model takes a folder here, with its `RECIPE`, and a line below."""
 
 from __future__ import annotations
 
@@ -25,16 +25,7 @@ MODELS = {
 
 
 def find_recipe(model: str) -> Recipe:
-    recipe: Recipe = _module(model).RECIPE
-    return recipe
-
-
-def find_shipped(model: str) -> Mapping[str, Callable[[Path], Trained]]:
-    """The shipped models of this kind, each with what builds it from the folder of public data."""
-    return getattr(_module(model), "SHIPPED", {})
-
-
-def _module(model: str) -> ModuleType:
     if model not in MODELS:
         raise UserError(f"there is no model called {model}; choose one of {', '.join(MODELS)}")
-    return importlib.import_module(f"{__name__}.{model.replace('-', '_')}")
+    recipe: Recipe = importlib.import_module(f"{__name__}.{model.replace('-', '_')}").RECIPE
+    return recipe

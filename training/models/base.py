@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, TypeVar
 
+import pandas as pd
+
 from edge.estimates.cards import Data, Model
 from firmware_bridge import UserError
 from training.reports.sections import Section
@@ -26,6 +28,9 @@ class Trained(NamedTuple):
     data: Data
     sections: Sequence[Section] = ()
     signals: Signals = ()  # those that it reads
+    predictions: pd.DataFrame | None = None  # of the headline score, from `Scores.predictions`
+    other_predictions: Mapping[str, pd.DataFrame] = {}  # of any further targets, by name
+    left_out: Mapping[tuple[str, str], int] = {}  # (operator, what and why) -> how many
 
 
 def option(
@@ -44,6 +49,8 @@ def answered(answer: T | None, model: Model, study: Study) -> T:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(ABC):
+    """How one kind of model is trained and scored. Its fields with help are the user's options."""
+
     kind: str  # the MODEL
     needs: str  # its labels, in words that follow "it needs"
     signals: Signals = ()  # those that it cannot do without
@@ -71,6 +78,17 @@ class Recipe(ABC):
     def shortfall(self, study: Study) -> str | None:
         """Any further reason, as quickly found, why this study will not do, with its cure."""
         return None
+
+    def prepare(self, study: Study) -> object:
+        """Read the signals, label them and make the split: all that can still refuse the study.
+
+        `check` calls this, and `train` starts with it and refuses nothing after it, so that the two agree.
+        """
+        return None
+
+    def features(self, study: Study) -> pd.DataFrame:
+        """A `study.table` with a row for each window, decision or event: `label`, then the features by name."""
+        raise UserError(f"{self.kind} has no table of features")
 
     @abstractmethod
     def train(self, study: Study) -> Trained:

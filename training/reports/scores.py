@@ -105,7 +105,7 @@ def _draw_roc(axes: Axes, scores: Scores, happened: Any) -> None:
 
     axes.plot([0, 1], [0, 1], ":", color=NAIVE)
     if happened.any():
-        for name, answers in {"model": scores.answers, **scores.baselines}.items():
+        for name, answers in {"model": scores.answers, **scores.comparators}.items():
             if name != CHANCE:
                 axes.plot(*roc_curve(happened, answers[:, -1])[:2], label=name)
         axes.legend(loc="lower right", fontsize="x-small")

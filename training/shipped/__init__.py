@@ -1,1 +1,1 @@
-"""Readers of the public data sets, from which the shipped models are built and on which they are scored."""
+"""Rebuilding the shipped models: the readers of public data, and a module with a `build` for each model."""

@@ -5,6 +5,8 @@ sooner at normal fidelity and passes sooner at high. Within that, the figures we
 regions of policy under the default `[queue]` settings.
 """
 
+from pathlib import Path
+
 from edge.estimates.cards import Data
 from edge.estimates.workload.dynamics import FILE, Gaussian, Response, WorkloadDynamics
 from training.export import to_json
@@ -27,6 +29,10 @@ DYNAMICS = WorkloadDynamics(
         false_alarms=(0.03, 0.6),
     ),
 )
+
+
+def build(data: Path) -> Trained:
+    return illustrative()
 
 
 def illustrative() -> Trained:

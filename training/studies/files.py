@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import logging
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from firmware_bridge.files import Recording, open_recording
 from firmware_bridge.files.timeline import merge_events
 from training.studies.layout import Found, Spellings, plain
 from training.studies.settings import StudySettings
-from training.studies.study import Stream, StudyRecording
+from training.studies.study import StudyRecording
 from training.studies.tables import Row
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ SHORTEST_BASELINE_S = 20.0
 _IN_STUDY_FILE = {"--offset": "[offsets]", "[gaze]": "[gaze]", "[eeg]": "[eeg]"}
 
 
-def file_chunks(paths: Iterable[Path], **options: Any) -> Stream:
+def file_chunks(paths: Iterable[Path], **options: Any) -> Callable[[], Iterator[Chunk]]:
     """A take's `chunks`. The files are opened at each call, so a study holds no signal in memory."""
     return partial(_chunks, tuple(paths), options)
 

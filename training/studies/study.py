@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TypeVar
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from edge.estimates.cards import Data
 from edge.state import State
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk
-from firmware_bridge.events import Arrival, Event
+from firmware_bridge.events import Arrival, Baseline, Event
 
 E = TypeVar("E", bound=Event)
-Stream = Callable[[], Iterable[Chunk]]
 Alteration = Callable[["StudyRecording", Chunk], Chunk]
+LeftOut = Counter[tuple[str, str]]  # (operator, what and why) -> how many
 
 HIGH_FROM = 0.5  # the middle of a rating's scale
 
@@ -27,18 +31,34 @@ class StudyRecording:
     """One recording of one person. Events and chunks share a clock, and both come in order of time."""
 
     operator: str
-    name: str  # what messages call it: its file or folder
-    events: Sequence[Arrival]  # without sign-ins, duplicates and refused events
+    name: str  # among this person's
+    events: Sequence[Arrival]  # without sign-ins and refused events
     signals: tuple[str, ...] = ()  # of "eeg" and "gaze"
-    chunks: Stream = tuple  # reads the signals afresh at each call
+    chunks: Callable[[], Iterable[Chunk]] = tuple  # reads the signals afresh at each call
     snapshot: State | None = None  # of the engine, where the daemon made the recording
     notes: tuple[str, ...] = ()  # for `check`: its streams, and how its files were aligned
+    start_s: float = 0.0  # the clock's value at its start
+    path: str = ""  # its file or folder
 
     @classmethod
     def of_events(cls, operator: str, events: Iterable[Event], name: str = "") -> StudyRecording:
-        """A take without signals. Events that have no time are a second apart."""
+        """A recording without signals. Events that have no time are a second apart."""
         arrivals = [Arrival.at(float(i) if event.time is None else event.time, event) for i, event in enumerate(events)]
         return cls(operator, name or operator, arrivals)
+
+    @property
+    def place(self) -> str:
+        """What messages call it."""
+        return self.path or self.name
+
+    @property
+    def own(self) -> bool:
+        """Whether the daemon made it."""
+        return self.snapshot is not None
+
+    @property
+    def has_baseline(self) -> bool:
+        return self.own or bool(self.timed(Baseline))
 
     def timed(self, kind: type[E]) -> list[tuple[float, E]]:
         """The events of one type, each with its time."""
@@ -47,6 +67,8 @@ class StudyRecording:
 
 @dataclass(frozen=True)
 class Study:
+    """The recordings of a group of people."""
+
     recordings: Sequence[StudyRecording]  # each person's in the order in which they were made
     data: Data  # what the card will say of it; its people are counted here
     name: str = "the study"
@@ -58,29 +80,39 @@ class Study:
             raise UserError(f"no recording of {self.name} was found; check the folder against docs/training.md")
         object.__setattr__(self, "data", msgspec.structs.replace(self.data, people=len(self.people)))
 
-    @property
+    @cached_property
     def people(self) -> dict[str, list[StudyRecording]]:
         people: dict[str, list[StudyRecording]] = {}
-        for take in self.recordings:
-            people.setdefault(take.operator, []).append(take)
+        for recording in self.recordings:
+            people.setdefault(recording.operator, []).append(recording)
         return people
 
     def events(self) -> dict[str, list[Event]]:
         """Each person's events, through all their recordings."""
-        return {who: [each.event for take in takes for each in take.events] for who, takes in self.people.items()}
+        return {who: [arrival.event for each in own for arrival in each.events] for who, own in self.people.items()}
 
-    def is_high(self, rating: str, value: float) -> bool:
+    def is_high(self, rating: str, value: float, operator: str = "") -> bool:
         return value >= self.high_from.get(rating, HIGH_FROM)
 
+    def table(self, recordings: ArrayLike, times: ArrayLike, /, **columns: Any) -> pd.DataFrame:
+        """A row for each moment: `operator`, `recording`, `time_s` from its start, then `columns`.
+
+        `recordings` is (n,) indices into `self.recordings`, and `times` is (n,) on their clocks.
+        """
+        named = [(each.operator, each.name, each.start_s) for each in self.recordings]
+        table = pd.DataFrame(named, columns=["operator", "recording", "time_s"]).iloc[np.asarray(recordings, dtype=int)]
+        table = table.reset_index(drop=True)
+        table["time_s"] = (np.asarray(times, dtype=float) - table["time_s"]).round(4)
+        return pd.concat([table, pd.DataFrame(columns, index=table.index)], axis=1)
+
     def only(self, operators: Collection[str]) -> Study:
-        return replace(self, recordings=[take for take in self.recordings if take.operator in operators])
+        return replace(self, recordings=[each for each in self.recordings if each.operator in operators])
 
     def altered(self, alter: Alteration) -> Study:
         """The same study with every chunk passed through `alter`, as if other hardware had recorded it."""
-        return replace(
-            self, recordings=[replace(take, chunks=partial(_altered, take, alter)) for take in self.recordings]
-        )
+        changed = [replace(each, chunks=partial(_altered, each, alter)) for each in self.recordings]
+        return replace(self, recordings=changed)
 
 
-def _altered(take: StudyRecording, alter: Alteration) -> Iterator[Chunk]:
-    return (alter(take, chunk) for chunk in take.chunks())
+def _altered(recording: StudyRecording, alter: Alteration) -> Iterator[Chunk]:
+    return (alter(recording, chunk) for chunk in recording.chunks())

@@ -22,17 +22,9 @@ def test_measures_agree_with_scikit_learn(seed, classes, count):
     assume(len(set(labels)) == classes)
     coarse = random.integers(1, 5, size=(count, classes))  # so that there are ties
     columns = coarse / coarse.sum(axis=1, keepdims=True)
-    said = columns.argmax(axis=1)
 
     expected = np.mean([reference.roc_auc_score(labels == k, columns[:, k]) for k in range(classes)])
     assert metrics.auc(labels, columns) == pytest.approx(expected, abs=1e-3)
-    assert metrics.agreement(metrics.confusion(labels, columns)) == pytest.approx(
-        {
-            "balanced_accuracy": reference.balanced_accuracy_score(labels, said),
-            "mcc": reference.matthews_corrcoef(labels, said),
-            "kappa": reference.cohen_kappa_score(labels, said),
-        }
-    )
 
 
 def test_the_interval_and_the_plain_test_agree_with_scipy():

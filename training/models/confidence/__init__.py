@@ -110,4 +110,3 @@ RECIPE = ConfidenceRecipe(
     classes=CLASSES,
     one_person=True,
 )
-SHIPPED = {"confidence": shipped.build}

@@ -13,6 +13,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import matthews_corrcoef
 from sklearn.model_selection import StratifiedKFold
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -20,7 +21,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from firmware_bridge.chunks import Floats
-from training.evaluation import metrics
 
 Labels = NDArray[np.intp]
 Columns = NDArray[np.intp]
@@ -117,4 +117,4 @@ def _rounds(linear: Linear, scaled: Floats, labels: Labels) -> Iterator[tuple[Co
 
 
 def _mcc(labels: Labels, probabilities: Floats) -> float:
-    return metrics.agreement(metrics.confusion(labels, probabilities))["mcc"]
+    return float(matthews_corrcoef(labels, probabilities.argmax(axis=1)))

@@ -83,13 +83,6 @@ class Dynamics(Recipe):
         return dynamics
 
 
-def illustrative(data: Path) -> Trained:
-    from training.shipped import gupta2023
-
-    return gupta2023.illustrative()
-
-
 RECIPE = Dynamics(
     kind="workload-dynamics", needs="`task` events with `detected_fraction`, `false_alarms` or `reaction_time_s`"
 )
-SHIPPED = {"gupta2023-illustrative": illustrative}
