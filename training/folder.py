@@ -53,6 +53,8 @@ def write_model(trained: Trained, kind: str, name: str, folder: Path, *, report:
         data=trained.data,
         files={file: digest(content) for file, content in trained.files.items()},
         evaluation=dict(trained.evaluation),
+        montages=trained.montages,
+        needs_steady_lighting=trained.needs_steady_lighting,
     )
     require_replaceable(folder)
     place = folder.resolve()

@@ -78,7 +78,7 @@ def by_people(people: ArrayLike, seed: int = 0) -> Split:
     count = len(np.unique(people))
     if count < MIN_GROUPS:
         raise UserError(
-            f"holding people out recordings {MIN_GROUPS} or more, and {count} have usable data; record more"
+            f"holding people out takes {MIN_GROUPS} or more, and {count} have usable data; record more"
         )
     return Split(np.asarray(people), seed=seed)
 
@@ -95,7 +95,7 @@ def hold_out(
 ) -> Split:
     """Hold out people or, where there are too few, blocks of time. Every argument is (n,), in order of time.
 
-    `recordings` numbers the recordings, and `reports` the labels where one covers many rows: a block never cuts a report.
+    `recordings` numbers the recordings, and `reports` the labels that cover many rows: a block never cuts one.
     """
     labels = np.asarray(labels)
     if not 0 < len(np.unique(people)) < MIN_GROUPS:
@@ -130,7 +130,7 @@ def _blocks(person: str, reports: NDArray[Any], labels: NDArray[Any]) -> Rows:
         if sum(len(np.unique(labels[rows])) > 1 for rows in group_rows(blocks).values()) >= MIN_GROUPS:
             return blocks
     raise UserError(
-        f"a model of one or two people is tested on blocks of time, which recordings {MIN_GROUPS} or more labels of each "
+        f"a model of one or two people is tested on blocks of time, which takes {MIN_GROUPS} or more labels of each "
         f"class, and {person} has fewer that are usable; record more, or train on {MIN_GROUPS} or more people"
     )
 

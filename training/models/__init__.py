@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from firmware_bridge import UserError
 
 if TYPE_CHECKING:
-    from training.models.base import Recipe, Trained
+    from training.models.base import Recipe
 
 MODELS = {
     "eeg-workload": "High workload from EEG.",

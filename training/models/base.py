@@ -30,6 +30,8 @@ class Trained(NamedTuple):
     signals: Signals = ()  # those that it reads
     predictions: pd.DataFrame | None = None  # of the headline score, from `Scores.predictions`
     other_predictions: Mapping[str, pd.DataFrame] = {}  # of any further targets, by name
+    montages: tuple[tuple[str, ...], ...] = ()  # the EEG channels that its proof covers
+    needs_steady_lighting: bool = False
     left_out: Mapping[tuple[str, str], int] = {}  # (operator, what and why) -> how many
 
 
@@ -86,7 +88,7 @@ class Recipe(ABC):
         """
         return None
 
-    def features(self, study: Study) -> pd.DataFrame:
+    def feature_table(self, study: Study) -> pd.DataFrame:
         """A `study.table` with a row for each window, decision or event: `label`, then the features by name."""
         raise UserError(f"{self.kind} has no table of features")
 

@@ -44,7 +44,7 @@ def test_one_rest_and_one_task_of_one_person_prove_nothing():
 def test_the_choice_of_a_candidate_never_sees_the_rows_that_score_it():
     """Of many candidates that only guess, the best on all rows looks good, and the nested score does not."""
     random = np.random.default_rng(0)
-    labels, guesses = np.arange(60) % 2, random.random((30, 60))
+    labels, guesses = np.arange(60) % 2, random.random((50, 60))
     candidates = {str(i): lambda train, test, guess=guess: guess[test] for i, guess in enumerate(guesses)}
     result = nested(candidates, labels, by_people(np.arange(60) // 20))
 

@@ -70,7 +70,8 @@ class Collector(Estimator):
         return ()
 
     def on_block(self, block: EegBlock) -> Sequence[Estimate]:
-        self._tracker.push(block)
+        if block.kind == "eeg":
+            self._tracker.push(block)
         return ()
 
     def flush(self, now: float) -> Sequence[Estimate]:
