@@ -10,6 +10,8 @@ import msgspec
 
 
 class Behaviour(NamedTuple):
+    """What is known of a decision without EEG."""
+
     reaction_time_s: float | None
     slowness: float | None  # the same, relative to the person's past
     context: Mapping[str, float | str]

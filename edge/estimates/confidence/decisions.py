@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import NamedTuple
 
 from edge.estimates.confidence.behaviour import Behaviour
 from edge.estimates.confidence.epochs import NO_SIGNAL, Epoch, EpochCutter
 from edge.estimates.confidence.features import Lock
-from edge.estimates.confidence.reaction_time import Pace
+from edge.estimates.confidence.reaction_time import ReactionTimes
 from edge.signals.base import EegBlock
-from edge.state import State
 from firmware_bridge.events import Arrival, Decision
 
 MAX_OPEN_PROMPTS = 128  # past this the oldest is forgotten; under a 64-channel model each holds 26 kB
@@ -20,7 +18,6 @@ MAX_WAITING = 64  # no person decides that often within an epoch
 _TOO_MANY = f"more than {MAX_WAITING} decisions are waiting for their EEG"
 _NO_PROMPT = "the model reads the EEG about the prompt, and no `prompt` with this id came before the decision"
 _UNDATED = "the event waited at the broker and has no `time`, so nobody knows when it happened"
-_NEW_MODEL = "the model changed before the epoch was used"
 
 
 class Observed(NamedTuple):
@@ -47,12 +44,15 @@ class Observed(NamedTuple):
 
 
 class DecisionTracker:
-    """A decision waits until its epochs are cut or one has failed. With no `locks`, no EEG is kept and none waits."""
+    """Joins each decision to its prompt and its EEG.
+
+    A decision waits until its epochs are cut or one has failed. With no `locks`, no EEG is kept and none waits.
+    """
 
     def __init__(self, channels: Sequence[str] = (), locks: Sequence[Lock] = ()) -> None:
         self._locks = list(locks)
-        self._cutter = EpochCutter(channels)
-        self._pace = Pace()
+        self.cutter = EpochCutter(channels)
+        self.times = ReactionTimes()
         self._prompts: dict[str, Epoch] = {}  # by the id as text, since 7 and "7" are one id
         self._waiting: list[Observed] = []
 
@@ -70,9 +70,9 @@ class DecisionTracker:
         waited_s = arrival.time - prompt.time
         measured = _dated(arrival) and prompt.fault != _UNDATED and waited_s >= QUICKEST_S
         reaction_time_s = event.reaction_time_s or (waited_s if measured else None)  # 0 is often written for "none"
-        slowness = self._pace.slowness(reaction_time_s) if reaction_time_s else None
+        slowness = self.times.slowness(reaction_time_s) if reaction_time_s else None
         if reaction_time_s and not event.opted_out:
-            self._pace.add(reaction_time_s)
+            self.times.add(reaction_time_s)
         behaviour = Behaviour(reaction_time_s, slowness, event.context or {})
         epochs = [prompt if lock == "prompt" else _epoch(lock, arrival) for lock in self._locks]
         observed = Observed(event.id, arrival.time, bool(event.opted_out), behaviour, epochs)
@@ -86,7 +86,7 @@ class DecisionTracker:
     def push(self, block: EegBlock) -> list[Observed]:
         if not self._locks or not len(block.times):
             return []
-        self._cutter.push(block)
+        self.cutter.push(block)
         return self.settle(float(block.times[-1]))
 
     def settle(self, now: float) -> list[Observed]:
@@ -105,33 +105,9 @@ class DecisionTracker:
             observed.abandon(NO_SIGNAL)
         return done
 
-    def snapshot(self, *, running: bool) -> State:
-        state: State = {"pace": list(self._pace.past)}
-        if running:
-            state["reads"] = [list(self._cutter.channels), self._locks]
-            state["cutter"] = self._cutter.snapshot()
-            state["prompts"] = [(id, astuple(epoch)) for id, epoch in self._prompts.items()]
-            state["waiting"] = [(*each[:-1], [astuple(epoch) for epoch in each.epochs]) for each in self._waiting]
-        return state
-
-    def restore(self, state: State) -> None:
-        self._pace = Pace(state["pace"])
-        if "reads" not in state:
-            return
-        self._prompts = {id: Epoch(*epoch) for id, epoch in state["prompts"]}
-        self._waiting = [
-            Observed(id, time, opted_out, Behaviour(*behaviour), [Epoch(*epoch) for epoch in epochs])
-            for id, time, opted_out, behaviour, epochs in state["waiting"]
-        ]
-        if state["reads"] == [list(self._cutter.channels), self._locks]:
-            self._cutter.restore(state["cutter"])
-            return
-        for epoch in (*self._prompts.values(), *(epoch for each in self._waiting for epoch in each.epochs)):
-            epoch.fault = epoch.fault or _NEW_MODEL
-
     def _fill(self, epochs: list[Epoch], now: float) -> None:
         for epoch in sorted((each for each in epochs if each.open), key=lambda each: each.time):
-            self._cutter.fill(epoch, now)
+            self.cutter.fill(epoch, now)
 
 
 def _dated(arrival: Arrival) -> bool:

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from edge.estimates.confidence import features
 from edge.estimates.confidence.features import EPOCH_S, MIN_RATE_HZ, SPANS, Lock, UsualPower
+from edge.estimates.confidence.morlet import BANDS_HZ
 from edge.signals.base import HOP_S, EegBlock
-from edge.state import State
 from firmware_bridge.chunks import Floats
 
 BUFFER_S = 20.0  # so an event may arrive 18 s after it happened; 1.3 MB for 64 channels
@@ -42,19 +43,28 @@ class Epoch:
         return self.power is None and self.fault is None
 
 
-class _Hop(NamedTuple):
+class _BufferedHop(NamedTuple):
     times: Floats  # (n,)
     samples_uv: Floats  # (channels, n), against the amplifier's reference
     usable: NDArray[np.bool_]  # (channels,)
     continuous: bool
 
 
+class PowerProfile(msgspec.Struct):
+    """The stored running mean of a sitting's log band power. Each lock has (rows, bands) means, and their counts."""
+
+    channels: tuple[str, ...]
+    bands: list[str]
+    means: dict[Lock, list[list[float]]]
+    counts: dict[Lock, list[list[float]]]
+
+
 class EpochCutter:
-    """Keeps `channels` of whatever stream comes, in that order. The stream may hold others too."""
+    """A buffer of `channels`, in that order, from whatever stream comes. The stream may hold others too."""
 
     def __init__(self, channels: Sequence[str]) -> None:
         self.channels = tuple(channels)
-        self._hops: deque[_Hop] = deque(maxlen=round(BUFFER_S / HOP_S))
+        self._hops: deque[_BufferedHop] = deque(maxlen=round(BUFFER_S / HOP_S))
         self._usual: dict[Lock, UsualPower] = {}
         self._stream: tuple[tuple[str, ...], float] = ((), 0.0)  # its channels and its rate
         self._columns: list[int] = []
@@ -68,7 +78,7 @@ class EpochCutter:
         if self._hops and block.times[0] <= self._hops[-1].times[-1]:
             self._hops.clear()  # the clock went back, so what is kept is dated wrongly
         samples = (block.samples_uv[:, self._columns].T + block.reference_uv).astype(np.float32)
-        self._hops.append(_Hop(block.times.copy(), samples, block.usable[self._columns], block.continuous))
+        self._hops.append(_BufferedHop(block.times.copy(), samples, block.usable[self._columns], block.continuous))
 
     def fill(self, epoch: Epoch, now: float) -> None:
         """Give an open epoch its features if all its samples have come, or its fault as soon as that is certain."""
@@ -94,20 +104,25 @@ class EpochCutter:
         elif now > min(self._hops[-1].times[-1], start + EPOCH_S) + SILENT_S:
             epoch.fault = NO_SIGNAL
 
-    def snapshot(self) -> State:
-        return {"stream": self._stream, "hops": list(self._hops), "usual": dict(self._usual)}
+    def profile(self) -> PowerProfile | None:
+        if not self._usual:
+            return None
+        means = {lock: usual.mean.tolist() for lock, usual in self._usual.items()}
+        counts = {lock: usual.seen.tolist() for lock, usual in self._usual.items()}
+        return PowerProfile(self.channels, list(BANDS_HZ), means, counts)
 
-    def restore(self, state: State) -> None:
-        channels, rate_hz = state["stream"]
-        if channels:
-            self._follow(tuple(channels), rate_hz)
-        self._hops.extend(_Hop(*hop) for hop in state["hops"])
-        self._usual = {lock: UsualPower(mean.copy(), seen.copy()) for lock, (mean, seen) in state["usual"].items()}
+    def resume(self, profile: PowerProfile | None) -> None:
+        """A mean that was kept for other channels or bands, or None, starts the mean afresh."""
+        self._usual = {}
+        if profile and (profile.channels, profile.bands) == (self.channels, list(BANDS_HZ)):
+            for lock, mean in profile.means.items():
+                self._usual[lock] = UsualPower(np.array(mean), np.array(profile.counts[lock]))
 
     def _follow(self, channels: tuple[str, ...], rate_hz: float) -> None:
+        if self._stream[0]:
+            self._usual.clear()
         self._stream = (channels, rate_hz)
         self._hops.clear()
-        self._usual.clear()
         missing = [name for name in self.channels if name not in channels]
         if missing:
             names = ", ".join(missing[:8]) + (" and more" if len(missing) > 8 else "")

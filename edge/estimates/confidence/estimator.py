@@ -12,14 +12,13 @@ import numpy as np
 from edge.estimates.base import Estimator
 from edge.estimates.cards import Model, read_model
 from edge.estimates.confidence.decisions import DecisionTracker, Observed
+from edge.estimates.confidence.epochs import PowerProfile
 from edge.estimates.confidence.features import EPOCH_FEATURES
 from edge.estimates.confidence.reaction_time import PARAMETER_FILE, SLOWNESS_FEATURES, Agreement, ReactionTimeModel
 from edge.estimates.confidence.site import SiteModel
 from edge.estimates.models import ModelKind, ModelRegistry
 from edge.estimates.options import EstimateOptions
 from edge.messages import Confidence
-from edge.signals.base import EegBlock
-from edge.state import State
 from firmware_bridge.events import Arrival, Decision, Prompt, Report
 
 SHIPPED = "confidence"
@@ -57,8 +56,18 @@ CONFIDENCE = ModelKind("confidence", SHIPPED, build_models)
 MODEL_KINDS: tuple[ModelKind[Any], ...] = (CONFIDENCE,)
 
 
+class ConfidenceProfile(msgspec.Struct, kw_only=True):
+    version: int = 2
+    log_reaction_times: list[float]
+    power: PowerProfile | None
+    ratings: list[list[float]]
+    contradicted: bool
+    values: dict[str, list[float]]
+
+
 class ConfidenceEstimator(Estimator):
     name = "confidence"
+    Profile = ConfidenceProfile
 
     def __init__(self, registry: ModelRegistry, options: EstimateOptions) -> None:
         signals = options.signals
@@ -85,7 +94,9 @@ class ConfidenceEstimator(Estimator):
             return overdue if observed.waiting else [*overdue, self._answer(observed)]
         return ()
 
-    def on_block(self, block: EegBlock) -> Sequence[Confidence]:
+    def on_block(self, block: Any) -> Sequence[Confidence]:
+        if block.kind != "eeg":
+            return ()
         return [self._answer(observed) for observed in self._tracker.push(block)]
 
     def tick(self, now: float) -> Sequence[Confidence]:
@@ -94,21 +105,21 @@ class ConfidenceEstimator(Estimator):
     def flush(self, now: float) -> Sequence[Confidence]:
         return [self._answer(observed) for observed in self._tracker.flush()]
 
-    def snapshot(self, *, running: bool) -> State:
-        return {
-            "tracker": self._tracker.snapshot(running=running),
-            "reports": list(self._agreement.pairs),
-            "contradicted": self._agreement.contradicted,
-            "values": {label: list(values) for label, values in self._values.items()},
-            "unreported": list(self._unreported.items()) if running else [],
-        }
+    def profile(self) -> ConfidenceProfile:
+        return ConfidenceProfile(
+            log_reaction_times=list(self._tracker.times.past),
+            power=self._tracker.cutter.profile(),
+            ratings=[list(pair) for pair in self._agreement.pairs],
+            contradicted=self._agreement.contradicted,
+            values={label: list(values) for label, values in self._values.items()},
+        )
 
-    def restore(self, state: State) -> None:
-        self._tracker.restore(state["tracker"])
-        self._agreement = Agreement(state["reports"], state["contradicted"])
-        self._unreported = dict(state["unreported"])
+    def resume(self, profile: ConfidenceProfile) -> None:
+        self._tracker.times.past.extend(profile.log_reaction_times)
+        self._tracker.cutter.resume(profile.power)
+        self._agreement = Agreement(profile.ratings, profile.contradicted)
         labels = (self._models.reaction_time_label, self._models.site_label) if self._models else ()
-        self._values = {label: deque(past, PAST_VALUES) for label, past in state["values"].items() if label in labels}
+        self._values = {label: deque(past, PAST_VALUES) for label, past in profile.values.items() if label in labels}
 
     def _await_report(self, observed: Observed) -> None:
         self._unreported.pop(str(observed.id), None)

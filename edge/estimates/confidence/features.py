@@ -1,4 +1,4 @@
-"""What is measured in an epoch.
+"""The features of an EEG epoch: Morlet band power, and the waveform.
 
 The rows of every array are the model's channels against their own average, and then that average itself: on a
 headband it holds much of what the channels have in common.
@@ -17,8 +17,8 @@ from firmware_bridge.chunks import Floats
 Lock = Literal["prompt", "decision"]
 
 
-class Span(NamedTuple):
-    """Seconds from the event."""
+class EpochSpan(NamedTuple):
+    """Where an epoch and its wave start, in seconds from the event."""
 
     start_s: float
     wave_start_s: float
@@ -26,9 +26,9 @@ class Span(NamedTuple):
 
 EPOCH_S = 3.0
 WAVE_S = 1.5
-SPANS: dict[Lock, Span] = {
-    "prompt": Span(-1.0, -0.25),  # the thesis's epoch; the wave holds the P300
-    "decision": Span(-2.0, -0.5),  # the wave holds the rise to the response and the error positivity after it
+SPANS: dict[Lock, EpochSpan] = {
+    "prompt": EpochSpan(-1.0, -0.25),  # the thesis's epoch; the wave holds the P300
+    "decision": EpochSpan(-2.0, -0.5),  # the wave holds the rise to the response and the error positivity after it
 }
 WAVE_RATE_HZ = 64
 WAVE_SAMPLES = round(WAVE_S * WAVE_RATE_HZ)

@@ -37,11 +37,11 @@ class ReactionTimeModel(msgspec.Struct, frozen=True, kw_only=True):
         return 1 / (1 + math.exp(-self.intercept - self.slope * slowness))
 
 
-class Pace:
+class ReactionTimes:
     """One person's recent log reaction times."""
 
-    def __init__(self, past: Iterable[float] = ()) -> None:
-        self.past = deque(past, maxlen=PAST_DECISIONS)
+    def __init__(self) -> None:
+        self.past: deque[float] = deque(maxlen=PAST_DECISIONS)
 
     def slowness(self, reaction_time_s: float) -> float:
         """Standard deviations above the person's usual log time; 0 while nothing is known of them."""

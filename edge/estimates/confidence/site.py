@@ -68,13 +68,15 @@ class EegCoding(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class EegPart(msgspec.Struct, frozen=True, kw_only=True):
+    """The EEG that a model reads."""
+
     channels: tuple[str, ...]
     locks: tuple[Literal["prompt", "decision"], ...]
     coding: EegCoding
 
 
 class Weights(msgspec.Struct, frozen=True):
-    """A logistic regression on the classifiers' log odds. It also undoes the bias that class weights give them."""
+    """Stacking: a logistic regression on the classifiers' log odds. It also undoes the bias of class weights."""
 
     intercept: float
     slopes: tuple[float, ...]  # of the classifier of behaviour, then of that of EEG
@@ -85,6 +87,8 @@ class Weights(msgspec.Struct, frozen=True):
 
 
 class SiteDefinition(msgspec.Struct, frozen=True, kw_only=True):
+    """The content of site.json."""
+
     format: Literal[1] = 1
     behaviour: BehaviourCoding
     eeg: EegPart | None = None
@@ -92,6 +96,8 @@ class SiteDefinition(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class SiteModel:
+    """A site's stacked classifiers, as ONNX models."""
+
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self.definition = msgspec.json.decode(files[DEFINITION_FILE], type=SiteDefinition)
         self._behaviour = OnnxModel(files[BEHAVIOUR_FILE])

@@ -1,1 +1,1 @@
-"""The mathematics behind `trust` and `self_confidence`."""
+"""Trust in the automation, self-confidence, their calibration, and the forecast of reliance."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Literal, get_args
 
+import msgspec
 import numpy as np
 
-from edge.state import State
+from edge.estimates.trust.grid import GridPosterior
 from firmware_bridge.chunks import Floats
 
 Call = Literal["under", "calibrated", "over"]
@@ -24,7 +24,7 @@ TRANSITION = DRIFT * _NEIGHBOURS + JUMP / len(RATES) + np.diag(1 - JUMP - DRIFT 
 HOPELESS = 0.05  # trust cannot be too low in automation that is right more rarely than this
 FEWEST_OUTCOMES = 10  # for any call
 ENOUGH_OUTCOMES = 20  # for a call that the doubt about the reliability could still overturn
-PATIENCE = 0.3  # how much trust outside the present call's range, summed over updates, ends that call
+CUSUM_THRESHOLD = 0.3  # how much trust outside the present call's range, summed over updates, ends that call
 RETURN = 0.03  # added at each update on the way back to calibrated, since trust inside the band is never far outside
 
 
@@ -33,6 +33,11 @@ def call(trust: float, reliability: float) -> Call:
     if trust < (1 - BAND) * reliability:
         return "under"
     return "over" if trust > (1 + BAND) * reliability else "calibrated"
+
+
+class ReliabilityProfile(msgspec.Struct):
+    posterior: GridPosterior
+    outcomes: int
 
 
 class Reliability:
@@ -49,11 +54,11 @@ class Reliability:
         chances = (self.chances @ TRANSITION) * (RATES if correct else 1 - RATES)
         self._adopt(chances / chances.sum(), self.outcomes + 1)
 
-    def snapshot(self) -> State:
-        return {"chances": self.chances, "outcomes": self.outcomes}
+    def profile(self) -> ReliabilityProfile:
+        return ReliabilityProfile(GridPosterior.of([RATES], self.chances), self.outcomes)
 
-    def restore(self, state: State) -> None:
-        self._adopt(state["chances"], state["outcomes"])
+    def resume(self, profile: ReliabilityProfile) -> None:
+        self._adopt(profile.posterior.on([RATES]), profile.outcomes)
 
     def _adopt(self, chances: Floats, outcomes: int) -> None:
         self.chances, self.outcomes = chances, outcomes
@@ -61,25 +66,24 @@ class Reliability:
         self.deviation = math.sqrt(chances @ (RATES - self.value) ** 2)
 
 
-@dataclass
-class Calibration:
-    """The paper's rule, held steady: a wide gap changes the call at once, and a narrow one only if it lasts."""
+class Calibration(msgspec.Struct):
+    """The paper's rule, held steady by a CUSUM."""
 
-    state: Call | None = None
-    strain: float = 0.0
+    call: Call | None = None
+    cusum: float = 0.0
 
     def update(self, trust: float, reliability: Reliability, weight: float = 1.0) -> None:
         rate, doubt = reliability.value, reliability.deviation
         trust = max(trust, min(rate, HOPELESS))
-        if self.state is None:
+        if self.call is None:
             clear = call(trust, rate - doubt) == call(trust, rate + doubt)
             if reliability.outcomes >= (FEWEST_OUTCOMES if clear else ENOUGH_OUTCOMES):
-                self.state = call(trust, rate)
+                self.call = call(trust, rate)
             return
         below, above = (1 - BAND) * rate - trust, trust - (1 + BAND) * rate
-        outside = {"under": -below, "calibrated": max(below, above) - doubt / 2, "over": -above}[self.state]
-        if self.state != "calibrated" and outside > 0:
+        outside = {"under": -below, "calibrated": max(below, above) - doubt / 2, "over": -above}[self.call]
+        if self.call != "calibrated" and outside > 0:
             outside += RETURN
-        self.strain = max(self.strain + weight * outside, 0.0)
-        if self.strain > PATIENCE:
-            self.state, self.strain = call(trust, rate), 0.0
+        self.cusum = max(self.cusum + weight * outside, 0.0)
+        if self.cusum > CUSUM_THRESHOLD:
+            self.call, self.cusum = call(trust, rate), 0.0

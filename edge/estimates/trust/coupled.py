@@ -1,9 +1,8 @@
-"""Coupled trust and self-confidence (Williams, Yuh & Jain 2023): four hidden states, moved by trials.
+"""Coupled trust and self-confidence (Williams, Yuh & Jain 2023): the belief filter of their POMDP.
 
-States are ordered (trust low, self-confidence low), (low, high), (high, low), (high, high).
-
-The paper's people are all alike, so a few good trials outweigh any number of low reports. A model with a `spread` also
-learns each person's leaning: a shift in the log odds that trust, and that self-confidence, will be high after a trial.
+It is an input-output HMM with four hidden states, ordered (trust low, self-confidence low), (low, high), (high, low),
+(high, high). The paper's people are all alike, so a few good trials outweigh any number of low reports. A model with a
+`spread` also learns each person's random effects: shifts in the log odds that either state is high after a trial.
 """
 
 from __future__ import annotations
@@ -18,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from edge.estimates.cards import Model
 from edge.estimates.hmm import Probability, weigh
-from edge.state import State
+from edge.estimates.trust.grid import GridPosterior
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Report, Trial
 
@@ -26,12 +25,13 @@ FILE = "coupled.json"
 TRUST_HIGH = np.array([0, 0, 1, 1])
 SELF_CONFIDENCE_HIGH = np.array([0, 1, 0, 1])
 
-_SHARE_BY_LEANING = {-(3**0.5): 1 / 6, 0.0: 4 / 6, 3**0.5: 1 / 6}  # Gauss and Hermite's three points for a normal
-LEANINGS = np.array(list(product(_SHARE_BY_LEANING, repeat=2)))  # (leanings, 2), in standard deviations
-SHARES = np.prod(list(product(_SHARE_BY_LEANING.values(), repeat=2)), axis=1, keepdims=True)  # (leanings, 1)
-NEUTRAL = len(LEANINGS) // 2
-_UNMOVED = np.tile(np.eye(4), (len(LEANINGS), 1, 1))
-FORGETTING = 0.005  # at each observation of a model with a spread, so that no leaning or state is ever ruled out
+_NODES, _NODE_WEIGHTS = 3**0.5 * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite quadrature of a normal
+RANDOM_EFFECTS = np.array(list(product(_NODES, repeat=2)))  # (effects, 2), in standard deviations
+SHARES = np.outer(_NODE_WEIGHTS, _NODE_WEIGHTS).reshape(-1, 1)  # (effects, 1)
+NEUTRAL = len(RANDOM_EFFECTS) // 2
+_AXES = (_NODES, _NODES, np.arange(2.0), np.arange(2.0))  # of a belief: the two random effects, then the two states
+_UNMOVED = np.tile(np.eye(4), (len(RANDOM_EFFECTS), 1, 1))
+FORGETTING = 0.005  # at each observation of a model with a spread, so that no random effect or state is ever ruled out
 
 Factor = Literal["automation_correct", "correct", "relied", "assistance", "errors", "duration_s"]
 Action = tuple[bool | str | None, ...]  # a level of each factor, None where the trial does not say
@@ -39,14 +39,16 @@ PerState = tuple[Probability, Probability, Probability, Probability]
 CHANGES = ("errors", "duration_s")  # the factors that count by their change from the trial before
 
 
-class Rating(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ReportEmission(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How a self-report bears on its own hidden state."""
 
     high_from: Probability
     p_high: tuple[Probability, Probability]  # of a high report, in the low and in the high state
 
 
-class Transition(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ActionTransition(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What one action does to the hidden states."""
+
     action: Action
     p_trust_high_next: PerState
     p_self_confidence_high_next: PerState
@@ -61,10 +63,10 @@ class CoupledParameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
     p_trust_high_initial: Probability
     p_self_confidence_high_initial: Probability
     p_rely: PerState
-    self_confidence: Rating
-    trust: Rating | None = None  # the paper does not observe trust reports
-    transitions: tuple[Transition, ...]
-    spread: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.0  # of the leanings, in log odds; the paper has none
+    self_confidence: ReportEmission
+    trust: ReportEmission | None = None  # the paper does not observe trust reports
+    transitions: tuple[ActionTransition, ...]
+    spread: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.0  # of the random effects, in log odds; the paper has none
 
 
 def joint(p_trust_high: ArrayLike, p_self_confidence_high: ArrayLike) -> Floats:
@@ -73,7 +75,7 @@ def joint(p_trust_high: ArrayLike, p_self_confidence_high: ArrayLike) -> Floats:
     return np.where(TRUST_HIGH, trust, 1 - trust) * np.where(SELF_CONFIDENCE_HIGH, own, 1 - own)
 
 
-def _leaning(chances: PerState, shifts: Floats) -> Floats:
+def _shifted(chances: PerState, shifts: Floats) -> Floats:
     """(shifts, 4): the chances with each shift added to their log odds."""
     raised = np.exp(shifts[:, None]) * chances
     return raised / (raised + 1 - chances)
@@ -109,9 +111,9 @@ class CoupledModel:
         self.parameters = parameters
         self.initial = joint(parameters.p_trust_high_initial, parameters.p_self_confidence_high_initial)
         self.p_rely = np.array(parameters.p_rely)
-        trust, own = parameters.spread * LEANINGS.T
+        trust, own = parameters.spread * RANDOM_EFFECTS.T
         self._matrices = {
-            row.action: joint(_leaning(row.p_trust_high_next, trust), _leaning(row.p_self_confidence_high_next, own))
+            row.action: joint(_shifted(row.p_trust_high_next, trust), _shifted(row.p_self_confidence_high_next, own))
             for row in parameters.transitions
         }
 
@@ -120,11 +122,11 @@ class CoupledModel:
         return cls(msgspec.json.decode(model.files[FILE], type=CoupledParameters))
 
     def transition(self, action: Action) -> Floats:
-        """(from, to), for a person with no leaning."""
+        """(from, to), for the average person."""
         return self.transitions(action)[NEUTRAL]
 
     def transitions(self, action: Action) -> Floats:
-        """(leanings, from, to). An action that is not in the tables gets the mean of those that agree with it."""
+        """(effects, from, to). An action that is not in the tables gets the mean of those that agree with it."""
         if action not in self._matrices:
             rows = [
                 row
@@ -136,13 +138,20 @@ class CoupledModel:
         return self._matrices[action]
 
 
+class CoupledProfile(msgspec.Struct):
+    """The stored form of a CoupledFilter. The states mean the same in every coupled model, so it serves under any."""
+
+    belief: GridPosterior
+    last_trial: Trial | None
+
+
 class CoupledFilter:
     """One person's belief over the four states (eq. 5)."""
 
-    def __init__(self, model: CoupledModel) -> None:
+    def __init__(self, model: CoupledModel, profile: CoupledProfile | None = None) -> None:
         self._model = model
-        self._before: Trial | None = None
-        self._belief = SHARES * model.initial  # (leanings, states)
+        self._before = profile.last_trial if profile else None
+        self._belief = profile.belief.on(_AXES).reshape(-1, 4) if profile else SHARES * model.initial  # (effects, 4)
         self.log_likelihood = 0.0  # of all that this object has observed
 
     @property
@@ -186,13 +195,8 @@ class CoupledFilter:
             if value is not None and rating is not None:
                 self._observe(value >= rating.high_from, np.take(rating.p_high, is_high))
 
-    def snapshot(self) -> State:
-        return {"belief": self._belief, "before": msgspec.to_builtins(self._before)}
-
-    def restore(self, state: State) -> None:
-        """The states mean the same in every coupled model, so a belief outlasts a change of model."""
-        self._belief = state["belief"]
-        self._before = None if state["before"] is None else msgspec.convert(state["before"], Trial)
+    def profile(self) -> CoupledProfile:
+        return CoupledProfile(GridPosterior.of(_AXES, self._belief), self._before)
 
     def _observe(self, happened: bool, chance: Floats) -> None:
         if self._model.parameters.spread:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -11,16 +12,16 @@ import msgspec
 from edge.estimates.base import Estimator
 from edge.estimates.cards import Model
 from edge.estimates.models import ModelKind, ModelRegistry
-from edge.estimates.trust.calibration import Calibration, Reliability
-from edge.estimates.trust.coupled import CoupledFilter, CoupledModel
-from edge.estimates.trust.dynamics import Person, TrustDynamics
+from edge.estimates.options import EstimateOptions
+from edge.estimates.trust.calibration import Calibration, Reliability, ReliabilityProfile
+from edge.estimates.trust.coupled import CoupledFilter, CoupledModel, CoupledProfile
+from edge.estimates.trust.dynamics import DynamicsFilter, DynamicsProfile, TrustDynamics
 from edge.estimates.trust.forest import GazeForest
-from edge.estimates.trust.ratings import SELF_CONFIDENCE, TRUST
+from edge.estimates.trust.kalman import SELF_CONFIDENCE, TRUST
 from edge.estimates.trust.scales import ratings_of
 from edge.messages import Estimate, SelfConfidence, Trust
 from edge.signals.base import Frame
 from edge.signals.gaze import GAZE_FEATURES
-from edge.state import State
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Arrival, Report, Trial
 
@@ -50,12 +51,23 @@ class _Gaze:
     trust: float | None = None  # as corrected
 
 
+class TrustProfile(msgspec.Struct, kw_only=True):
+    version: int = 2
+    dynamics: DynamicsProfile | None
+    coupled: CoupledProfile | None
+    reliability: ReliabilityProfile
+    calibration: Calibration
+    evidence: list[str]
+
+
 class TrustEstimator(Estimator):
     name = "trust"
+    Profile = TrustProfile
 
-    def __init__(self, registry: ModelRegistry) -> None:
+    def __init__(self, registry: ModelRegistry, options: EstimateOptions | None = None) -> None:
+        self._registry = registry
         dynamics, coupled = registry.get(DYNAMICS), registry.get(COUPLED)
-        self._person = Person(dynamics) if dynamics else None
+        self._person = DynamicsFilter(dynamics) if dynamics else None
         self._coupled = CoupledFilter(coupled) if coupled else None
         self._forest = registry.get(GAZE)
         self._withheld = registry.withheld.get(DYNAMICS.name)
@@ -66,7 +78,7 @@ class TrustEstimator(Estimator):
         self._calibration = Calibration()
         self._gaze: _Gaze | None = None
         self._evidence: set[str] = set()  # of both ratings, since what bears on one bears on the other
-        self._unused: State = {}  # what was learnt with a model that is now off
+        self._resumed: TrustProfile | None = None  # keeps what was learnt with a model that is now off
 
     def on_event(self, arrival: Arrival) -> Sequence[Estimate]:
         event = arrival.event
@@ -84,7 +96,7 @@ class TrustEstimator(Estimator):
         usable = self._forest and self._person and self._reliability.outcomes
         if frame.kind != GAZE.name or frame.values is None or not usable:
             return ()
-        calibration = self._gaze.calibration if self._gaze else replace(self._calibration)
+        calibration = self._gaze.calibration if self._gaze else copy(self._calibration)
         self._gaze = _Gaze(frame.values, frame.time + GAZE_LASTS_S, calibration)
         self._weigh_gaze(FRAME_WEIGHT)
         return [self._trust(frame.time)]
@@ -96,29 +108,21 @@ class TrustEstimator(Estimator):
         self._lapse(now)
         return [self._trust(now), self._self_confidence(now)]
 
-    def snapshot(self, *, running: bool) -> State:
-        state = {
-            **self._unused,
-            **{name: part.snapshot() for name, part in self._parts().items() if part},
-            "calibration": asdict(self._calibration),
-            "evidence": sorted(self._evidence),
-        }
-        return {**state, "gaze": asdict(self._gaze)} if running and self._gaze else state
+    def profile(self) -> TrustProfile:
+        return TrustProfile(
+            dynamics=self._person.profile() if self._person else getattr(self._resumed, "dynamics", None),
+            coupled=self._coupled.profile() if self._coupled else getattr(self._resumed, "coupled", None),
+            reliability=self._reliability.profile(),
+            calibration=copy(self._calibration),
+            evidence=sorted(self._evidence),
+        )
 
-    def restore(self, state: State) -> None:
-        for name, part in self._parts().items():
-            if name in state and part:
-                part.restore(state[name])
-            elif name in state:
-                self._unused[name] = state[name]
-        self._calibration = Calibration(**state["calibration"])
-        self._evidence = set(state["evidence"])
-        if "gaze" in state:
-            self._gaze = _Gaze(**{**state["gaze"], "calibration": Calibration(**state["gaze"]["calibration"])})
-            self._weigh_gaze(0.0)
-
-    def _parts(self) -> dict[str, Person | CoupledFilter | Reliability | None]:
-        return {"person": self._person, "coupled": self._coupled, "reliability": self._reliability}
+    def resume(self, profile: TrustProfile) -> None:
+        dynamics, coupled = self._registry.get(DYNAMICS), self._registry.get(COUPLED)
+        self._person = DynamicsFilter(dynamics, profile.dynamics) if dynamics else None
+        self._coupled = CoupledFilter(coupled, profile.coupled) if coupled else None
+        self._reliability.resume(profile.reliability)
+        self._calibration, self._evidence, self._resumed = profile.calibration, set(profile.evidence), profile
 
     def _on_trial(self, trial: Trial) -> None:
         if trial.automation_correct is not None:
@@ -144,7 +148,7 @@ class TrustEstimator(Estimator):
             self._person.on_report(ratings)
             self._calibrate(self._person)
 
-    def _calibrate(self, person: Person) -> None:
+    def _calibrate(self, person: DynamicsFilter) -> None:
         self._calibration.update(person.forecasts[TRUST].value, self._reliability)
         self._weigh_gaze(1.0)
 
@@ -173,10 +177,13 @@ class TrustEstimator(Estimator):
             message.p_high, message.p_rely = self._coupled.p_trust_high, self._coupled.p_rely
         if self._person is None:
             return message
-        message.p_rely, message.calibration = self._person.p_rely, self._calibration.state
+        message.p_rely, message.calibration = self._person.p_rely, self._calibration.call
         if self._gaze and self._gaze.trust is not None:
-            message.value, message.interval = self._gaze.trust, self._person.forecasts[TRUST].interval(self._gaze.trust)
-            message.calibration, message.expires = self._gaze.calibration.state, self._gaze.lapses + LAPSE_SLACK_S
+            message.value, message.interval = (
+                self._gaze.trust,
+                self._person.forecasts[TRUST]._replace(value=self._gaze.trust).interval,
+            )
+            message.calibration, message.expires = self._gaze.calibration.call, self._gaze.lapses + LAPSE_SLACK_S
             message.evidence += ("gaze",)
             message.models += (self._labels[GAZE],)
         return message
@@ -193,4 +200,4 @@ class TrustEstimator(Estimator):
             message.reason, message.detail = "no_model", self._withheld
         else:
             forecast = self._person.forecasts[rating]
-            message.value, message.interval = forecast.value, forecast.interval(forecast.value)
+            message.value, message.interval = forecast.value, forecast.interval

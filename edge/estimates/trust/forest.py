@@ -15,14 +15,18 @@ REGRESSOR_FILE = "calibrated.onnx"  # (rows, features + reliability) -> trust mi
 LAYERS_FILE = "layers.json"
 
 
-class Layers(msgspec.Struct):
+class ForestLayers(msgspec.Struct):
+    """The content of layers.json."""
+
     gaps: dict[Call, float]  # for each of the classifier's states, in its order: the usual trust minus reliability
     error_variance: float  # of the trust that the forest gave for held-out people
 
 
 class GazeForest:
+    """The two layers, as ONNX models."""
+
     def __init__(self, model: Model) -> None:
-        self.layers = msgspec.json.decode(model.files[LAYERS_FILE], type=Layers)
+        self.layers = msgspec.json.decode(model.files[LAYERS_FILE], type=ForestLayers)
         self.classifier = OnnxModel(model.files[CLASSIFIER_FILE])
         self.regressor = OnnxModel(model.files[REGRESSOR_FILE]) if "calibrated" in self.layers.gaps else None
 

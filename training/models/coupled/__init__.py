@@ -18,7 +18,7 @@ from training.evaluation.splits import Fold, by_people
 from training.export import to_json
 from training.models.base import Recipe, Trained, option
 from training.models.coupled import report
-from training.models.coupled.fitting import STARTS, Person, actions_of, fit_coupled, with_best_spread
+from training.models.coupled.fitting import STARTS, TrialsAndReports, actions_of, fit_coupled, with_best_spread
 from training.models.coupled.forecasts import forecast, score, summary_of
 from training.parallel import each
 from training.shipped import williams2023
@@ -30,7 +30,7 @@ FOLD_SHARE = 4  # the ten fits of the cross-validation each take this fraction o
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coupled(Recipe):
+class CoupledRecipe(Recipe):
     actions: str | None = option(
         None,
         f"The trial fields that make up an action, with commas between, from {', '.join(get_args(Factor))}. "
@@ -70,7 +70,7 @@ class Coupled(Recipe):
         observed_from = trust_from if self.trust_reports else None
         candidates = self._candidates(people)
 
-        def fit(chosen: Sequence[Person], starts: int) -> CoupledParameters:
+        def fit(chosen: Sequence[TrialsAndReports], starts: int) -> CoupledParameters:
             fits = [fit_coupled(chosen, f, own_from, observed_from, seed=self.seed, starts=starts) for f in candidates]
             best = min(fits, key=lambda each: each.aic).parameters
             return with_best_spread(best, chosen) if self.trust_reports else best
@@ -123,13 +123,13 @@ class Coupled(Recipe):
         names = (self.actions or "").replace(",", " ").lower().split()
         return cast("tuple[Factor, ...]", tuple(dict.fromkeys(names)))
 
-    def _candidates(self, people: Sequence[Person]) -> list[tuple[Factor, ...]]:
+    def _candidates(self, people: Sequence[TrialsAndReports]) -> list[tuple[Factor, ...]]:
         offered = [self._named_factors] if self._named_factors else [GENERAL, williams2023.PARAMETERS.factors]
         held = [tuple(factor for factor in factors if _is_held(factor, people)) for factors in offered]
         return [factors for factors in held if factors]
 
 
-def people_of(study: Study) -> dict[str, Person]:
+def people_of(study: Study) -> dict[str, TrialsAndReports]:
     """The trials and ratings of each person who has any, with the 12-item scale scored."""
     people: dict[str, list[Trial | Report]] = {}
     for who, events in study.events().items():
@@ -141,7 +141,7 @@ def people_of(study: Study) -> dict[str, Person]:
     return dict(people)
 
 
-def high_from(study: Study, people: Sequence[Person], rating: str) -> float | None:
+def high_from(study: Study, people: Sequence[TrialsAndReports], rating: str) -> float | None:
     """The study's threshold, or else the pooled median, raised if no report lies below it. None if it parts none."""
     reports = (event for person in people for event in person if isinstance(event, Report))
     values = np.array([value for each in reports if (value := getattr(each, rating)) is not None])
@@ -152,7 +152,7 @@ def high_from(study: Study, people: Sequence[Person], rating: str) -> float | No
     return threshold if values.min() < threshold <= values.max() else None
 
 
-def _is_held(factor: Factor, people: Sequence[Person]) -> bool:
+def _is_held(factor: Factor, people: Sequence[TrialsAndReports]) -> bool:
     return any(isinstance(event, Trial) and getattr(event, factor) is not None for person in people for event in person)
 
 
@@ -169,7 +169,7 @@ def _williams2023(data: Path) -> Trained:
     )
 
 
-RECIPE = Coupled(
+RECIPE = CoupledRecipe(
     kind="coupled",
     needs="`trial` events with `relied`, and `report` events with `self_confidence`",
     classes=("did not rely", "relied"),

@@ -13,12 +13,12 @@ from edge.estimates.trust.coupled import (
     SELF_CONFIDENCE_HIGH,
     TRUST_HIGH,
     Action,
+    ActionTransition,
     CoupledFilter,
     CoupledModel,
     CoupledParameters,
     Factor,
-    Rating,
-    Transition,
+    ReportEmission,
     action_of,
     joint,
 )
@@ -26,7 +26,7 @@ from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Report, Trial
 from training.models.baum_welch import STAY, Batch, Counts, Steps, Tables, baum_welch
 
-Person = Sequence[Trial | Report]
+TrialsAndReports = Sequence[Trial | Report]
 
 STARTS = 32
 _SPREADS = (0.0, 1.5)  # the paper's, and one that serves as well as any from 1 to 2 on the chess study
@@ -40,7 +40,7 @@ _HIGH = np.stack([TRUST_HIGH, SELF_CONFIDENCE_HIGH])  # (factors, states)
 _TIED = np.stack([np.eye(4), *(np.equal.outer(high, high) for high in _HIGH[::-1])])
 
 
-class Probabilities(NamedTuple):
+class CoupledProbabilities(NamedTuple):
     initial: Floats  # (models, 2): of high trust, and of high self-confidence
     next: Floats  # (models, 2, actions, states): likewise
     yes: Floats  # (models, states, observations)
@@ -51,7 +51,7 @@ class Probabilities(NamedTuple):
         return Tables(joint(self.initial[:, 0], self.initial[:, 1]), transitions, weights)
 
 
-class Fit(NamedTuple):
+class CoupledFit(NamedTuple):
     parameters: CoupledParameters
     log_likelihood: float
 
@@ -64,14 +64,14 @@ class Fit(NamedTuple):
 
 
 def fit_coupled(
-    people: Sequence[Person],
+    people: Sequence[TrialsAndReports],
     factors: Sequence[Factor],
     own_from: float,
     trust_from: float | None,
     *,
     seed: int = 0,
     starts: int = STARTS,
-) -> Fit:
+) -> CoupledFit:
     """Reports of self-confidence are high from `own_from`. With `trust_from` None, trust reports go unobserved."""
     trials = Counter(action for person in people for action in actions_of(person, factors) if action is not None)
     numbers = {action: number for number, action in enumerate(sorted(trials, key=str))}
@@ -84,17 +84,17 @@ def fit_coupled(
         p_trust_high_initial=float(initial[0]),
         p_self_confidence_high_initial=float(initial[1]),
         p_rely=tuple(yes[:, _RELIED].tolist()),
-        self_confidence=Rating(own_from, tuple(yes[[0, 3], _SELF_CONFIDENCE].tolist())),
-        trust=None if trust_from is None else Rating(trust_from, tuple(yes[[0, 3], _TRUST].tolist())),
+        self_confidence=ReportEmission(own_from, tuple(yes[[0, 3], _SELF_CONFIDENCE].tolist())),
+        trust=None if trust_from is None else ReportEmission(trust_from, tuple(yes[[0, 3], _TRUST].tolist())),
         transitions=tuple(
-            Transition(action, tuple(following[0, n].tolist()), tuple(following[1, n].tolist()), trials[action])
+            ActionTransition(action, tuple(following[0, n].tolist()), tuple(following[1, n].tolist()), trials[action])
             for action, n in numbers.items()
         ),
     )
-    return Fit(parameters, log_likelihood)
+    return CoupledFit(parameters, log_likelihood)
 
 
-def with_best_spread(parameters: CoupledParameters, people: Sequence[Person]) -> CoupledParameters:
+def with_best_spread(parameters: CoupledParameters, people: Sequence[TrialsAndReports]) -> CoupledParameters:
     """Let people differ if that makes the filter's forecasts of them likelier."""
     every = 1 + sum(map(len, people)) // _SPREAD_EVENTS
 
@@ -110,13 +110,17 @@ def with_best_spread(parameters: CoupledParameters, people: Sequence[Person]) ->
     return max((msgspec.structs.replace(parameters, spread=spread) for spread in _SPREADS), key=log_likelihood)
 
 
-def actions_of(person: Person, factors: Sequence[Factor]) -> list[Action | None]:
+def actions_of(person: TrialsAndReports, factors: Sequence[Factor]) -> list[Action | None]:
     trials = [event for event in person if isinstance(event, Trial)]
     return [action_of(factors, trial, before) for before, trial in zip([None, *trials], trials, strict=False)]
 
 
 def _steps(
-    person: Person, factors: Sequence[Factor], numbers: dict[Action, int], own_from: float, trust_from: float | None
+    person: TrialsAndReports,
+    factors: Sequence[Factor],
+    numbers: dict[Action, int],
+    own_from: float,
+    trust_from: float | None,
 ) -> Steps:
     """A step holds the reports since the last trial, and the choice that opens the next."""
     inputs = [STAY if action is None else numbers[action] for action in actions_of(person, factors)]
@@ -135,21 +139,21 @@ def _steps(
     return Steps(seen.reshape(len(seen), -1), inputs)
 
 
-def random_starts(n_actions: int, n: int, seed: int) -> Probabilities:
+def random_starts(n_actions: int, n: int, seed: int) -> CoupledProbabilities:
     """Random, but with states that tend to last and reports that tend to be truthful."""
     random = np.random.default_rng(seed)
     following = np.abs(_HIGH[:, None] - random.uniform(0.05, 0.5, (n, 2, n_actions, 4)))
     reports = np.abs(_HIGH[::-1].T - random.uniform(0.05, 0.3, (n, 1, 2)))
     yes = np.concatenate([random.uniform(0.1, 0.9, (n, 4, 1)), reports], axis=2)
-    return Probabilities(random.uniform(0.2, 0.8, (n, 2)), following, yes)
+    return CoupledProbabilities(random.uniform(0.2, 0.8, (n, 2)), following, yes)
 
 
-def maximise(counts: Counts) -> Probabilities:
+def maximise(counts: Counts) -> CoupledProbabilities:
     """The M-step. As the tables are products of factors, each factor is a ratio of marginal counts."""
     lasting = np.where(_HIGH, _PERSISTENCE, 1 - _PERSISTENCE)[:, None]
     risen = np.einsum("mija,fj->mfai", counts.moves, _HIGH)
     seen = np.einsum("oij,mjok->miok", _TIED, counts.statistics.reshape(len(counts.initial), 4, 3, 2))
-    return Probabilities(
+    return CoupledProbabilities(
         _smoothed(counts.initial @ _HIGH.T, counts.initial.sum(axis=1, keepdims=True), 0.5),
         _smoothed(risen, counts.moves.sum(axis=2).transpose(0, 2, 1)[:, None], lasting),
         _smoothed(seen[..., 1], seen.sum(axis=3), 0.5),
@@ -160,7 +164,7 @@ def _smoothed(hits: Floats, total: Floats, prior: float | Floats) -> Floats:
     return (hits + _SMOOTHING * prior) / (total + _SMOOTHING)
 
 
-def _named(fitted: Probabilities, trust_reported: bool) -> Probabilities:
+def _named(fitted: CoupledProbabilities, trust_reported: bool) -> CoupledProbabilities:
     """Swap the levels of either factor of one model where its emissions say so (section 5.2).
 
     Without trust reports, high trust is where people rely more while their self-confidence is high.
@@ -170,7 +174,7 @@ def _named(fitted: Probabilities, trust_reported: bool) -> Probabilities:
     sign_of_trust = _TRUST if trust_reported else _RELIED
     trust = int(yes[1 - own, sign_of_trust] > yes[3 - own, sign_of_trust])
     swapped, states = np.array([trust, own]), np.arange(4) ^ own ^ (2 * trust)
-    return Probabilities(
+    return CoupledProbabilities(
         np.abs(swapped - fitted.initial),
         np.abs(swapped[:, None, None] - fitted.next[..., states]),
         fitted.yes[:, states],

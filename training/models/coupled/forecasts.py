@@ -14,28 +14,32 @@ from firmware_bridge.events import Report
 from training.evaluation.metrics import mean_auc
 from training.evaluation.scores import Scores, score_classifier
 from training.evaluation.splits import Split
-from training.models.coupled.fitting import Person
+from training.models.coupled.fitting import TrialsAndReports
 from training.models.naive_reliance import DIFFERENCE, RELIANCE_BASELINES, NaiveReliance
 
 TARGETS = ("relied", "trust", "self_confidence")
 FIVE_BY_TWO = "people held out: 5x2 cross-validation, each person's five forecasts averaged"
 
 
-class Forecast(NamedTuple):
+class CoupledForecast(NamedTuple):
     chances: Floats  # (events, targets): of relying, high trust and high self-confidence, before each event was seen
     log_likelihood: float
 
 
-def forecast(model: CoupledModel, person: Person) -> Forecast:
+def forecast(model: CoupledModel, person: TrialsAndReports) -> CoupledForecast:
     belief, chances = CoupledFilter(model), []
     for event in person:
         chances.append((belief.p_rely, belief.p_trust_high, belief.p_self_confidence_high))
         belief.on_event(event)
-    return Forecast(np.array(chances), belief.log_likelihood)
+    return CoupledForecast(np.array(chances), belief.log_likelihood)
 
 
 def score(
-    people: Mapping[str, Person], chances: Sequence[Floats], own_from: float, trust_from: float | None, fitted: bool
+    people: Mapping[str, TrialsAndReports],
+    chances: Sequence[Floats],
+    own_from: float,
+    trust_from: float | None,
+    fitted: bool,
 ) -> dict[str, Scores]:
     """The scores of reliance, and of each rating that was both high and low for someone."""
     events = [event for person in people.values() for event in person]
@@ -74,7 +78,7 @@ def summary_of(scores: Mapping[str, Scores]) -> dict[str, Any]:
     return {"target": "relied", **summaries.pop("relied"), **summaries}
 
 
-def _so_far(person: Person) -> Iterator[tuple[float, ...]]:
+def _so_far(person: TrialsAndReports) -> Iterator[tuple[float, ...]]:
     """Before each event: the last trust and self-confidence, then RELIANCE_BASELINES."""
     trust = own = 0.5
     habit = NaiveReliance()

@@ -8,14 +8,14 @@ import numpy as np
 
 from firmware_bridge.events import Trial
 from training.evaluation.metrics import MIN_GROUPS
-from training.models.coupled.fitting import Person
+from training.models.coupled.fitting import TrialsAndReports
 from training.reports.sections import Section, Table
 
 FIELDS = ("relied", "automation_correct", "correct", "errors", "duration_s")
 MOST_LEVELS = 7  # up to this many counts of errors, each has its own term, as the paper's collisions do
 
 
-def regression_section(people: Mapping[str, Person]) -> Section:
+def regression_section(people: Mapping[str, TrialsAndReports]) -> Section:
     rows = []
     for person, events in enumerate(people.values()):
         trial, number = None, 0

@@ -9,9 +9,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edge.estimates.trust.coupled import SELF_CONFIDENCE_HIGH, TRUST_HIGH, CoupledModel, CoupledParameters, Transition
+from edge.estimates.trust.coupled import (
+    SELF_CONFIDENCE_HIGH,
+    TRUST_HIGH,
+    ActionTransition,
+    CoupledModel,
+    CoupledParameters,
+)
 from training.evaluation.scores import CHANCE, Scores
-from training.models.coupled.fitting import Person
+from training.models.coupled.fitting import TrialsAndReports
 from training.models.coupled.regressions import regression_section
 from training.reports.diagrams import draw_transitions
 from training.reports.scores import score_section
@@ -27,7 +33,7 @@ MOST_DIAGRAMS = 24
 
 def sections(
     parameters: CoupledParameters,
-    people: Mapping[str, Person],
+    people: Mapping[str, TrialsAndReports],
     scores: Mapping[str, Scores],
     likelihoods: Sequence[float],
 ) -> list[Section]:
@@ -47,7 +53,7 @@ def _forecast_section(scores: Mapping[str, Scores], likelihoods: Sequence[float]
         rows.append((TITLES[target], "model", each.summary["auc"], each.summary["pooled_auc"]))
         rows += [
             ("", name, each.summary["baselines"][name], each.summary["pooled_baselines"][name])
-            for name in each.baselines
+            for name in each.comparators
             if name != CHANCE
         ]
     return Section(
@@ -106,14 +112,14 @@ def _transition_section(model: CoupledModel) -> Section:
     spread = model.parameters.spread
     people = (
         f"The diagrams are the average person's. People differ from them by a standard deviation of {spread:g} in "
-        "log odds, and the filter learns how each one leans."
+        "log odds, and the filter learns each one's random effects."
         if spread
         else "The model takes everyone to change alike."
     )
     return Section("What a trial does", [people, plot])
 
 
-def _draw_actions(model: CoupledModel, rows: Sequence[Transition], grid: tuple[int, int], figure: Figure) -> None:
+def _draw_actions(model: CoupledModel, rows: Sequence[ActionTransition], grid: tuple[int, int], figure: Figure) -> None:
     names = [f"T{'-+'[t]} S{'-+'[s]}" for t, s in zip(TRUST_HIGH, SELF_CONFIDENCE_HIGH, strict=True)]
     for number, row in enumerate(rows, start=1):
         axes = figure.add_subplot(*grid, number)

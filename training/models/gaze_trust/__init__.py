@@ -12,7 +12,7 @@ import numpy as np
 
 from edge.estimates.cards import Model
 from edge.estimates.trust.calibration import CALLS, FEWEST_OUTCOMES, call
-from edge.estimates.trust.forest import CLASSIFIER_FILE, LAYERS_FILE, REGRESSOR_FILE, GazeForest, Layers
+from edge.estimates.trust.forest import CLASSIFIER_FILE, LAYERS_FILE, REGRESSOR_FILE, ForestLayers, GazeForest
 from edge.signals.gaze import GAZE_FEATURES
 from firmware_bridge.chunks import Floats
 from training.evaluation import metrics
@@ -21,7 +21,7 @@ from training.evaluation.splits import Rows, cross_predict, hold_out
 from training.export import sklearn_to_onnx, to_json
 from training.models.base import Recipe, Trained, answered
 from training.models.gaze_trust.fitting import CALIBRATED, TwoLayers, all_states, fit_layers
-from training.models.gaze_trust.windows import Windows, label_windows, labelled_course
+from training.models.gaze_trust.windows import GazeWindows, label_windows, labelled_trajectory
 from training.models.windows import GAP_S
 from training.reports.scores import score_section
 from training.reports.sections import Section, Table
@@ -49,8 +49,8 @@ FEATURE_WORDS = {
 @dataclass(frozen=True, kw_only=True)
 class GazeTrustRecipe(Recipe):
     def labels(self, study: Study, take: StudyRecording) -> Iterator[str]:
-        course = labelled_course(take)
-        return map(call, course.trust, course.reliability) if course else iter(())
+        trajectory = labelled_trajectory(take)
+        return map(call, trajectory.trust, trajectory.reliability) if trajectory else iter(())
 
     def train(self, study: Study) -> Trained:
         windows = label_windows(study)
@@ -75,7 +75,7 @@ class GazeTrustRecipe(Recipe):
         layers = fit(np.arange(len(labels)))
         files = {
             CLASSIFIER_FILE: sklearn_to_onnx(layers.first.forest, features),
-            LAYERS_FILE: to_json(Layers(layers.gaps, error_variance)),
+            LAYERS_FILE: to_json(ForestLayers(layers.gaps, error_variance)),
         }
         if layers.second:
             files[REGRESSOR_FILE] = sklearn_to_onnx(layers.second.forest, np.column_stack([features, reliability]))
@@ -99,7 +99,7 @@ class GazeTrustRecipe(Recipe):
         return {**scores.summary, **_beside_reliability(windows, gaps.ravel())}
 
 
-def _beside_reliability(windows: Windows, gaps: Floats) -> dict[str, Any]:
+def _beside_reliability(windows: GazeWindows, gaps: Floats) -> dict[str, Any]:
     """What the reliability gives away by itself, as it is half of every label and an input of the second layer."""
     reliability = windows.reliability
     alone = np.column_stack([reliability, -np.abs(reliability - np.median(reliability)), -reliability])

@@ -22,7 +22,7 @@ CALIBRATED = CALLS.index("calibrated")
 Labels = NDArray[np.intp]
 
 
-class Screened(NamedTuple):
+class ScreenedForest(NamedTuple):
     """A forest that was shown only some of the features. It takes them all, and ignores the others."""
 
     forest: Any
@@ -31,8 +31,8 @@ class Screened(NamedTuple):
 
 class TwoLayers(NamedTuple):
     correlations: Floats  # (features,): Spearman's, with the state
-    first: Screened
-    second: Screened | None  # None where no window was calibrated
+    first: ScreenedForest
+    second: ScreenedForest | None  # None where no window was calibrated
     gaps: dict[Call, float]  # trust minus reliability, in each state that occurred
 
     def probabilities(self, features: Floats) -> Floats:
@@ -50,7 +50,7 @@ def all_states(probabilities: Floats, gaps: dict[Call, float]) -> Floats:
     return probabilities @ np.eye(len(CALLS))[[CALLS.index(state) for state in gaps]]
 
 
-def fit_first_layer(features: Floats, labels: Labels, seed: int) -> tuple[Floats, Screened]:
+def fit_first_layer(features: Floats, labels: Labels, seed: int) -> tuple[Floats, ScreenedForest]:
     """Screen (n, features) by their rank correlation with ordered labels, and fit the classifier to those that pass."""
     from scipy.stats import rankdata
     from sklearn.ensemble import RandomForestClassifier
@@ -79,9 +79,9 @@ def fit_layers(features: Floats, labels: Labels, trust: Floats, reliability: Flo
     return TwoLayers(correlations, first, second, {CALLS[k]: float(gap[labels == k].mean()) for k in np.unique(labels)})
 
 
-def _fit(forest: Any, inputs: Floats, targets: NDArray[Any], kept: NDArray[np.bool_]) -> Screened:
+def _fit(forest: Any, inputs: Floats, targets: NDArray[Any], kept: NDArray[np.bool_]) -> ScreenedForest:
     forest.set_params(max_samples=MOST_SAMPLES if len(inputs) > MOST_SAMPLES else None)
-    return Screened(forest.fit(inputs * kept, targets), kept)  # no tree splits on a column of zeros
+    return ScreenedForest(forest.fit(inputs * kept, targets), kept)  # no tree splits on a column of zeros
 
 
 def _largest(values: Floats, count: int) -> NDArray[np.bool_]:

@@ -11,14 +11,14 @@ from edge.estimates.trust.calibration import CALLS, call
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from training.evaluation.splits import Rows
-from training.models.trust_dynamics.beta_trust import Course, fill_in
+from training.models.trust_dynamics.beta_trust import TrustTrajectory, fill_in
 from training.studies.features import collect_frames
 from training.studies.study import Study, StudyRecording
 
 LABEL_LASTS_S = 120.0  # gaze this long after the last outcome or report belongs to a break
 
 
-class Windows(NamedTuple):
+class GazeWindows(NamedTuple):
     """In order of time within each take. Every array is (n,) but the first."""
 
     features: Floats  # (n, 9)
@@ -35,24 +35,24 @@ class Windows(NamedTuple):
         return np.cumsum(np.append(False, (np.diff(self.labels) != 0) | (np.diff(self.recordings) != 0)))
 
 
-def labelled_course(take: StudyRecording) -> Course | None:
+def labelled_trajectory(take: StudyRecording) -> TrustTrajectory | None:
     """None unless the take has a report of trust, and enough outcomes to give a reliability."""
-    course = fill_in(take.events)
-    return None if course is None or np.isnan(course.reliability).any() else course
+    trajectory = fill_in(take.events)
+    return None if trajectory is None or np.isnan(trajectory.reliability).any() else trajectory
 
 
-def label_windows(study: Study) -> Windows:
+def label_windows(study: Study) -> GazeWindows:
     """A window takes the trust and the reliability that held at its middle."""
     parts = []
     for index, frames in enumerate(collect_frames(study, "gaze-trust", "gaze")):
-        course = labelled_course(frames.take)
-        if course is None:
+        trajectory = labelled_trajectory(frames.take)
+        if trajectory is None:
             continue
         middles = frames.times - frames.window_s / 2
-        latest = np.searchsorted(course.times, middles, side="right") - 1
-        kept = (latest >= 0) & (middles - course.times[latest] <= LABEL_LASTS_S)
+        latest = np.searchsorted(trajectory.times, middles, side="right") - 1
+        kept = (latest >= 0) & (middles - trajectory.times[latest] <= LABEL_LASTS_S)
         if kept.any():
-            trust, reliability = course.trust[latest[kept]], course.reliability[latest[kept]]
+            trust, reliability = trajectory.trust[latest[kept]], trajectory.reliability[latest[kept]]
             labels = np.array([CALLS.index(state) for state in map(call, trust, reliability)])
             who, where = np.full(len(labels), frames.take.operator), np.full(len(labels), index)
             parts.append((frames.values[kept], labels, trust, reliability, who, where, frames.times[kept]))
@@ -60,4 +60,4 @@ def label_windows(study: Study) -> Windows:
         raise UserError(
             f"{study.name} has no usable gaze from the time of its trials; `opstate-train check` shows each recording"
         )
-    return Windows(*map(np.concatenate, zip(*parts, strict=True)))
+    return GazeWindows(*map(np.concatenate, zip(*parts, strict=True)))

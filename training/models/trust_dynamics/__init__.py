@@ -9,7 +9,7 @@ from typing import Any
 
 from edge.estimates.cards import Model
 from edge.estimates.trust import trials
-from edge.estimates.trust.dynamics import DYNAMICS_FEATURES, PARAMETERS_FILE, Population, TrustDynamics
+from edge.estimates.trust.dynamics import DYNAMICS_FEATURES, PARAMETERS_FILE, TrustDynamics, TrustPopulation
 from edge.estimates.trust.scales import ratings_of
 from firmware_bridge import UserError
 from firmware_bridge.events import Report, Trial
@@ -19,8 +19,8 @@ from training.export import to_json
 from training.models.base import Recipe, Trained, option
 from training.models.trust_dynamics.beta_trust import fill_in
 from training.models.trust_dynamics.filled import beta_rmse, beta_section, write_filled
-from training.models.trust_dynamics.fitting import Rating, fit_population, history_of, thinned
-from training.models.trust_dynamics.forecasts import Forecasts, forecast, score
+from training.models.trust_dynamics.fitting import ThinnedReport, fit_population, history_of, thinned
+from training.models.trust_dynamics.forecasts import TrustForecasts, forecast, score
 from training.parallel import each
 from training.reports.scores import score_section
 from training.reports.sections import Section, Table
@@ -51,11 +51,11 @@ class TrustDynamicsRecipe(Recipe):
         if self.filled and Path(self.filled).exists():
             raise UserError(f"{self.filled} exists already; remove it, or give --filled a new file")
         people = self._people(study)
-        courses = [(take, course) for take in study.recordings if (course := fill_in(take.events))]
+        trajectories = [(take, trajectory) for take in study.recordings if (trajectory := fill_in(take.events))]
         names, histories = list(people), [history_of(events) for events in people.values()]
         split = by_people(names, self.seed)
 
-        def hold_out(fold: Fold) -> dict[str, Forecasts]:
+        def hold_out(fold: Fold) -> dict[str, TrustForecasts]:
             dynamics = TrustDynamics(fit_population([histories[row] for row in fold.train], self.seed))
             return {names[row]: forecast(dynamics, people[names[row]]) for row in fold.test}
 
@@ -64,17 +64,17 @@ class TrustDynamicsRecipe(Recipe):
         scores = score({who: forecasts for fold in folds for who, forecasts in fold.items()}, protocol)
         summary, population = _summary(study, scores), fit_population(histories, self.seed)
         if self.filled:
-            write_filled(courses, Path(self.filled))
+            write_filled(trajectories, Path(self.filled))
         return Trained(
             description=DESCRIPTION,
             features=DYNAMICS_FEATURES,
-            files={PARAMETERS_FILE: to_json(population.as_json())},
-            evaluation={**summary, "beta_fit_rmse": round(beta_rmse([c for _, c in courses]), 4)},
+            files={PARAMETERS_FILE: to_json(population.as_file())},
+            evaluation={**summary, "beta_fit_rmse": round(beta_rmse([c for _, c in trajectories]), 4)},
             data=study.data,
             sections=[
                 *(_score_section(name, result) for name, result in scores.items()),
                 _population_section(population),
-                beta_section(courses),
+                beta_section(trajectories),
             ],
         )
 
@@ -83,7 +83,7 @@ class TrustDynamicsRecipe(Recipe):
         forecasts = {who: forecast(dynamics, events) for who, events in self._people(study).items()}
         return _summary(study, score(forecasts, None))
 
-    def _people(self, study: Study) -> dict[str, list[Trial | Rating]]:
+    def _people(self, study: Study) -> dict[str, list[Trial | ThinnedReport]]:
         return {who: thinned(events, self.reveal_every) for who, events in study.events().items()}
 
 
@@ -108,14 +108,14 @@ def _score_section(name: str, scores: Scores) -> Section:
     return Section(title, [*parts, note])
 
 
-def _population_section(population: Population) -> Section:
+def _population_section(population: TrustPopulation) -> Section:
     ratings = population.ratings
     rows = [
-        ("Before any trial", *ratings.start),
+        ("Before any trial", *ratings.initial),
         ("Resting level", *ratings.level),
-        ("Share of the way moved in one trial", *ratings.pace),
+        ("Learning rate", *ratings.learning_rate),
         *((f"Effect of {name}", *pair) for name, pair in zip(trials.CONTRAST_NAMES, ratings.effects.T, strict=True)),
-        ("Noise of a report", *ratings.noise),
+        ("Noise of a report", *ratings.report_noise),
     ]
     caption = "An effect is added to the level where its field is true, and taken from it where it is false."
     return Section("The average person", [Table(("", "Trust", "Self-confidence"), rows, caption)])

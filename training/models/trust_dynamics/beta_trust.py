@@ -49,7 +49,7 @@ def fit_beta(counts: Floats, reports: Floats) -> BetaTrust:
     return BetaTrust(*np.exp(best.x).tolist())
 
 
-class Course(NamedTuple):
+class TrustTrajectory(NamedTuple):
     """One recording's trust, after each outcome and each report of it. Every array is (n,)."""
 
     model: BetaTrust
@@ -64,7 +64,7 @@ class Course(NamedTuple):
         return ~np.isnan(self.reported)
 
 
-def fill_in(arrivals: Sequence[Arrival]) -> Course | None:
+def fill_in(arrivals: Sequence[Arrival]) -> TrustTrajectory | None:
     """None for a recording with no report of trust."""
     rows = []
     for event, time, *_ in arrivals:
@@ -85,7 +85,7 @@ def fill_in(arrivals: Sequence[Arrival]) -> Course | None:
     reliability = np.full(len(times), np.nan)
     if outcomes[-1] >= FEWEST_OUTCOMES:
         reliability = reliability_in_hindsight(successes[~rated] > 0)[np.maximum(outcomes - 1, 0)]
-    return Course(model, times, reports, modelled, (modelled + errors).clip(0, 1), reliability)
+    return TrustTrajectory(model, times, reports, modelled, (modelled + errors).clip(0, 1), reliability)
 
 
 def reliability_in_hindsight(correct: NDArray[np.bool_]) -> Floats:

@@ -12,46 +12,48 @@ import numpy as np
 
 from edge.estimates.trust.calibration import call
 from firmware_bridge import UserError
-from training.models.trust_dynamics.beta_trust import Course
+from training.models.trust_dynamics.beta_trust import TrustTrajectory
 from training.reports.sections import ACCENT, NAIVE, OURS, Plot, Section, Table
 from training.studies.study import StudyRecording
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Courses = Sequence[tuple[StudyRecording, Course]]
+Trajectories = Sequence[tuple[StudyRecording, TrustTrajectory]]
 DRAWN = 6
 LISTED = 100
 
 
-def beta_rmse(courses: Sequence[Course]) -> float:
+def beta_rmse(trajectories: Sequence[TrustTrajectory]) -> float:
     """On the reports that the model was fitted to."""
-    return float(np.sqrt(np.nanmean(np.concatenate([each.reported - each.modelled for each in courses]) ** 2)))
+    return float(np.sqrt(np.nanmean(np.concatenate([each.reported - each.modelled for each in trajectories]) ** 2)))
 
 
-def beta_section(courses: Courses) -> Section:
-    rows = [(take.operator, int(each.rated.sum()), *each.model, beta_rmse([each])) for take, each in courses[:LISTED]]
+def beta_section(trajectories: Trajectories) -> Section:
+    rows = [
+        (take.operator, int(each.rated.sum()), *each.model, beta_rmse([each])) for take, each in trajectories[:LISTED]
+    ]
     header = ("Person", "Reports", "Alpha", "Beta", "Gain of a success", "Gain of a failure", "RMSE")
     return Section(
         "Trust between the reports",
         [
             "The Beta model of Wang et al. (2024) was fitted to each recording by maximum likelihood. Its RMSE is "
-            f"{beta_rmse([each for _, each in courses]):.3f} on the reports that it was fitted to, which flatters it: "
-            "the baselines above show how it forecasts. The filled-in trust is its mean, bent to pass through the "
+            f"{beta_rmse([each for _, each in trajectories]):.3f} on the reports that it was fitted to, which flatters "
+            "it: the baselines above show how it forecasts. The filled-in trust is its mean, bent to pass through the "
             "reports. `--filled FILE` writes it as a table.",
-            Plot(partial(_draw, courses[:DRAWN]), "The first recordings of the study.", (7.5, 4.6)),
-            Table(header, rows, f"The fitted parameters of {len(rows)} of {len(courses)} recordings."),
+            Plot(partial(_draw, trajectories[:DRAWN]), "The first recordings of the study.", (7.5, 4.6)),
+            Table(header, rows, f"The fitted parameters of {len(rows)} of {len(trajectories)} recordings."),
         ],
     )
 
 
-def write_filled(courses: Courses, path: Path) -> None:
+def write_filled(trajectories: Trajectories, path: Path) -> None:
     try:
         with path.open("x", newline="", encoding="utf-8") as file:
             table = csv.writer(file)
             table.writerow(("operator", "recording", "time", "reported", "beta", "trust", "reliability", "calibration"))
-            for take, course in courses:
-                for time, *values in zip(*course[1:], strict=True):
+            for take, trajectory in trajectories:
+                for time, *values in zip(*trajectory[1:], strict=True):
                     trust, reliability = values[-2:]
                     cells = ["" if np.isnan(value) else f"{value:.4f}" for value in values]
                     state = "" if np.isnan(reliability) else call(trust, reliability)
@@ -65,16 +67,16 @@ def _text(name: str) -> str:
     return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
 
 
-def _draw(courses: Courses, figure: Figure) -> None:
+def _draw(trajectories: Trajectories, figure: Figure) -> None:
     grid = figure.subplots(2, DRAWN // 2, sharey=True)
-    for axes, (take, course) in zip(grid.flat, courses, strict=False):
-        times = course.times - course.times[0]
-        axes.plot(times, course.reliability, color=NAIVE, linestyle=":", label="reliability")
-        axes.plot(times, course.modelled, color=NAIVE, label="Beta model")
-        axes.plot(times, course.trust, color=OURS, label="filled in")
-        axes.plot(times, course.reported, ".", color=ACCENT, label="reported")
+    for axes, (take, trajectory) in zip(grid.flat, trajectories, strict=False):
+        times = trajectory.times - trajectory.times[0]
+        axes.plot(times, trajectory.reliability, color=NAIVE, linestyle=":", label="reliability")
+        axes.plot(times, trajectory.modelled, color=NAIVE, label="Beta model")
+        axes.plot(times, trajectory.trust, color=OURS, label="filled in")
+        axes.plot(times, trajectory.reported, ".", color=ACCENT, label="reported")
         axes.set(xlabel="seconds", ylim=(-0.03, 1.03))
         axes.set_title(take.operator, parse_math=False)
-    for axes in grid.flat[len(courses) :]:
+    for axes in grid.flat[len(trajectories) :]:
         axes.set_visible(False)
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 
 from edge.estimates.trust import trials
-from edge.estimates.trust.dynamics import Population
-from edge.estimates.trust.ratings import SELF_CONFIDENCE, TRUST, Dynamics, RatingParameters
-from edge.estimates.trust.reliance import Reliance, RelianceParameters
+from edge.estimates.trust.dynamics import TrustPopulation
+from edge.estimates.trust.kalman import SELF_CONFIDENCE, TRUST, RatingKalman, RatingParameters
+from edge.estimates.trust.reliance import RelianceModel, RelianceParameters
 from edge.estimates.trust.scales import fitting_steps, ratings_of
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Event, Report, Trial
@@ -21,27 +21,29 @@ PIECE_STEPS = 120  # a longer history is fitted as several people's, so that one
 MOST_STEPS = 6000  # more add nothing to some forty parameters, so a larger study lends this many
 ITERATIONS = 12
 CONVERGED = 0.5  # the gain in log-likelihood below which another step is not worth taking
-NUDGE = 1e-5
+FINITE_DIFFERENCE = 1e-5
 LONGEST_STEP = 0.7  # in prior standard deviations
 LEAST_VARIANCE = 0.01**2  # people who always give the same answer would drive a report's noise to zero
 
 
-class History(NamedTuple):
-    """A step is a trial and the reports that follow it. The first holds only the reports from before any trial."""
+class TrialHistory(NamedTuple):
+    """One person's steps. Each is a trial and the reports after it; the first holds the reports before any trial."""
 
     kinds: NDArray[np.intp]  # (..., steps)
     reports: Floats  # (..., steps, 2), NaN where there is none
     revealed: Floats  # the same, but for those that the forecasts may not use
 
 
-class Rating(NamedTuple):
+class ThinnedReport(NamedTuple):
+    """A report, of which forecasts may see only a part."""
+
     values: Floats  # (2,): trust and self-confidence, NaN where left out
     revealed: Floats  # (2,): those of them that the forecasts may use
 
 
-def thinned(events: Iterable[Event], reveal_every: int) -> list[Trial | Rating]:
+def thinned(events: Iterable[Event], reveal_every: int) -> list[Trial | ThinnedReport]:
     """Trials and ratings. A rating is withheld if it comes within `reveal_every` trials after a revealed one."""
-    kept: list[Trial | Rating] = []
+    kept: list[Trial | ThinnedReport] = []
     trials_since = np.full(2, reveal_every)
     for event in events:
         if isinstance(event, Trial):
@@ -51,22 +53,22 @@ def thinned(events: Iterable[Event], reveal_every: int) -> list[Trial | Rating]:
             values = np.array(ratings_of(event), dtype=float)
             shown = ~np.isnan(values) & ((trials_since == 0) | (trials_since >= reveal_every))
             trials_since[shown] = 0
-            kept.append(Rating(values, np.where(shown, values, np.nan)))
+            kept.append(ThinnedReport(values, np.where(shown, values, np.nan)))
     return kept
 
 
-def history_of(events: Iterable[Trial | Rating]) -> History:
+def history_of(events: Iterable[Trial | ThinnedReport]) -> TrialHistory:
     kinds, ratings = [trials.UNSEEN], [np.full((2, 2), np.nan)]
     for event in events:
         if isinstance(event, Trial) or not np.isnan(event.values + ratings[-1][0]).all():  # rated twice over
             kinds.append(trials.kind_of(event) if isinstance(event, Trial) else trials.UNSEEN)
             ratings.append(np.full((2, 2), np.nan))
-        if isinstance(event, Rating):
+        if isinstance(event, ThinnedReport):
             ratings[-1] = np.fmax(ratings[-1], event)
-    return History(np.array(kinds), *np.stack(ratings, axis=1))
+    return TrialHistory(np.array(kinds), *np.stack(ratings, axis=1))
 
 
-class Prior(NamedTuple):
+class NormalPrior(NamedTuple):
     """A normal prior on the scale that `link` leads to, which keeps a small study's fit sensible."""
 
     mean: ArrayLike
@@ -76,37 +78,37 @@ class Prior(NamedTuple):
 
 POSITIVE, FRACTION, CORRELATION = (np.log, np.exp), (logit, expit), (np.arctanh, np.tanh)
 RATING_PRIORS = {
-    "start": Prior([0.6, 0.5], 0.2),
-    "level": Prior([0.5, 0.5], 0.2),
-    "pace": Prior([0.3, 0.3], 1.0, FRACTION),
-    "settling": Prior([0.01], 0.5, FRACTION),
-    "effects": Prior([[0.15, 0, 0, 0, 0], [0, 0, 0.15, 0, 0]], 0.1),
-    "spreads": Prior([[0.1] * 2, [0.15] * 2, [0.7] * 2, [0.06] * 2, [0.02] * 2], 0.6, POSITIVE),
-    "correlations": Prior([0.0] * 5, 0.4, CORRELATION),
-    "noise": Prior([0.1, 0.1], 0.8, POSITIVE),
+    "initial": NormalPrior([0.6, 0.5], 0.2),
+    "level": NormalPrior([0.5, 0.5], 0.2),
+    "learning_rate": NormalPrior([0.3, 0.3], 1.0, FRACTION),
+    "level_rate": NormalPrior([0.01], 0.5, FRACTION),
+    "effects": NormalPrior([[0.15, 0, 0, 0, 0], [0, 0, 0.15, 0, 0]], 0.1),
+    "deviations": NormalPrior([[0.1] * 2, [0.15] * 2, [0.7] * 2, [0.06] * 2, [0.02] * 2], 0.6, POSITIVE),
+    "correlations": NormalPrior([0.0] * 5, 0.4, CORRELATION),
+    "report_noise": NormalPrior([0.1, 0.1], 0.8, POSITIVE),
 }
 RELIANCE_PRIORS = {
-    "habit": Prior([0.0], 1.0),
-    "spread": Prior([0.8], 0.5, POSITIVE),
-    "change": Prior([0.02], 1.0, FRACTION),
-    "pace": Prior([0.3], 1.0, FRACTION),
-    "heed": Prior([0.5], 1.0, FRACTION),
-    "lead": Prior([0.3], 0.5),
-    "weights": Prior([1.0, -1.0], 0.7),
+    "intercept": NormalPrior([0.0], 1.0),
+    "intercept_scale": NormalPrior([0.8], 0.5, POSITIVE),
+    "hazard": NormalPrior([0.02], 1.0, FRACTION),
+    "learning_rate": NormalPrior([0.3], 1.0, FRACTION),
+    "discount": NormalPrior([0.5], 1.0, FRACTION),
+    "record_weight": NormalPrior([0.3], 0.5),
+    "rating_weights": NormalPrior([1.0, -1.0], 0.7),
 }
 
 # For a batch of parameters: (batch, n) forecasts, and the first's (n,) Fisher information and slope of log-likelihood.
 Linearised = tuple[Floats, Floats, Floats]
 
 
-def fit_population(people: Sequence[History], seed: int = 0) -> Population:
+def fit_population(people: Sequence[TrialHistory], seed: int = 0) -> TrustPopulation:
     history = _stack(people, seed)
     shares = _trial_shares(history.kinds)
     rated, chose = ~np.isnan(history.reports), trials.RELIED[history.kinds] != 0
     reports, relied = history.reports[rated], trials.RELIED[history.kinds][chose] > 0
 
     def ratings(batch: Mapping[str, Floats]) -> Linearised:
-        means, variances, _ = forecast_ratings(Dynamics(RatingParameters(**batch), shares), history)
+        means, variances, _ = forecast_ratings(RatingKalman(RatingParameters(**batch), shares), history)
         means, variances = means[:, rated], variances[:, rated]
         error, variance = reports - means[0], variances[0]
         return (
@@ -116,14 +118,14 @@ def fit_population(people: Sequence[History], seed: int = 0) -> Population:
         )
 
     rating_parameters = _maximise(ratings, RATING_PRIORS)
-    fitted = Dynamics(RatingParameters(**{name: array[None] for name, array in rating_parameters.items()}), shares)
+    fitted = RatingKalman(RatingParameters(**{name: array[None] for name, array in rating_parameters.items()}), shares)
     estimates = forecast_ratings(fitted, history)[2][0].clip(0, 1)
 
     def reliance(batch: Mapping[str, Floats]) -> Linearised:
-        chances = forecast_reliance(Reliance(RelianceParameters(**batch)), history.kinds, estimates)[:, chose]
+        chances = forecast_reliance(RelianceModel(RelianceParameters(**batch)), history.kinds, estimates)[:, chose]
         return logit(chances), chances[0] * (1 - chances[0]), relied - chances[0]
 
-    return Population(
+    return TrustPopulation(
         shares,
         RatingParameters(**rating_parameters),
         RelianceParameters(**_maximise(reliance, RELIANCE_PRIORS)),
@@ -131,42 +133,42 @@ def fit_population(people: Sequence[History], seed: int = 0) -> Population:
     )
 
 
-def forecast_ratings(dynamics: Dynamics, history: History) -> tuple[Floats, Floats, Floats]:
+def forecast_ratings(dynamics: RatingKalman, history: TrialHistory) -> tuple[Floats, Floats, Floats]:
     """The mean and variance of each step's reports, and the mean after them: (populations, people, steps, 2)."""
     belief = dynamics.prior
     steps = []
     for step, kinds in enumerate(history.kinds.T):
         if step:
-            belief = dynamics.after_trial(belief, kinds)
+            belief = dynamics.predict(belief, kinds)
         mean, variance = dynamics.forecast(belief)
         for rating, values in enumerate(history.revealed[:, step].T):
             if not step or not np.isnan(values).all():
-                belief = dynamics.after_report(belief, rating, values)
+                belief = dynamics.update(belief, rating, values)
         steps.append(np.broadcast_arrays(mean, variance, dynamics.forecast(belief)[0]))
     means, variances, after = np.stack(steps, axis=3)
     return means, variances, after
 
 
-def forecast_reliance(reliance: Reliance, kinds: NDArray[np.intp], ratings: Floats) -> Floats:
+def forecast_reliance(reliance: RelianceModel, kinds: NDArray[np.intp], ratings: Floats) -> Floats:
     """(populations, people, steps) chances of relying, given the (people, steps, 2) ratings after each step."""
-    habit = reliance.prior
-    chances = np.full((len(habit.chances), *kinds.shape), 0.5)
+    belief = reliance.prior
+    chances = np.full((len(belief.posterior), *kinds.shape), 0.5)
     for step in range(1, kinds.shape[1]):
-        chances[..., step] = reliance.forecast(habit, ratings[:, step - 1])
-        habit = reliance.after_trial(habit, ratings[:, step - 1], kinds[:, step])
+        chances[..., step] = reliance.forecast(belief, ratings[:, step - 1])
+        belief = reliance.update(belief, ratings[:, step - 1], kinds[:, step])
     return chances
 
 
 def _maximise(
-    linearise: Callable[[Mapping[str, Floats]], Linearised], priors: Mapping[str, Prior]
+    linearise: Callable[[Mapping[str, Floats]], Linearised], priors: Mapping[str, NormalPrior]
 ) -> dict[str, Floats]:
     """Fisher scoring. One batched pass gives every finite difference, in units of the priors' deviations."""
     count = sum(np.size(prior.mean) for prior in priors.values())
     position = np.zeros(count)
     for _ in range(ITERATIONS):
-        batch = position + NUDGE * np.eye(count + 1, count, -1)
+        batch = position + FINITE_DIFFERENCE * np.eye(count + 1, count, -1)
         forecasts, information, slope = linearise(dict(_parameters(batch, priors)))
-        jacobian = (forecasts[1:] - forecasts[0]) / NUDGE
+        jacobian = (forecasts[1:] - forecasts[0]) / FINITE_DIFFERENCE
         gradient = jacobian @ slope - position
         step = np.linalg.solve(jacobian * information @ jacobian.T + np.eye(count), gradient)
         position += step * LONGEST_STEP / np.abs(step).max(initial=LONGEST_STEP)
@@ -175,7 +177,7 @@ def _maximise(
     return {name: array[0] for name, array in _parameters(position[None], priors)}
 
 
-def _parameters(batch: Floats, priors: Mapping[str, Prior]) -> Iterator[tuple[str, Floats]]:
+def _parameters(batch: Floats, priors: Mapping[str, NormalPrior]) -> Iterator[tuple[str, Floats]]:
     for name, (mean, deviation, (there, back)) in priors.items():
         own, batch = np.hsplit(batch, [np.size(mean)])
         yield name, back(there(mean) + deviation * own.reshape(-1, *np.shape(mean)))
@@ -195,19 +197,20 @@ def _on_likert_scale(reports: Floats) -> bool:
     return all(fitting_steps(None, value) for value in np.unique(reports[~np.isnan(reports)]))
 
 
-def _stack(people: Sequence[History], seed: int) -> History:
+def _stack(people: Sequence[TrialHistory], seed: int) -> TrialHistory:
     """(pieces, steps) arrays, padded with steps that tell nothing. Every person's first piece is taken first."""
     rng = np.random.default_rng(seed)
     starts = [
         (start, rng.random(), who) for who, one in enumerate(people) for start in range(0, len(one.kinds), PIECE_STEPS)
     ]
     pieces = [
-        History._make(array[start : start + PIECE_STEPS] for array in people[who]) for start, _, who in sorted(starts)
+        TrialHistory._make(array[start : start + PIECE_STEPS] for array in people[who])
+        for start, _, who in sorted(starts)
     ]
     lengths = np.array([len(piece.kinds) for piece in pieces])
     pieces = pieces[: np.searchsorted(lengths.cumsum(), MOST_STEPS) + 1]
     shape = (len(pieces), lengths[: len(pieces)].max())
-    stacked = History(np.full(shape, trials.UNSEEN), np.full((*shape, 2), np.nan), np.full((*shape, 2), np.nan))
+    stacked = TrialHistory(np.full(shape, trials.UNSEEN), np.full((*shape, 2), np.nan), np.full((*shape, 2), np.nan))
     for row, piece in enumerate(pieces):
         for whole, part in zip(stacked, piece, strict=True):
             whole[row, : len(part)] = part

@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edge.estimates.trust.dynamics import Person, TrustDynamics
-from edge.estimates.trust.ratings import SELF_CONFIDENCE, TRUST
+from edge.estimates.trust.dynamics import DynamicsFilter, TrustDynamics
+from edge.estimates.trust.kalman import SELF_CONFIDENCE, TRUST
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Trial
 from training.evaluation.scores import Scores, score_classifier, score_regression
 from training.evaluation.splits import Split
 from training.models.naive_reliance import RELIANCE_BASELINES, NaiveReliance
 from training.models.trust_dynamics.beta_trust import BetaTrust, fit_beta
-from training.models.trust_dynamics.fitting import Rating
+from training.models.trust_dynamics.fitting import ThinnedReport
 
 RATING_BASELINES = ("last report", "own mean", "Beta model, fitted to the person")
 REFIT_GROWTH = 1.2  # the Beta baseline is fitted again when the reports have grown this much, which keeps it linear
 FEWEST_TO_FIT = 2
 
 
-class Forecasts(NamedTuple):
+class TrustForecasts(NamedTuple):
     """One person's. A rating's columns are the report, the forecast, its interval's ends, then RATING_BASELINES."""
 
     trust: Floats
@@ -55,9 +55,9 @@ class _NaiveRating:
         return self.last, mean, self._beta.mean(self.counts[None])[0] if self._beta else self.last
 
 
-def forecast(dynamics: TrustDynamics, events: Sequence[Trial | Rating]) -> Forecasts:
+def forecast(dynamics: TrustDynamics, events: Sequence[Trial | ThinnedReport]) -> TrustForecasts:
     """A report that opens the recording forecasts nothing, and is not scored."""
-    person, naive, habit = Person(dynamics), (_NaiveRating(), _NaiveRating()), NaiveReliance()
+    person, naive, habit = DynamicsFilter(dynamics), (_NaiveRating(), _NaiveRating()), NaiveReliance()
     ratings: tuple[list[Any], list[Any]] = ([], [])
     choices: list[Any] = []
     for index, event in enumerate(events):
@@ -73,20 +73,20 @@ def forecast(dynamics: TrustDynamics, events: Sequence[Trial | Rating]) -> Forec
         for rating, (value, revealed) in enumerate(zip(*event, strict=True)):
             if index and not np.isnan(value):
                 expected = person.forecasts[rating]
-                row = (value, expected.value, *expected.interval(expected.value), *naive[rating].forecasts())
+                row = (value, expected.value, *expected.interval, *naive[rating].forecasts())
                 ratings[rating].append(row)
             if not np.isnan(revealed):
                 naive[rating].reveal(revealed)
         trust, own = (None if np.isnan(value) else float(value) for value in event.revealed)
         person.on_report((trust, own))
     trust_rows, own_rows = (np.reshape(rows, (-1, 4 + len(RATING_BASELINES))) for rows in ratings)
-    return Forecasts(trust_rows, own_rows, np.reshape(choices, (-1, 2 + len(RELIANCE_BASELINES))))
+    return TrustForecasts(trust_rows, own_rows, np.reshape(choices, (-1, 2 + len(RELIANCE_BASELINES))))
 
 
-def score(people: Mapping[str, Forecasts], split: str | None) -> dict[str, Scores]:
-    """The scores of each field of Forecasts that the study has data for. `split` is None where nothing was fitted."""
+def score(people: Mapping[str, TrustForecasts], split: str | None) -> dict[str, Scores]:
+    """The scores of each target that the study has data for. `split` is None where nothing was fitted."""
     scores = {}
-    for name, parts in zip(Forecasts._fields, zip(*people.values(), strict=True), strict=True):
+    for name, parts in zip(TrustForecasts._fields, zip(*people.values(), strict=True), strict=True):
         who = np.repeat(list(people), [len(part) for part in parts])
         groups = Split(who) if split else who
         truth, answers, *others = np.concatenate(parts).T

@@ -74,7 +74,7 @@ def test_no_time_is_derived_from_events_that_were_held_up(prompt, decision, vali
     engine = station()
     [message] = [each for each in engine.play([prompt, decision]) if isinstance(each, Confidence)]
     assert message.valid is valid
-    assert engine.profile()["confidence"]["tracker"]["pace"] == [0.0] * valid
+    assert engine.profile()["confidence"]["log_reaction_times"] == [0.0] * valid
 
 
 def test_opting_out_is_not_confident_however_quick():
@@ -110,7 +110,7 @@ def test_nothing_piles_up():
     def stored_after(count):
         engine = station()
         play([*decisions(count, agreement=0.6), *(Prompt(id=id) for id in range(count))], engine)
-        return len(dump_state(engine.profile(running=True)["confidence"]))
+        return len(dump_state(engine.profile()["confidence"]))
 
     assert stored_after(900) < 1.05 * stored_after(300)
     prompts = [Prompt(id=id) for id in range(MAX_OPEN_PROMPTS + 1)]

@@ -10,13 +10,13 @@ from scipy import stats
 from edge.estimates.cards import read_model
 from edge.estimates.trust import trials
 from edge.estimates.trust.dynamics import TrustDynamics
-from edge.estimates.trust.ratings import Dynamics, RatingParameters
+from edge.estimates.trust.kalman import RatingKalman, RatingParameters
 from firmware_bridge import UserError
 from firmware_bridge.events import Report, Trial
 from tests.support.trust import answers, trust_engine
 from training.models.trust_dynamics import RECIPE
 from training.models.trust_dynamics.beta_trust import BetaTrust, fill_in, fit_beta, reliability_in_hindsight
-from training.models.trust_dynamics.fitting import History, fit_population, forecast_ratings, history_of, thinned
+from training.models.trust_dynamics.fitting import TrialHistory, fit_population, forecast_ratings, history_of, thinned
 from training.models.trust_dynamics.forecasts import forecast
 from training.studies.simulated import SIMULATED, simulated_study
 from training.studies.study import Study, StudyRecording
@@ -31,16 +31,16 @@ def walk(ratings, kinds, draw):
     def deviation(name):
         first, second = draw()
         rho = ratings.correlations[name]
-        return ratings.spreads[name] * np.array([first, rho * first + np.sqrt(1 - rho**2) * second])
+        return ratings.deviations[name] * np.array([first, rho * first + np.sqrt(1 - rho**2) * second])
 
     own_level = deviation(1)
-    value, level, sensitivity = ratings.start + own_level + deviation(0), ratings.level + own_level, 1 + deviation(2)
-    reports = [value + ratings.noise * draw()]
+    value, level, gain = ratings.initial + own_level + deviation(0), ratings.level + own_level, 1 + deviation(2)
+    reports = [value + ratings.report_noise * draw()]
     for kind in kinds:
         effect, outcome = ratings.effects @ trials.CONTRASTS[kind], trials.SIGNS[kind, [0, 2]] > 0
-        value = value + ratings.pace * (level + sensitivity * effect - value) + deviation(3)
-        level = level + ratings.settling * (outcome - effect - level) + deviation(4)
-        reports.append(value + ratings.noise * draw())
+        value = value + ratings.learning_rate * (level + gain * effect - value) + deviation(3)
+        level = level + ratings.level_rate * (outcome - effect - level) + deviation(4)
+        reports.append(value + ratings.report_noise * draw())
     return np.array(reports)
 
 
@@ -58,8 +58,10 @@ def test_the_filter_is_the_exact_conditional_of_the_plain_model(kinds, seed):
     reports = np.random.default_rng(seed).random((1, len(kinds) + 1, 2))
     gain = np.linalg.solve(covariance[:-2, :-2], covariance[:-2, -2:]).T
 
-    dynamics = Dynamics(RatingParameters(*(array[None] for array in ratings)), shares)
-    means, variances, _ = forecast_ratings(dynamics, History(np.array([[trials.UNSEEN, *kinds]]), reports, reports))
+    dynamics = RatingKalman(RatingParameters(*(array[None] for array in ratings)), shares)
+    means, variances, _ = forecast_ratings(
+        dynamics, TrialHistory(np.array([[trials.UNSEEN, *kinds]]), reports, reports)
+    )
     assert means[0, 0, -1] == pytest.approx(mean[-2:] + gain @ (reports.ravel() - mean)[:-2])
     assert variances[0, 0, -1] == pytest.approx(np.diag(covariance[-2:, -2:] - gain @ covariance[:-2, -2:]))
 
@@ -70,11 +72,11 @@ def test_the_fit_recovers_a_population():
     for _ in range(80):
         kinds = rng.choice(trials.COMPLETE, 30)
         reports = walk(truth, kinds, lambda: rng.normal(size=2))
-        people.append(History(np.append(trials.UNSEEN, kinds), reports, reports))
+        people.append(TrialHistory(np.append(trials.UNSEEN, kinds), reports, reports))
     fitted = fit_population(people).ratings
     assert fitted.effects == pytest.approx(truth.effects, abs=0.03)
-    assert fitted.pace == pytest.approx(truth.pace, abs=0.1)
-    assert fitted.noise == pytest.approx(truth.noise, abs=0.02)
+    assert fitted.learning_rate == pytest.approx(truth.learning_rate, abs=0.1)
+    assert fitted.report_noise == pytest.approx(truth.report_noise, abs=0.02)
 
 
 def test_the_beta_fit_recovers_its_parameters_and_beats_their_likelihood():
@@ -93,9 +95,9 @@ def test_the_beta_fit_recovers_its_parameters_and_beats_their_likelihood():
 @given(st.lists(st.booleans() | st.sampled_from([0.0, 0.3, 1.0]), max_size=30))
 def test_filled_in_trust_is_finite_and_passes_through_the_reports(steps):
     events = [Trial(automation_correct=step) if isinstance(step, bool) else Report(trust=step) for step in steps]
-    course = fill_in(StudyRecording.of_events("a", [*events, Report(trust=1.0)]).events)
-    assert ((course.trust >= 0) & (course.trust <= 1)).all()
-    assert course.trust[course.rated] == pytest.approx(course.reported[course.rated])
+    trajectory = fill_in(StudyRecording.of_events("a", [*events, Report(trust=1.0)]).events)
+    assert ((trajectory.trust >= 0) & (trajectory.trust <= 1)).all()
+    assert trajectory.trust[trajectory.rated] == pytest.approx(trajectory.reported[trajectory.rated])
 
 
 def test_reliability_in_hindsight_does_not_lag():

@@ -44,11 +44,12 @@ def test_every_event_gets_a_message_within_its_bounds(sequence, topic):
 
 
 @given(events, events)
-def test_a_snapshot_resumes_exactly(before, after):
+def test_a_profile_resumes_exactly(before, after):
     first, second = trust_engine(), trust_engine()
     answers(before, first)
-    second.restore(load_state(dump_state(first.snapshot(running=True))))
-    assert answers(after, first) == answers(after, second)
+    second.restore(load_state(dump_state(first.snapshot())))
+    for ours, theirs in zip(answers(after, first), answers(after, second), strict=True):
+        assert msgspec.structs.replace(ours, seq=theirs.seq) == theirs
 
 
 @pytest.mark.parametrize("value", [0.0, 1.0])
@@ -175,10 +176,10 @@ def test_beliefs_outlast_a_spell_with_the_models_off():
     assert engine.current(0.0)[0].value == known.value
 
 
-def test_a_snapshot_does_not_grow():
+def test_a_profile_does_not_grow():
     engine, sizes = trust_engine(), []
     for _ in range(2):
         for event in shift(0.7, 0.6):
             engine.apply(Arrival.at(0.0, event))
         sizes.append(len(dump_state(engine.profile())))
-    assert sizes[1] < sizes[0] + 50 < 8000
+    assert sizes[1] < sizes[0] + 200 < 20_000

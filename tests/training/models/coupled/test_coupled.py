@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.estimates.cards import Data, read_model
-from edge.estimates.trust.coupled import FILE, CoupledFilter, CoupledModel, Rating
-from edge.state import dump_state, load_state
+from edge.estimates.trust.coupled import FILE, CoupledFilter, CoupledModel, CoupledProfile, ReportEmission
 from firmware_bridge import UserError
 from firmware_bridge.events import Report, Trial
 from tests.support.hidden_states import coupled_people
@@ -106,8 +105,8 @@ def test_the_filter_matches_a_plain_one_on_the_published_tables(events):
 @given(first=st.lists(any_trials | reports, max_size=15), then=st.lists(any_trials, max_size=3))
 def test_any_events_leave_probabilities_that_survive_storage(name, first, then):
     model = CoupledModel.load(read_model(name))
-    restored = CoupledFilter(model)
-    restored.restore(load_state(dump_state(follow(model, first).snapshot())))
+    stored = msgspec.json.encode(follow(model, first).profile())
+    restored = CoupledFilter(model, msgspec.json.decode(stored, type=CoupledProfile))
     for trial in then:
         restored.on_trial(trial)
     assert restored.belief.tolist() == follow(model, first + then).belief.tolist()
@@ -116,7 +115,7 @@ def test_any_events_leave_probabilities_that_survive_storage(name, first, then):
 
 
 def test_an_impossible_report_is_passed_over():
-    model = CoupledModel(msgspec.structs.replace(PARAMETERS, self_confidence=Rating(0.5, (0.0, 0.0))))
+    model = CoupledModel(msgspec.structs.replace(PARAMETERS, self_confidence=ReportEmission(0.5, (0.0, 0.0))))
     assert follow(model, [Report(self_confidence=1)]).belief == pytest.approx(model.initial)
 
 

@@ -5,7 +5,6 @@ from edge.demo.operator import SimulatedOperator
 from edge.estimates.cards import read_model
 from edge.estimates.trust.calibration import CALLS
 from edge.estimates.trust.forest import GazeForest
-from edge.state import dump_state, load_state
 from firmware_bridge import UserError
 from firmware_bridge.chunks import GazeChunk
 from tests.support.trust import SIMULATED_FOREST, trust_engine
@@ -92,16 +91,6 @@ def test_gaze_lapses_before_it_expires_and_leaves_no_trace(shift):
     assert lapse.time < with_gaze[last].expires < 67
     assert (lapse.expires, len(lapse.models)) == (None, 2)
     assert (with_gaze[-1].value, with_gaze[-1].calibration) == (without[-1].value, without[-1].calibration)
-
-
-def test_a_running_snapshot_keeps_the_gaze_evidence_and_a_stored_one_does_not(shift):
-    first, second, third = (trust_engine(SIMULATED_FOREST) for _ in range(3))
-    now = trust_messages(first, shift[1][:600])[-1].time
-    second.restore(load_state(dump_state(first.snapshot(running=True))))
-    third.restore(load_state(dump_state(first.snapshot())))
-    assert first.current(now) == second.current(now)
-    assert trust_messages(first, shift[1][600:700]) == trust_messages(second, shift[1][600:700])
-    assert "gaze" not in third.current(now)[0].evidence
 
 
 def test_the_simulated_forest_is_not_used_unless_allowed(shift):

@@ -1,0 +1,55 @@
+"""Migrations of the trust estimator's profile."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edge.state import State
+from firmware_bridge.chunks import Floats
+
+# Version 1 held bare arrays. These are the components and the grids that they lay on.
+_COMPONENTS = [
+    [*first, *second] for first in ((1, 1), (1, 0.3), (0.3, 0.3)) for second in ((1, 1), (0.4, 0.4), (0.4, 1.5), (1, 4))
+]
+_RELIANCE_AXES = [[0, 1, 2], np.linspace(-5, 5, 15).tolist()]
+_COUPLED_AXES = [[-(3**0.5), 0, 3**0.5]] * 2 + [[0, 1]] * 2
+_RATES = (0.01 + 0.98 * np.sin(np.linspace(0, np.pi / 2, 48)) ** 2).tolist()
+
+
+def from_1(stored: State) -> State:
+    reliability = stored["reliability"]
+    return {
+        "dynamics": _dynamics(**stored["person"]) if "person" in stored else None,
+        "coupled": _coupled(**stored["coupled"]) if "coupled" in stored else None,
+        "reliability": {"posterior": _grid([_RATES], reliability["chances"]), "outcomes": reliability["outcomes"]},
+        "calibration": {"call": stored["calibration"]["state"], "cusum": stored["calibration"]["strain"]},
+        "evidence": stored["evidence"],
+    }
+
+
+def _dynamics(ratings: State, habit: State) -> State:
+    return {
+        "ratings": {
+            "components": _COMPONENTS,
+            "means": ratings["mean"][:, 0].tolist(),
+            "covariances": ratings["covariance"][:, 0].tolist(),
+            "log_likelihoods": ratings["fits"].tolist(),
+            "likert_steps": ratings["scales"],
+            "reported": ratings["reported"],
+        },
+        "reliance": {
+            "random_effects": _grid(_RELIANCE_AXES, habit["chances"]),
+            "records": habit["records"].ravel().tolist(),
+        },
+    }
+
+
+def _coupled(belief: Floats, before: State | None) -> State:
+    return {"belief": _grid(_COUPLED_AXES, belief), "last_trial": before}
+
+
+def _grid(axes: object, probabilities: Floats) -> State:
+    return {"axes": axes, "probabilities": probabilities.ravel().tolist()}
+
+
+STEPS = {1: from_1}
