@@ -18,15 +18,15 @@ from edge.signals.base import HOP_S
 from edge.signals.eeg import EegSignal
 from edge.signals.eeg.cleaning import Cleaner, calibrate
 from edge.signals.eeg.filters import BlockFilter, decimation_factor, design
-from edge.signals.eeg.hops import Hopper
+from edge.signals.eeg.hops import Rechunker
 from edge.signals.eeg.montage import Referencer, positions
-from edge.signals.eeg.spectra import Spectrum, Window
+from edge.signals.eeg.spectra import Bands, SegmentSum, Spectrum
 from firmware_bridge.chunks import EegChunk, EegLayout
 from tests.support.eeg import CAP_64, MUSE, simulated_eeg
 from training.shipped.eeg_artifacts import blinks, bursts
 
 RATE_HZ, MAINS_HZ, WINDOW_S = 1000, 50.0, 2.0
-BANDS_HZ = ((1, 4), (4, 8), (8, 13), (13, 30), (30, 45))
+BANDS_HZ = ((2, 4), (4, 8), (8, 13), (13, 30), (30, 45))
 BASELINE_S, TIMED_S = 20, 30
 
 Stage = Callable[[np.ndarray], np.ndarray]  # (n, channels) in
@@ -42,13 +42,14 @@ def workload_w(duration_s: float, channels: Sequence[str] = CAP_64, rate_hz: flo
 def our_pipeline() -> Callable[[np.ndarray, np.ndarray], list[np.ndarray]]:
     """W from the daemon's own stages: times and samples in, a (bands, channels) array of µV² for each hop out."""
     factor, count = decimation_factor(RATE_HZ), len(CAP_64)
-    hopper, cascade = Hopper(RATE_HZ, count, factor), BlockFilter(RATE_HZ, MAINS_HZ)
+    rechunker, cascade = Rechunker(RATE_HZ, count, factor), BlockFilter(RATE_HZ, MAINS_HZ)
     referencer = Referencer(positions(CAP_64), np.ones(count, bool))
-    spectrum, window = Spectrum(RATE_HZ / factor, count, BANDS_HZ), Window(WINDOW_S, (len(BANDS_HZ), count))
+    spectrum, window = Spectrum(RATE_HZ / factor, count), SegmentSum(WINDOW_S, (len(BANDS_HZ), count))
+    bands = Bands(BANDS_HZ)
 
     def push(times: np.ndarray, samples: np.ndarray) -> list[np.ndarray]:
-        referenced = (referencer(cascade(hop.samples_uv, hop.first))[0] for hop in hopper.push(times, samples))
-        return [window.push(spectrum.powers(spectrum.push(hop))) / window.length for hop in referenced]
+        referenced = (referencer(cascade(hop.samples_uv, hop.first))[0] for hop in rechunker.push(times, samples))
+        return [window.push(bands.powers(spectrum.push(hop))) / window.length for hop in referenced]
 
     return push
 
@@ -99,8 +100,13 @@ def meegkit_cleaner(baseline_uv: np.ndarray, rate_hz: float = 250, **options: fl
 
 def filtered_hops(samples_uv: np.ndarray, rate_hz: float = RATE_HZ) -> list[np.ndarray]:
     """The signal as cleaners get it; `np.concatenate` of the first 80 hops calibrates `meegkit_cleaner`."""
-    hopper, cascade = Hopper(rate_hz, samples_uv.shape[1], decimation_factor(rate_hz)), BlockFilter(rate_hz, MAINS_HZ)
-    return [cascade(hop.samples_uv, hop.first) for hop in hopper.push(np.arange(len(samples_uv)) / rate_hz, samples_uv)]
+    rechunker, cascade = (
+        Rechunker(rate_hz, samples_uv.shape[1], decimation_factor(rate_hz)),
+        BlockFilter(rate_hz, MAINS_HZ),
+    )
+    return [
+        cascade(hop.samples_uv, hop.first) for hop in rechunker.push(np.arange(len(samples_uv)) / rate_hz, samples_uv)
+    ]
 
 
 def rows() -> Iterator[Row]:
@@ -163,5 +169,5 @@ def _whole_signal(samples: np.ndarray, channels: Sequence[str], rate_hz: float) 
 
     least = 1000 * np.min([costs() for _ in range(3)], axis=0)
     what = f"{len(channels)} channels at {rate_hz} Hz"
-    yield Row(f"EEG quality, cleaning and features, {what}", least[split:].mean() / HOP_S, "ms/s")
+    yield Row(f"EEG quality, cleaning and guards, {what}", least[split:].mean() / HOP_S, "ms/s")
     yield Row(f"the pause at the end of a baseline, {what}", least[:split].max(), "ms")

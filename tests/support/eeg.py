@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edge.estimates.workload.eeg_features import EegFeatures
 from edge.signals.eeg import EegSignal
 from firmware_bridge.chunks import EegChunk, EegLayout
 from firmware_bridge.files import open_recording
@@ -53,7 +54,7 @@ def band_powers(samples_uv, rate_hz):
 class Run(NamedTuple):
     signal: EegSignal
     blocks: list
-    frames: list
+    windows: list
 
     def samples(self, from_s=0):
         """(n, channels): the blocks' signal against the amplifier's reference."""
@@ -61,10 +62,10 @@ class Run(NamedTuple):
         return np.concatenate([block.samples_uv + block.reference_uv[:, None] for block in blocks])
 
     def reasons(self, from_s=0, to_s=np.inf):
-        return {frame.reason for frame in self.frames if from_s < frame.time <= to_s}
+        return {window.reason for window in self.windows if from_s < window.time <= to_s}
 
     def values(self, from_s=0):
-        return np.array([frame.values for frame in self.frames if frame.time > from_s and frame.reason is None])
+        return np.array([window.values for window in self.windows if window.time > from_s and window.reason is None])
 
 
 def run_eeg(samples_uv, channels=CAP_19, rate_hz=250, *, baseline_s=20, times=None, cuts=(), signal=None, **layout):
@@ -75,6 +76,5 @@ def run_eeg(samples_uv, channels=CAP_19, rate_hz=250, *, baseline_s=20, times=No
         signal.start_baseline(times[0], baseline_s)
     stream = EegLayout(name="test", rate_hz=rate_hz, channels=tuple(channels), **layout)
     chunks = zip(np.split(times, cuts), np.split(samples_uv, cuts), strict=True)
-    outputs = [output for chunk in chunks for output in signal.push(EegChunk(stream, *chunk))]
-    blocks = [output for output in outputs if hasattr(output, "usable")]
-    return Run(signal, blocks, [output for output in outputs if hasattr(output, "reason")])
+    blocks = [block for chunk in chunks for block in signal.push(EegChunk(stream, *chunk)) if hasattr(block, "usable")]
+    return Run(signal, blocks, list(map(EegFeatures().push, blocks)))

@@ -13,10 +13,10 @@ from edge.estimates.base import Estimator
 from edge.estimates.models import ModelKind, ModelRegistry
 from edge.estimates.options import EstimateOptions
 from edge.estimates.workload.dynamics import WorkloadDynamics
-from edge.estimates.workload.sensors import EEG, PUPIL, SILENT_S, Fault, Reading, Sensor
+from edge.estimates.workload.sensors import EEG, PUPIL, SILENT_S, Fault, Sensor
 from edge.messages import Workload
-from edge.signals.base import HOP_S, Frame
-from edge.state import State
+from edge.signals.base import HOP_S, EegBlock, GazeBlock
+from edge.signals.windows import FeatureWindow
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Arrival, Task
 
@@ -47,7 +47,7 @@ class _Running(msgspec.Struct):
     level: Literal["normal", "high"] | None = None
     published: float | None = None  # the time of the last message that came by the hop
     ticked: float | None = None
-    heard: float | None = None  # the first tick after the last frame; None until that tick
+    heard: float | None = None  # the first tick after the last window; None until that tick
 
 
 class WorkloadEstimator(Estimator):
@@ -55,7 +55,7 @@ class WorkloadEstimator(Estimator):
 
     def __init__(self, registry: ModelRegistry, options: EstimateOptions) -> None:
         self._sensors = {
-            kind.name: Sensor(name, kind, registry, options.steady_lighting)
+            kind.signal: Sensor(name, kind, registry, options.steady_lighting)
             for name, kind in (("eeg", EEG), ("pupil", PUPIL))
             if kind.signal in options.signals
         }
@@ -68,16 +68,21 @@ class WorkloadEstimator(Estimator):
         )
         self._state = _Running()
 
-    def on_frame(self, frame: Frame) -> Sequence[Workload]:
-        sensor, state = self._sensors.get(frame.kind), self._state
-        if sensor is None or (state.ticked is not None and frame.time + EXPIRES_S <= state.ticked):
+    def on_block(self, block: EegBlock | GazeBlock) -> Sequence[Workload]:
+        sensor = self._sensors.get(block.kind)
+        window = sensor.window(block) if sensor else None
+        return self.on_window(block.kind, window) if window else ()
+
+    def on_window(self, signal: str, window: FeatureWindow) -> Sequence[Workload]:
+        sensor, state = self._sensors.get(signal), self._state
+        if sensor is None or (state.ticked is not None and window.time + EXPIRES_S <= state.ticked):
             return ()  # a backlog's estimates would have expired before they were sent
-        if sensor.reading.time is not None and frame.time < sensor.reading.time:
+        if sensor.reading.time is not None and window.time < sensor.reading.time:
             state.published = None  # its clock stepped back
-        sensor.take(frame)
+        sensor.take(window)
         state.heard = None
-        # The margin admits hops that are whole samples long, yet leaves no room for the other signal's frame.
-        return self._each_hop(frame.time, 0.8 * HOP_S)
+        # The margin admits hops that are whole samples long, yet leaves no room for the other signal's window.
+        return self._each_hop(window.time, 0.8 * HOP_S)
 
     def tick(self, now: float) -> Sequence[Workload]:
         state = self._state
@@ -114,23 +119,6 @@ class WorkloadEstimator(Estimator):
         """The belief over the states of the dynamics; with no evidence, the population's."""
         states = self._task_belief(dynamics, now)
         return dynamics.with_p_high(states, belief.p_high) if belief else states
-
-    def snapshot(self, *, running: bool) -> State:
-        if not running:
-            return {}
-        readings = {kind: sensor.reading for kind, sensor in self._sensors.items()}
-        state: State = msgspec.to_builtins({"own": self._state, "readings": readings, "model": self._dynamics_label})
-        return state
-
-    def restore(self, state: State) -> None:
-        if not state:
-            return
-        self._state = msgspec.convert(state["own"], _Running)
-        if state["model"] != self._dynamics_label:
-            self._state.tasks = None  # another model has other states
-        for kind, sensor in self._sensors.items():
-            if kind in state["readings"] and sensor.label:
-                sensor.reading = msgspec.convert(state["readings"][kind], Reading)
 
     def _has_tasks(self, now: float) -> bool:
         return self._state.tasks is not None and now - self._state.task_time < TASK_FRESH_S

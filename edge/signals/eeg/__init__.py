@@ -1,10 +1,18 @@
-"""EEG chunks in; cleaned blocks and workload features out.
+"""EEG chunks in, clean blocks out.
 
-hops -> steps -> filters -> quality make the `front` end; `baseline` calibrates `cleaning` and `features`, which the
-`reader` applies; `signal` puts them together.
+hops -> steps -> filters -> quality make the `front` end; `baseline` calibrates `cleaning`, which `blocks` applies;
+`signal` puts them together.
 """
 
-from edge.signals.eeg.features import WORKLOAD_FEATURES
+from importlib import import_module
+from typing import Any
+
 from edge.signals.eeg.signal import EegSignal
 
-__all__ = ["WORKLOAD_FEATURES", "EegSignal"]
+__all__ = ["EegSignal"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "WORKLOAD_FEATURES":
+        raise AttributeError(name)
+    return getattr(import_module("edge.estimates.workload.eeg_features"), name)

@@ -1,115 +1,138 @@
-"""The operator's EEG at rest: what calibrates the cleaner, and what the features are relative to."""
+"""The operator's EEG at rest: the cleaner's calibration, and the statistics that features are relative to."""
 
 from __future__ import annotations
 
-from collections import Counter
-from typing import NamedTuple
+import math
+from collections import Counter, deque
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
 from edge.signals.base import HOP_S
-from edge.signals.eeg.cleaning import Calibration, Cleaner, calibrate
-from edge.signals.eeg.features import BANDS_HZ, FILLING_HOPS
-from edge.signals.eeg.front import Filtered, FrontEnd
+from edge.signals.baseline import MIN_CLEAN_SHARE
+from edge.signals.eeg.cleaning import Cleaner, CleanerCalibration, calibrate
+from edge.signals.eeg.front import FilteredHop, FrontEnd
 from edge.signals.eeg.montage import Mask
 from edge.signals.eeg.quality import FEW_CHANNELS, FLAT_UV, SETTLING, enough
-from edge.signals.eeg.spectra import SEGMENT_HOPS, Spectrum
-from edge.signals.eeg.stateful import Stateful
-from edge.state import State
+from edge.signals.eeg.spectra import BANDS, BANDS_HZ, BINS, SEGMENT_HOPS, Spectrum
 from firmware_bridge.chunks import EegLayout, Floats
 
 CALIBRATION_HOPS = 120  # only the first 30 s are held in memory; the rest passes through the cleaner as it comes
+LEAD_IN_HOPS = 8
 MIN_GOOD_SHARE = 0.7  # of the hops, for a channel to count as measured
-MIN_CLEAN_SHARE = 0.5  # of the baseline's duration
 MAX_BURST_SHARE = 0.45  # of the hops; blinks are no bursts, so they may come as often as they like
-ARTIFACTS = "it held too much movement or muscle; rest, and take it again"
+KEPT_S, STRETCH_S = 60, 4  # of a longer baseline, `log_power` keeps stretches that are spread over it
+ARTIFACTS = "it held too much movement or muscle"
 ALL_ALIKE = "all channels carry the same signal; check the reference, and for gel between the electrodes"
-TOO_SHORT = "the EEG stopped or kept breaking off; check the stream, and take it again"
+TOO_SHORT = "the EEG stopped or kept breaking off; check the stream"
 
 
-class Baseline(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class EegRest:
+    """A finished EEG baseline. Powers are in µV², of the cleaned signal, in the bins and bands of `spectra`."""
+
     layout: EegLayout
-    measured: Mask  # (columns,): the channels that were good; the others have nothing to be compared with
-    calibration: Calibration
-    bands: Floats  # (bands, channels, channels): the covariance of the cleaned signal
+    measured: Mask  # (channels + eog,): those that were good; the others have nothing to be compared with
+    calibration: CleanerCalibration
+    covariances: Floats  # (bands, channels, channels), against the amplifier's reference
+    spectrum: Floats  # (bins, channels): the mean power, against the average of the measured channels
+    log_power: Floats  # (seconds, bands, channels), likewise: each second's mean; a baseline of 0.1.0 has no rows
 
-    def snapshot(self) -> State:
-        return {**self._asdict(), "layout": msgspec.to_builtins(self.layout)}
+    def stored(self) -> EegBaseline:
+        return EegBaseline(
+            layout=self.layout,
+            measured=self.measured.tolist(),
+            quiet_covariance=self.calibration.covariance.tolist(),
+            blink_pattern=self.calibration.blink.tolist(),
+            burst_power=self.calibration.burst_power,
+            covariances=self.covariances.tolist(),
+            spectrum=self.spectrum.tolist(),
+            log_power=self.log_power.tolist(),
+        )
 
-    @classmethod
-    def restored(cls, state: State) -> Baseline:
-        layout = msgspec.convert(state["layout"], EegLayout)
-        return cls(layout, state["measured"], Calibration(*state["calibration"]), state["bands"])
+
+class EegBaseline(msgspec.Struct, kw_only=True):
+    """An `EegRest` as it is stored."""
+
+    version: int = 2
+    layout: EegLayout
+    measured: list[bool]
+    quiet_covariance: list[list[float]]
+    blink_pattern: list[float]
+    burst_power: float
+    covariances: list[list[list[float]]]
+    spectrum: list[list[float]]
+    log_power: list[list[list[float]]]
+
+    def rest(self) -> EegRest:
+        quiet, blink, covariances, spectrum, log_power = (
+            np.array(values, np.float32)
+            for values in (self.quiet_covariance, self.blink_pattern, self.covariances, self.spectrum, self.log_power)
+        )
+        calibration = CleanerCalibration(quiet, blink, self.burst_power)
+        log_power = log_power.reshape(-1, *covariances.shape[:2])
+        return EegRest(self.layout, np.array(self.measured), calibration, covariances, spectrum, log_power)
 
 
-class Span(NamedTuple):
-    start: float
-    duration_s: float
+class RestCollector:
+    """Gathers the hops of one baseline into an `EegRest`, in bounded memory."""
 
-
-class BaselineTaker(Stateful):
-    STATE = (
-        *("seen", "tail", "_problems", "_held", "_good_hops", "_measured", "_calibration"),
-        *("_previous", "_spectrum", "_run", "_segments", "_burst_hops", "_bands"),
-    )
-
-    def __init__(self, front: FrontEnd) -> None:
+    def __init__(self, front: FrontEnd, duration_s: float) -> None:
         self._front = front
+        self._expected_hops = duration_s / HOP_S
+        self._stride = math.ceil(duration_s / KEPT_S)
         self._scalp = len(front.layout.channels)
         columns = self._scalp + len(front.layout.eog)
-        self.seen = 0  # hops
-        self.tail: list[Filtered] = []  # the last of them, which open the first window after the baseline
-        self._problems: dict[str, int] = {}
+        self.tail: deque[FilteredHop] = deque(maxlen=LEAD_IN_HOPS)  # the last good hops in a row
+        self._hops = 0
+        self._problems: Counter[str] = Counter()
         self._held: list[Floats | None] = []  # the hops that wait for the cleaner; None is one that cannot be used
         self._good_hops = np.zeros(columns, np.int64)
         self._measured: Mask = np.zeros(columns, bool)
-        self._calibration: Calibration | None = None
         self._cleaner: Cleaner | None = None
         self._previous: Floats | None = None
-        self._spectrum = Spectrum(front.rate_hz, self._scalp, BANDS_HZ)
-        self._run = 0  # clean hops in a row
-        self._segments = 0
+        self._spectrum = Spectrum(front.rate_hz, self._scalp)
+        self._clean_hops = 0  # in a row
         self._burst_hops = 0
-        self._bands = np.zeros((len(BANDS_HZ), self._scalp, self._scalp), np.float32)
+        self._segments = 0
+        self._covariances = np.zeros((len(BANDS_HZ), self._scalp, self._scalp), np.float32)
+        self._power = np.zeros((len(BINS), self._scalp), np.float32)
+        self._log_power: list[Floats] = []  # of the segments that are kept
 
-    def push(self, hop: Filtered) -> None:
-        self.seen += 1
-        self.tail = [] if hop.problem else [*self.tail[1 - FILLING_HOPS :], hop]
+    def push(self, hop: FilteredHop) -> None:
+        self._hops += 1
         if hop.problem:
-            cause = TOO_SHORT if hop.problem is SETTLING else hop.problem.detail
-            self._problems[cause] = self._problems.get(cause, 0) + 1
+            self._problems[TOO_SHORT if hop.problem is SETTLING else hop.problem.detail] += 1
             self._held.append(None)
+            self.tail.clear()
         else:
             self._good_hops += hop.good
             self._held.append(self._filled(hop))
-        if self._calibration or self.seen - sum(self._problems.values()) >= CALIBRATION_HOPS:
+            self.tail.append(hop)
+        if self._cleaner or self._hops - self._problems.total() >= CALIBRATION_HOPS:
             self._drain()
 
-    def finish(self, duration_s: float) -> Baseline | str:
+    def finish(self) -> EegRest | str:
         """The baseline, or why it is refused."""
-        expected = duration_s / HOP_S
-        causes = Counter(self._problems) + Counter({TOO_SHORT: round(expected) - self.seen})
+        expected = self._expected_hops
+        causes = self._problems + Counter({TOO_SHORT: round(expected) - self._hops})
         if expected - causes.total() < MIN_CLEAN_SHARE * expected:
             return causes.most_common(1)[0][0]
-        self._drain()
-        assert self._calibration is not None
+        calibration = self._drain().calibration
         if not enough(self._measured[: self._scalp]):
             return FEW_CHANNELS.detail
         if self._segments < MIN_CLEAN_SHARE * expected or self._burst_hops > MAX_BURST_SHARE * expected:
             return ARTIFACTS
-        bands, measured = self._bands / self._segments, self._measured[: self._scalp]
-        total = bands.sum(axis=0, dtype=np.float64)[np.ix_(measured, measured)]
-        if np.diag(total).mean() - total.mean() < FLAT_UV**2:  # the power that the average reference leaves
+        spectrum = self._power / self._segments
+        if spectrum.sum(axis=0)[self._measured[: self._scalp]].mean() < FLAT_UV**2:
             return ALL_ALIKE
-        return Baseline(self._front.layout, self._measured, self._calibration, bands)
+        seconds = np.array_split(self._log_power, math.ceil(len(self._log_power) / SEGMENT_HOPS))
+        log_power = np.array([second.mean(axis=0) for second in seconds])
+        covariances = self._covariances / self._segments
+        return EegRest(self._front.layout, self._measured, calibration, covariances, spectrum, log_power)
 
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self.tail = [Filtered(*hop) for hop in self.tail]
-        self._calibration = self._calibration and Calibration(*self._calibration)
-
-    def _filled(self, hop: Filtered) -> Floats:
+    def _filled(self, hop: FilteredHop) -> Floats:
         """The hop with its faulty channels replaced, so that a passing fault costs neither the hop nor the channel."""
         if hop.good.all():
             return hop.samples_uv
@@ -118,21 +141,30 @@ class BaselineTaker(Stateful):
         filled[:, : self._scalp] = samples + reference[:, None]
         return filled
 
-    def _drain(self) -> None:
+    def _drain(self) -> Cleaner:
         """Pass the held hops through the cleaner, which the first of them calibrate."""
-        if self._calibration is None:
+        if self._cleaner is None:
             hops = [hop for hop in self._held if hop is not None]
             self._measured = self._good_hops >= min(MIN_GOOD_SHARE * len(hops), self._good_hops[: self._scalp].max())
-            self._calibration = calibrate(hops, self._front.rate_hz, self._measured, self._front.places)
-        self._cleaner = self._cleaner or Cleaner(self._calibration, self._front.rate_hz, self._measured)
+            calibration = calibrate(hops, self._front.rate_hz, self._measured, self._front.places)
+            self._cleaner = Cleaner(calibration, self._front.rate_hz, self._measured)
         for hop in self._held:
             cleaned, bursts = (None, 0) if hop is None else self._cleaner(self._previous, hop)
             self._burst_hops += bursts > 0
             self._previous = hop
-            self._run = 0 if cleaned is None else self._run + 1
+            self._clean_hops = 0 if cleaned is None else self._clean_hops + 1
             if cleaned is not None:
                 coefficients = self._spectrum.push(cleaned[:, : self._scalp])
-                if self._run >= SEGMENT_HOPS:
-                    self._bands += self._spectrum.covariances(coefficients)
-                    self._segments += 1
+                if self._clean_hops >= SEGMENT_HOPS:
+                    self._add(coefficients)
         self._held = []
+        return self._cleaner
+
+    def _add(self, coefficients: Floats) -> None:
+        measured = self._measured[: self._scalp]
+        referenced = (coefficients - coefficients[:, measured].mean(axis=1, keepdims=True)) * measured
+        self._covariances += BANDS.covariances(coefficients)
+        self._power += referenced[::2] ** 2 + referenced[1::2] ** 2
+        if self._segments // (STRETCH_S * SEGMENT_HOPS) % self._stride == 0:
+            self._log_power.append(np.log(BANDS.powers(referenced) + 1e-6) * measured)
+        self._segments += 1

@@ -38,18 +38,20 @@ MIN_BLINK_S = 0.1
 FRONTAL_Y = 0.75  # Fp and AF sites
 
 
-class Calibration(NamedTuple):
+class CleanerCalibration(NamedTuple):
+    """What the cleaner learns from a baseline."""
+
     covariance: Floats  # (columns, columns) of quiet EEG, in µV²
     blink: Floats  # (columns,): the scalp pattern of a blink; zeros if none was seen
     burst_power: float  # whitened variance above which a direction is an artifact
 
 
-class Cleaned(NamedTuple):
+class CleanedHop(NamedTuple):
     samples_uv: Floats | None  # None if it could not be saved
     bursts: int  # how many directions held one
 
 
-def calibrate(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats) -> Calibration:
+def calibrate(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats) -> CleanerCalibration:
     """Fit to the (n, columns) hops of a baseline, which may hold blinks. `places` covers the scalp columns."""
     powers = np.array([np.mean(hop * hop, axis=0) for hop in hops])[:, np.flatnonzero(good[: len(places)])]
     peaks = (powers / _quantile(powers, QUIET_QUANTILE)).max(axis=1)
@@ -58,18 +60,17 @@ def calibrate(hops: Sequence[Floats], rate_hz: float, good: Mask, places: Floats
     covariance = reduce(np.add, (hop.T @ hop for hop in calm)) / sum(map(len, calm))
     blink = _blink_pattern(hops, rate_hz, good, places)
 
-    cleaner = Cleaner(Calibration(covariance, blink, np.inf), rate_hz, good)
+    cleaner = Cleaner(CleanerCalibration(covariance, blink, np.inf), rate_hz, good)
     starts = range(0, len(calm), 1 + len(calm) // CALIBRATION_WINDOWS)
     leading = [np.linalg.eigvalsh(cleaner.scatter(np.concatenate(calm[i : i + 2])))[-1] for i in starts]
-    return Calibration(covariance, blink, BURST_RATIO * float(_quantile(np.array(leading), 0.5)))
+    return CleanerCalibration(covariance, blink, BURST_RATIO * float(_quantile(np.array(leading), 0.5)))
 
 
 class Cleaner:
     """A calibration, applied to the channels that are good now."""
 
-    def __init__(self, calibration: Calibration, rate_hz: float, good: Mask) -> None:
-        self._rate_hz = rate_hz
-        self._burst_power = calibration.burst_power
+    def __init__(self, calibration: CleanerCalibration, rate_hz: float, good: Mask) -> None:
+        self.calibration, self._rate_hz = calibration, rate_hz
         covariance = calibration.covariance[np.ix_(good, good)].astype(np.float64)
         root = np.linalg.cholesky(covariance + RIDGE * _quantile(np.diag(covariance), 0.5) * np.eye(len(covariance)))
         self._whiten = np.zeros((len(good), len(root)), np.float32)  # (columns, directions)
@@ -78,19 +79,19 @@ class Cleaner:
         blink = calibration.blink @ self._whiten
         self._blink = self._in_channels(blink[:, None] / np.linalg.norm(blink)) if blink.any() else None
 
-    def __call__(self, previous_uv: Floats | None, samples_uv: Floats) -> Cleaned:
+    def __call__(self, previous_uv: Floats | None, samples_uv: Floats) -> CleanedHop:
         """Clean (n, columns) samples, given the hop before them."""
         window = samples_uv if previous_uv is None else np.concatenate((previous_uv, samples_uv))
         if self._blink:
             window = self._without(window, *self._blink)
-        bursts = directions_above(self.scatter(window), self._burst_power)
+        bursts = directions_above(self.scatter(window), self.calibration.burst_power)
         directions, count = bursts.shape
         if not count:
-            return Cleaned(window[-len(samples_uv) :], 0)
+            return CleanedHop(window[-len(samples_uv) :], 0)
         cleaned = self._without(window, *self._in_channels(bursts))[-len(samples_uv) :]
         left = cleaned @ self._whiten
         failed = count > directions / 2 or np.vdot(left, left) > MAX_LEFT_POWER * left.size
-        return Cleaned(None if failed else cleaned, count)
+        return CleanedHop(None if failed else cleaned, count)
 
     def scatter(self, samples_uv: Floats) -> Floats:
         """The whitened covariance, weighted by frequency."""

@@ -10,7 +10,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from edge.signals.eeg.stateful import Stateful
 from firmware_bridge.chunks import Floats
 
 TARGET_RATE_HZ = 250
@@ -52,10 +51,8 @@ def design(rate_hz: float, mains_hz: float | None) -> Floats:
     return np.array(sections)
 
 
-class BlockFilter(Stateful):
+class BlockFilter:
     """The cascade on whole hops. Dropped samples are never computed. Float64, since offsets reach a million µV."""
-
-    STATE = ("_state",)
 
     def __init__(self, rate_hz: float, mains_hz: float | None) -> None:
         self._rate_hz, self._mains_hz = rate_hz, mains_hz

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from edge.signals.base import Problem
 from edge.signals.eeg.filters import BlockFilter, decimation_factor
-from edge.signals.eeg.hops import Hop, Hopper
+from edge.signals.eeg.hops import RawHop, Rechunker
 from edge.signals.eeg.montage import Mask, Referencer, per_mask, positions
-from edge.signals.eeg.quality import SETTLING, Problem, Quality
-from edge.signals.eeg.stateful import Stateful
+from edge.signals.eeg.quality import SETTLING, ChannelQuality
 from edge.signals.eeg.steps import find_step
 from firmware_bridge.chunks import EegLayout, Floats
 
@@ -20,7 +20,7 @@ RATE_DOUBT = 0.03  # of the declared rate; a disagreement is reported from here
 RATE_REFUSAL = 0.25  # and from here the bands are no longer the ones that they are named for
 
 
-class Filtered(NamedTuple):
+class FilteredHop(NamedTuple):
     start: float
     end: float
     samples_uv: Floats  # (n, channels + eog) float32, against the amplifier's reference
@@ -39,8 +39,8 @@ def refusal(layout: EegLayout) -> Problem | None:
     )
 
 
-class FrontEnd(Stateful):
-    STATE = ("hopper", "_filter", "quality", "_hops")
+class FrontEnd:
+    """Rechunks, filters and judges one stream."""
 
     def __init__(self, layout: EegLayout, mains_hz: float | None) -> None:
         factor = decimation_factor(layout.rate_hz)
@@ -48,22 +48,22 @@ class FrontEnd(Stateful):
         self.rate_hz = layout.rate_hz / factor
         self.places = places = positions(layout.channels)
         self.referencer = per_mask(lambda good: Referencer(places, good))
-        self.hopper = Hopper(layout.rate_hz, len(layout.channels) + len(layout.eog), factor)
-        self.quality = Quality(layout, self.rate_hz)
+        self.rechunker = Rechunker(layout.rate_hz, len(layout.channels) + len(layout.eog), factor)
+        self.quality = ChannelQuality(layout, self.rate_hz)
         self._filter = BlockFilter(layout.rate_hz, mains_hz)
         self._hops = 0  # since the last break
 
-    def push(self, times: Floats, samples_uv: Floats) -> Iterator[Filtered]:
-        for hop in self.hopper.push(times, samples_uv):
+    def push(self, times: Floats, samples_uv: Floats) -> Iterator[FilteredHop]:
+        for hop in self.rechunker.push(times, samples_uv):
             self._hops = 1 if hop.first else self._hops + 1
             filtered = self._filtered(hop)
             problem = self.quality.push(hop, filtered, settled=self._hops > SETTLE_HOPS)
             if problem is not SETTLING and (complaint := self.rate_complaint(RATE_REFUSAL)):
                 problem = Problem("poor_signal", complaint)
-            yield Filtered(hop.start, hop.end, filtered, self.quality.good, problem)
+            yield FilteredHop(hop.start, hop.end, filtered, self.quality.good, problem)
 
     def rate_complaint(self, tolerance: float = RATE_DOUBT) -> str | None:
-        measured_hz = self.hopper.measured_rate_hz()
+        measured_hz = self.rechunker.measured_rate_hz()
         if measured_hz is None or abs(measured_hz / self.layout.rate_hz - 1) <= tolerance:
             return None
         return (
@@ -71,7 +71,7 @@ class FrontEnd(Stateful):
             "correct its declared rate, or find where samples are lost"
         )
 
-    def _filtered(self, hop: Hop) -> Floats:
+    def _filtered(self, hop: RawHop) -> Floats:
         """A step never reaches the filters: all that came before it is moved to the new level."""
         if hop.before_uv is not None and (step := find_step(hop.before_uv, hop.samples_uv)):
             row, size_uv = step

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.signals.base import HOP_S
-from edge.signals.eeg.stateful import Stateful
 from firmware_bridge.chunks import Floats
 
 MAX_GAP_S = 0.5  # a longer gap is a break
@@ -19,7 +18,7 @@ RATE_HOPS = 40  # the real rate is measured over 10 s, so that jitter of 50 ms i
 MIN_RATE_HOPS = 12
 
 
-class Hop(NamedTuple):
+class RawHop(NamedTuple):
     start: float  # the time of the sample before its first
     end: float  # the time of its last sample
     samples_uv: Floats  # (n, columns), finite; n is a multiple of the decimation factor
@@ -31,20 +30,8 @@ class Hop(NamedTuple):
         return self.before_uv is None
 
 
-class Hopper(Stateful):
-    STATE = (
-        "breaks",
-        "_times",
-        "_samples",
-        "_held",
-        "_last_time",
-        "_lead_s",
-        "_jitter_s",
-        "_lost",
-        "_count",
-        "_ends",
-        "_received",
-    )
+class Rechunker:
+    """Cuts a stream into hops, bridges its short gaps and measures its rate."""
 
     def __init__(self, rate_hz: float, columns: int, factor: int) -> None:
         self._period_s = 1 / rate_hz
@@ -55,7 +42,7 @@ class Hopper(Stateful):
         self.breaks = 0
         self._restart()
 
-    def push(self, times: Floats, samples_uv: Floats) -> Iterator[Hop]:
+    def push(self, times: Floats, samples_uv: Floats) -> Iterator[RawHop]:
         if np.count_nonzero(dated := np.isfinite(times)) < len(times):
             times, samples_uv = times[dated], samples_uv[dated]
         if not len(times):
@@ -102,7 +89,7 @@ class Hopper(Stateful):
         self._jitter_s = max(self._jitter_s, self._lead_s)
         return -MAX_STEP_BACK_S <= late_s <= min(2 * self._jitter_s, MAX_GAP_S)
 
-    def _cut(self, times: Floats, samples_uv: Floats) -> Iterator[Hop]:
+    def _cut(self, times: Floats, samples_uv: Floats) -> Iterator[RawHop]:
         if not len(times):
             return
         self._last_time = float(times[-1])
@@ -123,14 +110,14 @@ class Hopper(Stateful):
             int((self._count + 1) * self._outputs_per_hop) - int(self._count * self._outputs_per_hop)
         )
 
-    def _finish(self, end: float, samples_uv: Floats) -> Hop:
+    def _finish(self, end: float, samples_uv: Floats) -> RawHop:
         end = max(end, self._ends[-1] + self._period_s)
         missing = None
         if not np.vdot(samples_uv, samples_uv) < MAX_UV**2:  # one fast pass finds NaN, infinity and nonsense
             absent = ~(np.abs(samples_uv) < MAX_UV)
             _bridge(samples_uv, absent, self._held)
             missing = absent.mean(axis=0)
-        hop = Hop(self._ends[-1], end, samples_uv, missing, self._held if self._count else None)
+        hop = RawHop(self._ends[-1], end, samples_uv, missing, self._held if self._count else None)
         self._held = samples_uv[-1]
         self._count += 1
         self._ends = [*self._ends[-RATE_HOPS:], end]

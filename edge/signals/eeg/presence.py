@@ -9,7 +9,6 @@ import numpy as np
 
 from edge.signals.eeg.filters import LOW_PASS_HZ
 from edge.signals.eeg.spectra import cosines
-from edge.signals.eeg.stateful import Stateful
 from firmware_bridge.chunks import Floats
 
 SLOW_HZ = 13.0
@@ -21,13 +20,11 @@ MAX_COMPARED = 12  # channels; more would only cost time
 SMOOTHING = 0.1  # a memory of some 2.5 s
 
 
-class Presence(Stateful):
+class OnHeadDetector:
     """A brain puts most of its power in slow waves, and each of its sources reaches several electrodes.
 
     An electrode in the air gives white noise once the hum is gone, or a drift that is all its own.
     """
-
-    STATE = ("_slow_excess", "_correlations", "_correlation", "_hops")
 
     def __init__(self, channels: int, rate_hz: float) -> None:
         self._rate_hz = rate_hz

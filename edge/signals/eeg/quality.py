@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from edge.messages import Reason
-from edge.signals.eeg.hops import Hop
+from edge.signals.base import Problem
+from edge.signals.eeg.hops import RawHop
 from edge.signals.eeg.montage import Mask
-from edge.signals.eeg.presence import SLOW_HZ, Presence
+from edge.signals.eeg.presence import SLOW_HZ, OnHeadDetector
 from edge.signals.eeg.spectra import cosines
-from edge.signals.eeg.stateful import Stateful
 from firmware_bridge.chunks import EegLayout, Floats
 
 FAULTS = ("good", "missing", "railed", "flat", "noisy")
@@ -40,11 +37,6 @@ UNIT_PROVEN_HOPS = 20  # a stream that has been plausible this long has not chan
 MIN_GOOD = 3
 
 
-class Problem(NamedTuple):
-    reason: Reason
-    detail: str
-
-
 SETTLING = Problem("warming_up", "the filters are settling")
 _UNIT_CURE = 'set [eeg] unit to what the source sends, such as "V", "mV" or "nV"'
 TOO_SMALL = Problem("wrong_unit", f"the EEG is far too small for microvolts; {_UNIT_CURE}")
@@ -58,8 +50,8 @@ def enough(good: Mask) -> bool:
     return int(np.count_nonzero(good)) >= max(MIN_GOOD, len(good) / 2)
 
 
-class Quality(Stateful):
-    STATE = ("good", "_faults", "_strikes", "_out", "_presence", "_fine_hops")
+class ChannelQuality:
+    """Judges each channel of a stream hop by hop, with hysteresis."""
 
     def __init__(self, layout: EegLayout, rate_hz: float) -> None:
         """`rate_hz` is the rate after decimation."""
@@ -72,10 +64,10 @@ class Quality(Stateful):
         self._faults = np.zeros(columns, np.int8)  # the latest of each, as an index into FAULTS
         self._strikes = np.zeros(columns, np.int8)
         self._out: Mask = np.zeros(columns, bool)
-        self._presence = Presence(self._scalp, rate_hz)
+        self._presence = OnHeadDetector(self._scalp, rate_hz)
         self._fine_hops = 0  # since the last break
 
-    def push(self, hop: Hop, filtered_uv: Floats, settled: bool) -> Problem | None:
+    def push(self, hop: RawHop, filtered_uv: Floats, settled: bool) -> Problem | None:
         """Update `good`, and say what is wrong with the stream as a whole."""
         length = len(filtered_uv)
         slow_part = cosines(length, self._rate_hz, SLOW_HZ)[0] @ filtered_uv
@@ -102,7 +94,7 @@ class Quality(Stateful):
         limit = min(noisy_uv**2, max(outlier_uv**2, OUTLIER_RATIO**2 * self._median(power)))
         return power > limit
 
-    def _judge(self, hop: Hop, power: Floats, fast_power: Floats) -> None:
+    def _judge(self, hop: RawHop, power: Floats, fast_power: Floats) -> None:
         """Eye channels are meant to be large, so only a wild one is noisy."""
         probes = hop.samples_uv[:: len(hop.samples_uv) // PROBES]
         hard = {"flat": (power < FLAT_UV**2) | (probes == probes[0]).all(axis=0)}
@@ -124,7 +116,7 @@ class Quality(Stateful):
         self._out = (self._strikes >= OUT_AT) | (self._out & (self._strikes > 0))
         self.good = ~(self._out | broken)
 
-    def _diagnose(self, hop: Hop, typical_power: float) -> Problem:
+    def _diagnose(self, hop: RawHop, typical_power: float) -> Problem:
         """Why so few channels are good."""
         if not self._presence.slow or self._fine_hops > UNIT_PROVEN_HOPS:
             return FEW_CHANNELS

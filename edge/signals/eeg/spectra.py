@@ -4,49 +4,69 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from edge.signals.base import HOP_S
-from edge.signals.eeg.stateful import Stateful
+from edge.signals.eeg.montage import Mask
 from firmware_bridge.chunks import Floats
 
 SEGMENT_S = 1.0  # so the bins are whole hertz
 SEGMENT_HOPS = round(SEGMENT_S / HOP_S)
 
-Bands = Sequence[tuple[int, int]]  # in hertz, adjoining; each includes its lower edge and not its upper
+BINS = range(2, 45)  # in hertz; the coefficients have a cosine and a sine row for each
+BANDS_HZ: Sequence[tuple[int, int]] = (
+    (2, 4),
+    (4, 8),
+    (8, 11),
+    (11, 14),
+    (14, 30),
+    (30, 45),
+)  # those that a baseline keeps
 
 
-class Spectrum(Stateful):
-    """The Fourier coefficients of the last second under a Hann window, for just the bins that the bands hold."""
+class Segment(NamedTuple):
+    """The spectrum of one second of cleaned EEG."""
 
-    STATE = ("_segment",)
+    coefficients: Floats  # (2 * bins, channels) against the amplifier's reference, scaled so that squares are µV²
+    good: Mask  # (channels,): good throughout, and in the baseline
 
-    def __init__(self, rate_hz: float, channels: int, bands: Bands) -> None:
-        length, lowest = round(rate_hz * SEGMENT_S), bands[0][0]
-        self._transform = _transform(length, lowest, bands[-1][1])
+
+class Spectrum:
+    """The Fourier coefficients of the last second under a Hann window, for just the BINS."""
+
+    def __init__(self, rate_hz: float, channels: int) -> None:
+        length = round(rate_hz * SEGMENT_S)
+        self._transform = _transform(length)
         self._segment = np.zeros((length, channels), np.float32)
-        hz = lowest + np.arange(len(self._transform)) // 2
-        self._membership = np.array([(low <= hz) & (hz < high) for low, high in bands], np.float32)  # (bands, rows)
 
     def push(self, samples_uv: Floats) -> Floats:
-        """(rows, channels): a cosine and a sine row for each bin, scaled so that squares are µV²."""
         self._segment = np.concatenate((self._segment[len(samples_uv) :], samples_uv))
         return self._transform @ self._segment
 
+
+class Bands:
+    """Sums over frequency bands. Each includes its lower edge and not its upper."""
+
+    def __init__(self, bands_hz: Sequence[tuple[int, int]]) -> None:
+        hz = np.repeat(BINS, 2)
+        self.membership = np.array([(low <= hz) & (hz < high) for low, high in bands_hz], np.float32)  # (bands, rows)
+
     def powers(self, coefficients: Floats) -> Floats:
         """(bands, channels) in µV²."""
-        return self._membership @ (coefficients * coefficients)
+        return self.membership @ (coefficients * coefficients)
 
-    def covariances(self, coefficients: Floats, bands: slice = slice(None)) -> Floats:
+    def covariances(self, coefficients: Floats) -> Floats:
         """(bands, channels, channels) in µV²."""
-        return (np.ascontiguousarray(coefficients.T) * self._membership[bands, None, :]) @ coefficients
+        return (np.ascontiguousarray(coefficients.T) * self.membership[:, None, :]) @ coefficients
 
 
-class Window(Stateful):
+BANDS = Bands(BANDS_HZ)
+
+
+class SegmentSum:
     """The sum of one array over the segments that lie wholly within a window."""
-
-    STATE = ("_segments", "_next")
 
     def __init__(self, window_s: float, shape: tuple[int, ...]) -> None:
         self.length = round(window_s / HOP_S) - SEGMENT_HOPS + 1
@@ -59,15 +79,12 @@ class Window(Stateful):
         total: Floats = np.add.reduce(self._segments)
         return total
 
-    def clear(self) -> None:
-        self._segments[:] = 0
-
 
 @lru_cache(maxsize=4)
-def _transform(length: int, low_hz: int, high_hz: int) -> Floats:
+def _transform(length: int) -> Floats:
     phase = 2 * np.pi * np.arange(length) / length
     hann = 0.5 - 0.5 * np.cos(phase)
-    angles = np.outer(np.arange(low_hz, high_hz), phase)
+    angles = np.outer(BINS, phase)
     waves = np.stack((np.cos(angles), np.sin(angles)), axis=1).reshape(-1, length)
     return (waves * hann * np.sqrt(2 / (length * (hann @ hann)))).astype(np.float32)
 

@@ -11,10 +11,10 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from edge.signals.gaze.grid import BRIDGE_S, CELL_HZ, SETTLE, Cells, Grid, Points, Stage, cell_at, unbroken_runs
+from edge.signals.gaze.grid import BRIDGE_S, CELL_HZ, SETTLE, Cells, Grid, Points, cell_at, unbroken_runs
 from edge.signals.gaze.motion import BLOCK, HISTORY, REACH, Motion, Threshold, measure
-from edge.state import State
 from firmware_bridge.chunks import Floats, GazeChunk
 
 Label = Literal["fixation", "saccade", "pso", "blink", "lost"]
@@ -42,7 +42,7 @@ class GazeEvent(NamedTuple):
     speed_deg_s: float = 0.0  # a saccade's mean speed
 
 
-class _Phase(NamedTuple):
+class _EyePhase(NamedTuple):
     """What the eye is doing. Cells are counted on the grid."""
 
     label: Label  # never "blink": a loss is named when it ends
@@ -52,14 +52,14 @@ class _Phase(NamedTuple):
     noise: float = 0.0
 
 
-class EventDetector(Stage):
+class EventDetector:
     """Finds the end of each phase in turn, by rules that look only a few cells on. It serves one unbroken run."""
 
     def __init__(self, eyes: int, first: int) -> None:
         self._first = (first - HISTORY) // BLOCK * BLOCK  # the cell at which the buffers begin
         self._position: Points = np.full((eyes, first - self._first), np.nan, complex)
         self._step_s: Floats = np.zeros(first - self._first)
-        self._phase = _Phase("fixation", first, first)
+        self._phase = _EyePhase("fixation", first, first)
 
     def add(self, cells: Cells) -> None:
         self._position = np.concatenate((self._position, cells.position), axis=1)
@@ -87,17 +87,14 @@ class EventDetector(Stage):
         label, onset, cursor, *_ = self._phase
         return [GazeEvent(_seconds(onset), _seconds(cursor), label)] if label == "fixation" else []
 
-    def restore(self, state: State) -> None:
-        super().restore({**state, "_phase": _Phase(*state["_phase"])})
-
-    def _fixation(self, phase: _Phase, motion: Motion) -> _Phase:
+    def _fixation(self, phase: _EyePhase, motion: Motion) -> _EyePhase:
         """It ends where the speed that led to a trigger first rose."""
         trigger = motion.triggers.find(1, phase.cursor - self._first, motion.limit)
         if trigger < 0:
             return phase._replace(cursor=max(phase.cursor, self._first + motion.limit))
         cell = self._first + trigger
         if motion.lost[trigger]:
-            return _Phase("lost", cell, cell)
+            return _EyePhase("lost", cell, cell)
         width, noise = int(motion.width[trigger // BLOCK]), float(motion.noise[trigger // BLOCK])
         speeds = motion.speed[width, trigger - ONSET_REACH : trigger + REACH].tolist()
         edge = max(ONSET.at(noise), ONSET_SHARE * max(speeds[ONSET_REACH:]))
@@ -106,9 +103,9 @@ class EventDetector(Stage):
             rise -= 1
         onset = cell - ONSET_REACH + rise
         late = round(ONSET_STEPS * CELL_HZ * self._step_s[trigger])
-        return _Phase("saccade", onset + late, max(cell, onset), width, noise)
+        return _EyePhase("saccade", onset + late, max(cell, onset), width, noise)
 
-    def _saccade(self, phase: _Phase, motion: Motion) -> _Phase:
+    def _saccade(self, phase: _EyePhase, motion: Motion) -> _EyePhase:
         """It ends where the eye stops going the way that it went at its fastest."""
         start = phase.cursor - self._first
         velocities = motion.velocity[phase.width, start : min(start + LONGEST_SACCADE, motion.limit) + 1].tolist()
@@ -126,22 +123,22 @@ class EventDetector(Stage):
                 return phase
         lost = motion.lost.find(1, start, end + LID_REACH)
         if lost >= 0:  # what moved was the closing lid
-            return _Phase("lost", phase.onset, self._first + lost)
+            return _EyePhase("lost", phase.onset, self._first + lost)
         early = round(OFFSET_STEPS * CELL_HZ * self._step_s[end - 1])
-        return _Phase("pso", self._first + end - early, self._first + end, phase.width, phase.noise)
+        return _EyePhase("pso", self._first + end - early, self._first + end, phase.width, phase.noise)
 
-    def _wobble(self, phase: _Phase, motion: Motion) -> _Phase:
+    def _wobble(self, phase: _EyePhase, motion: Motion) -> _EyePhase:
         """The post-saccadic oscillation ends where the speed stays low."""
         start = phase.cursor - self._first
         known = min(LONGEST_PSO, motion.limit - start)
         restless = motion.speed[phase.width, start : start + known + PSO_CALM - 1] > PSO.at(phase.noise)
-        length = restless.tobytes().find(bytes(PSO_CALM))
+        length = _first_run(~restless, PSO_CALM)
         if length < 0 and known < LONGEST_PSO:
             return phase
         cursor = phase.cursor + (LONGEST_PSO if length < 0 else length)
-        return _Phase("fixation", cursor if length else phase.onset, cursor)
+        return _EyePhase("fixation", cursor if length else phase.onset, cursor)
 
-    def _loss(self, phase: _Phase, motion: Motion) -> _Phase:
+    def _loss(self, phase: _EyePhase, motion: Motion) -> _EyePhase:
         """It ends where the gaze is steady again, or has been back for longer than a lid takes to open."""
         start = phase.cursor - self._first
         steady = motion.steady.find(1, start, motion.limit)
@@ -149,7 +146,7 @@ class EventDetector(Stage):
         end = steady if back < 0 else back + LONGEST_LID
         if end < 0:
             return phase._replace(cursor=max(phase.cursor, self._first + motion.limit))
-        return _Phase("fixation", self._first + end, self._first + end)
+        return _EyePhase("fixation", self._first + end, self._first + end)
 
     def _event(self, end: int, motion: Motion) -> GazeEvent:
         label, onset, _, width, _ = self._phase
@@ -161,7 +158,7 @@ class EventDetector(Stage):
         return GazeEvent(_seconds(onset), _seconds(end), label, speed)
 
 
-class _Stream:
+class _RunDetector:
     """One unbroken run. Its outermost cells may lie beyond its samples, so its events are stretched in their place."""
 
     def __init__(self, run: GazeChunk) -> None:
@@ -200,10 +197,15 @@ def detect_events(chunks: Iterable[GazeChunk]) -> Iterator[GazeEvent]:
             if stream and (broken or run.layout != stream.layout):
                 yield from stream.finish()
                 stream = None
-            stream = stream or _Stream(run)
+            stream = stream or _RunDetector(run)
             yield from stream.push(run)
     if stream:
         yield from stream.finish()
+
+
+def _first_run(flags: NDArray[np.bool_], length: int) -> int:
+    """Where so many flags in a row are first true, or -1."""
+    return flags.tobytes().find(b"\1" * length)
 
 
 def _seconds(cell: int) -> float:

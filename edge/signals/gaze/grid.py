@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.signals.base import HOP_S
-from edge.state import State
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
 
 CELL_HZ = 500  # cell k stands for the time k / CELL_HZ
@@ -84,17 +83,7 @@ def cell_at(time: float) -> int:
     return round(time * CELL_HZ)
 
 
-class Stage:
-    """A step whose attributes are JSON values and arrays, replaced and never changed in place."""
-
-    def snapshot(self) -> State:
-        return dict(vars(self))
-
-    def restore(self, state: State) -> None:
-        vars(self).update(state)
-
-
-class Grid(Stage):
+class Grid:
     """Averages the samples of a fast tracker, and interpolates those of a slow one. It serves one unbroken run."""
 
     def __init__(self, layout: GazeLayout, first: int) -> None:

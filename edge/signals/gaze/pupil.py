@@ -1,29 +1,17 @@
-"""Causal pupil cleaning, after Kret & Sjak-Shie 2019, and the features of the pupil workload model."""
+"""Causal pupil cleaning, after Kret & Sjak-Shie 2019, and the statistics of pupils and blinks."""
 
 from __future__ import annotations
 
-from math import log, sqrt
-from typing import Any
+from math import log
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from edge.signals.base import HOP_S
 from edge.signals.gaze.events import BLINK_S
-from edge.signals.gaze.grid import CELL_HZ, HOP, Cells, Stage
+from edge.signals.gaze.grid import CELL_HZ, HOP, Cells
 from firmware_bridge.chunks import Floats
 
-WINDOW_S = 20.0  # people blink only two or three times in ten seconds, too few to tell a rate
-DILATION_S = 5.0
-SURE_S = 15.0  # of clean pupil; the features of less are drawn towards UNDECIDED
-PUPIL_FEATURES: dict[str, Any] = {
-    "version": 2,
-    "names": ["dilation", "widening", "roughness", "blink_share", "blink_rate"],
-    "window_s": WINDOW_S,
-    "dilation_s": DILATION_S,
-    "sure_s": SURE_S,
-}
-# The features between rest and effort, which widens a pupil by a twentieth or more.
-UNDECIDED = np.array([0.025, 0.025, 0.0, 0.0, 0.0])
 WAVE_HOPS = round(3 / HOP_S)  # half a period of the pupil's slow waves
 
 STRIDE = 5  # the pupil is slow, so it is cleaned at one point in 10 ms
@@ -39,7 +27,15 @@ BLINKS, BLINK_SECONDS, OPEN_SECONDS = range(3)
 SIZES = slice(3, None)
 
 
-class PupilCleaner(Stage):
+class Unrest(NamedTuple):
+    """How restless the eyes were over some hops."""
+
+    roughness: float  # the log of the pupil's quick changes over its slow ones
+    blink_share: float  # of the time
+    blink_rate_hz: float
+
+
+class PupilCleaner:
     """Turns each hop into one row. The eyes stay apart, since they differ in size and either may drop out."""
 
     def __init__(self, eyes: int) -> None:
@@ -80,24 +76,16 @@ def dilation(rows: Floats, levels: Floats) -> Floats:
     return relative.sum(axis=1, where=seen) / np.where(counts, counts, np.nan)
 
 
-def features(rows: Floats, dilations: Floats, resting: Floats) -> Floats:
-    """Those of PUPIL_FEATURES. `resting` is the baseline's `unrest`."""
-    known = dilations[np.isfinite(dilations)]
-    recent = known[-round(DILATION_S / HOP_S) :]
-    size = recent.sum() / len(recent)
-    measured = np.concatenate(([size, max(size, 0.0)], unrest(rows, known) - resting))
-    # More than in proportion, since the shortest windows are biased too: they hold no slow wave, and seldom a blink.
-    share = min(1.0, len(known) * HOP_S / SURE_S) ** 1.5
-    return UNDECIDED + share * (measured - UNDECIDED)
-
-
-def unrest(rows: Floats, known: Floats) -> Floats:
-    """The roughness, blink share and blink rate of some hops. `known` are the dilations of two or more of them."""
+def unrest(rows: Floats, known: Floats) -> Unrest:
+    """The `Unrest` of some hops. `known` are the dilations of two or more of them."""
     quick = np.abs(known[1:] - known[:-1]).sum() / (len(known) - 1)
     lag = min(WAVE_HOPS, len(known) // 2)
     changes = np.sort(np.abs(known[lag:] - known[:-lag]))
     slow = changes[len(changes) // 2]  # the median, so that a step to another size is not taken for waves
     blinks, blink_s, open_s = rows[:, : SIZES.start].sum(axis=0).tolist()
     watched_s = blink_s + open_s
-    # Roots, because blinks are counts, whose variance grows with their mean.
-    return np.array([log((quick + STEADY) / (slow + STEADY)), sqrt(blink_s / watched_s), sqrt(blinks / watched_s)])
+    return Unrest(log((quick + STEADY) / (slow + STEADY)), blink_s / watched_s, blinks / watched_s)
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(__import__("importlib").import_module("edge.estimates.workload.pupil_features"), name)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.signals.base import HOP_S
-from edge.signals.gaze.grid import HOP, Cells, Points, Stage
+from edge.signals.gaze.grid import HOP, Cells, Points
 
 RECENT_HOPS = round(2 / HOP_S)
 STRIDE = 25  # one cell in 50 ms is kept: further apart than any tracker's samples, so that their noise shows whole
@@ -23,7 +23,9 @@ CURES = {
 }
 
 
-class EyeQuality(Stage):
+class EyeQuality:
+    """Judges each eye by its last two seconds."""
+
     def __init__(self, eyes: int) -> None:
         self._position: Points = np.empty((eyes, 0), complex)
         self._seen = np.empty((eyes, 0), bool)

@@ -84,5 +84,5 @@ def test_the_real_blinks_of_the_openbci_sample_go(data):
 
 def test_raw_eeg_from_a_consumer_headband_stays_valid(data):
     for path in sorted((data / "eeg" / "muse_p300").glob("*/*.csv.gz"))[::6]:
-        frames = run_eeg(np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 5)), MUSE, 256).frames[88:]
-        assert np.mean([frame.reason is None for frame in frames]) >= 0.9
+        windows = run_eeg(np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 5)), MUSE, 256).windows[88:]
+        assert np.mean([window.reason is None for window in windows]) >= 0.9

@@ -7,13 +7,11 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from edge.signals.eeg import filters
-from edge.signals.eeg.hops import Hopper
+from edge.signals.eeg.hops import Rechunker
 from edge.signals.eeg.montage import Referencer, positions, spline
-from edge.signals.eeg.spectra import Spectrum, Window
+from edge.signals.eeg.spectra import BANDS, BANDS_HZ, SegmentSum, Spectrum
 from tests.support import need
 from tests.support.eeg import CAP_19, CAP_64, MUSE, OPENBCI, run_eeg, simulated_eeg
-
-BANDS_HZ = ((1, 4), (4, 8), (8, 13), (13, 30), (30, 45))
 
 
 def scipy_front_end(samples, rate_hz):
@@ -36,8 +34,8 @@ def scipy_front_end(samples, rate_hz):
 
 
 def hops_of(times, rate_hz=250, samples=None):
-    hopper = Hopper(rate_hz, 1, 1)
-    return hopper, list(hopper.push(times, times[:, None] if samples is None else samples))
+    rechunker = Rechunker(rate_hz, 1, 1)
+    return rechunker, list(rechunker.push(times, times[:, None] if samples is None else samples))
 
 
 @given(
@@ -51,7 +49,7 @@ def test_blocks_match_scipy_under_any_chunking_with_20_mv_offsets(rate_hz, dtype
     run = run_eeg(samples, OPENBCI, rate_hz, baseline_s=0, cuts=sorted(int(cut * len(samples)) for cut in cuts))
     ours = np.concatenate([block.samples_uv for block in run.blocks])
     expected = scipy_front_end(samples.astype(np.float64), rate_hz)[: len(ours)]
-    assert len(run.blocks) == len(run.frames) >= 15
+    assert len(run.blocks) == len(run.windows) >= 15
     assert np.abs(ours - expected).max() < 1e-4
     factor = filters.decimation_factor(rate_hz)
     times = np.concatenate([block.times for block in run.blocks])
@@ -61,9 +59,9 @@ def test_blocks_match_scipy_under_any_chunking_with_20_mv_offsets(rate_hz, dtype
 
 def test_band_power_of_64_channels_matches_welch():
     samples = simulated_eeg(CAP_64, 1024, 4)
-    spectrum, window = Spectrum(256, 64, BANDS_HZ), Window(2, (5, 64))
+    spectrum, window = Spectrum(256, 64), SegmentSum(2, (len(BANDS_HZ), 64))
     for block in run_eeg(samples, CAP_64, 1024, baseline_s=0).blocks:
-        ours = window.push(spectrum.powers(spectrum.push(block.samples_uv))) / window.length
+        ours = window.push(BANDS.powers(spectrum.push(block.samples_uv))) / window.length
     last = scipy_front_end(samples, 1024)[-512:]
     density = signal.welch(last, 256, nperseg=256, noverlap=192, detrend=False, axis=0)[1]
     np.testing.assert_allclose(ours, [density[low:high].sum(axis=0) for low, high in BANDS_HZ], rtol=1e-4)
@@ -82,17 +80,17 @@ def test_mains_and_what_would_alias_are_stopped_and_eeg_passes(rate_hz):
 
 def test_a_short_gap_is_bridged_in_place():
     times = np.delete(np.arange(500) / 250, slice(70, 80))
-    hopper, hops = hops_of(times)
+    rechunker, hops = hops_of(times)
     np.testing.assert_allclose(np.concatenate([hop.samples_uv[:, 0] for hop in hops]), np.arange(500) / 250)
     assert [hop.missing is not None for hop in hops] == [False, True, *[False] * 6]
-    assert hopper.breaks == 0
+    assert rechunker.breaks == 0
 
 
 @pytest.mark.parametrize("jump_s", [0.6, 3600, -0.3, -3600])
 def test_a_long_gap_or_a_jump_either_way_restarts(jump_s):
     times = np.arange(1000) / 250 + jump_s * (np.arange(1000) >= 500)
-    hopper, hops = hops_of(times)
-    assert hopper.breaks == 1
+    rechunker, hops = hops_of(times)
+    assert rechunker.breaks == 1
     assert [index for index, hop in enumerate(hops) if hop.first] == [0, 8]
 
 
@@ -101,10 +99,10 @@ def test_uneven_stamps_are_neither_gaps_nor_a_wrong_rate(stamps):
     times = np.arange(15000) / 250
     late = np.random.default_rng(0).uniform(0, 0.04, 1500)
     times = times + late.repeat(10) if stamps == "jittered" else (times[9::10] + late / 4).repeat(10)
-    hopper, hops = hops_of(times)
-    assert hopper.breaks == 0
+    rechunker, hops = hops_of(times)
+    assert rechunker.breaks == 0
     assert all(hop.missing is None and hop.end > hop.start for hop in hops[8:])
-    assert hopper.measured_rate_hz() == pytest.approx(250, rel=0.01)
+    assert rechunker.measured_rate_hz() == pytest.approx(250, rel=0.01)
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30])

@@ -3,14 +3,15 @@
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from edge.signals.eeg import WORKLOAD_FEATURES, EegSignal
+from edge.estimates.workload.eeg_features import WORKLOAD_FEATURES
+from edge.signals.eeg import EegSignal
 from edge.signals.eeg.steps import find_step
-from edge.state import dump_state, load_state
 from tests.support.eeg import CAP_19, CAP_32, CAP_64, EMOTIV, MUSE, OPENBCI, run_eeg, simulated_eeg
 from training.shipped.eeg_artifacts import blinks, bursts, noise
 
@@ -41,10 +42,10 @@ def test_twenty_seconds_from_the_first_sample_are_enough(channels, rate_hz):
     assert (status.baseline.state, status.quality, status.detail) == ("ready", 1, None)
 
 
-def test_without_a_baseline_blocks_flow_and_frames_say_how_to_take_one():
+def test_without_a_baseline_blocks_flow_and_windows_say_how_to_take_one():
     run = run_eeg(EEG[:2000], baseline_s=0)
     assert run.reasons() == {"no_baseline"}
-    assert "opstate send baseline" in run.frames[-1].detail
+    assert "opstate send baseline" in run.windows[-1].detail
     assert [block.continuous and block.usable.all() for block in run.blocks] == [False] * 4 + [True] * 28
 
 
@@ -60,15 +61,15 @@ def test_without_a_baseline_blocks_flow_and_frames_say_how_to_take_one():
 def test_a_montage_that_cannot_carry_the_model_gets_a_reason(channels, rate_hz, cure):
     run = run_eeg(EEG[: 25 * rate_hz, : len(channels)], channels, rate_hz)
     assert run.reasons() == {"unsupported_montage"}
-    assert len(run.frames) == 100
-    assert cure in run.frames[-1].detail
+    assert len(run.windows) == 100
+    assert cure in run.windows[-1].detail
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e-3, 1e3, 1e6])
 def test_a_wrong_unit_is_named_and_never_classified(scale):
     run = run_eeg(EEG * scale)
     assert run.reasons(2) == {"wrong_unit"}
-    assert "[eeg] unit" in run.frames[-1].detail
+    assert "[eeg] unit" in run.windows[-1].detail
     assert "[eeg] unit" in run.signal.status().baseline.detail
 
 
@@ -157,7 +158,7 @@ def test_a_channel_that_failed_in_the_baseline_waits_for_the_next():
 def test_a_bad_baseline_is_refused_with_its_reason_and_keeps_the_earlier_one(samples, cause):
     first = run_eeg(samples[:5500]).signal
     first.tick(23)
-    assert cause in later(EEG[:1000], first).frames[-1].detail
+    assert cause in later(EEG[:1000], first).windows[-1].detail
 
     signal = run_eeg(EEG[:5500]).signal
     expected = later(EEG, signal).values()
@@ -178,23 +179,24 @@ def test_a_baseline_whose_samples_never_come_is_refused():
     assert signal.status().baseline.state == "refused"
 
 
-def test_a_long_baseline_holds_no_more_than_a_short_one():
-    samples, sizes = simulated_eeg(MUSE, 250, 100), []
-    for seconds in (29, 99):
-        signal = run_eeg(samples[: seconds * 250], MUSE, baseline_s=100).signal
-        assert signal.status().baseline.progress == pytest.approx(seconds / 100)
-        sizes.append(len(dump_state(signal.snapshot(running=True))))
-    assert sizes[1] < sizes[0]
+def test_a_long_baseline_keeps_a_minute_of_statistics_spread_over_it():
+    alpha_uv = np.where(np.arange(125 * 128) < 60 * 128, 20, 5)
+    run = run_eeg(simulated_eeg(OPENBCI, 128, 125, alpha_uv=alpha_uv), OPENBCI, 128, baseline_s=120)
+    rest = run.blocks[-1].baseline
+    alpha = rest.log_power[:, 2, OPENBCI.index("O1")]
+    assert len(alpha) == 60
+    assert alpha[:25].mean() > alpha[-25:].mean() + 1.5
+    assert rest.spectrum[:, OPENBCI.index("O1")].argmax() + 2 == 10
 
 
 def test_a_baseline_outlasts_a_reconnection_and_a_restart_but_not_another_headset():
     signal = run_eeg(EEG[:5500]).signal
-    stored = load_state(dump_state(signal.snapshot(running=False)))
+    stored = msgspec.json.decode(msgspec.json.encode(signal.baseline()), type=EegSignal.Baseline)
     again = later(EEG[:2000], signal)
     assert (again.reasons(0, 102.5), again.reasons(103), signal.status().breaks) == ({"warming_up"}, {None}, 1)
 
     restarted = EegSignal()
-    restarted.restore(stored)
+    restarted.resume(stored)
     np.testing.assert_allclose(later(EEG[:2000], restarted).values(), again.values(), atol=1e-5)
     assert later(EEG[:2000, :8], restarted, 200, channels=OPENBCI).reasons() == {"no_baseline"}
 
@@ -203,42 +205,30 @@ def test_a_baseline_outlasts_a_reconnection_and_a_restart_but_not_another_headse
 def test_short_gaps_keep_the_estimate(lost):
     kept = np.delete(np.arange(len(EEG)), slice(7000, 7000 + lost))
     run = run_eeg(EEG[kept], times=TIMES[kept])
-    assert (run.reasons(22.1), len(run.frames), run.signal.status().breaks) == ({None}, 160, 0)
+    assert (run.reasons(22.1), len(run.windows), run.signal.status().breaks) == ({None}, 160, 0)
 
 
 @pytest.mark.parametrize(("real_hz", "reasons"), [(125, {"poor_signal"}), (500, {"poor_signal"}), (270, {None})])
 def test_a_wrong_rate_is_reported(real_hz, reasons):
     run = run_eeg(EEG, times=np.arange(len(EEG)) / real_hz)
     assert f"declares 250 Hz and delivers {real_hz} Hz" in run.signal.status().detail
-    assert {frame.reason for frame in run.frames[-8:]} == reasons
+    assert {window.reason for window in run.windows[-8:]} == reasons
 
 
 @settings(max_examples=8)
-@given(cuts=st.lists(st.integers(0, 9000), max_size=40), restart=st.integers(1, 9000), seed=st.integers(0, 99))
-def test_neither_chunking_nor_a_snapshot_changes_anything(cuts, restart, seed):
+@given(cuts=st.lists(st.integers(0, 9000), max_size=40), seed=st.integers(0, 99))
+def test_chunking_changes_nothing(cuts, seed):
     rng = np.random.default_rng(seed)
     samples = EEG[:, :9] + blinks(CAP_19[:9], 250, len(EEG)) + bursts(CAP_19[:9], 250, len(EEG), seed=seed)
     samples[6000:6400, 2] = np.nan
     times = TIMES + rng.uniform(0, 0.01, 1000).repeat(10) + 0.1 * (TIMES > 9) + 5 * (TIMES > 35)
     options = {"channels": OPENBCI, "eog": ("VEOG",)}
     whole = run_eeg(samples, times=times, baseline_s=32, signal=EegSignal(50), **options)
-
-    before = run_eeg(
-        samples[:restart], times=times[:restart], baseline_s=32, cuts=sorted(cuts), signal=EegSignal(50), **options
-    )
-    signal = EegSignal()
-    signal.restore(load_state(dump_state(before.signal.snapshot(running=True))))
-    after = run_eeg(samples[restart:], times=times[restart:], baseline_s=0, cuts=sorted(cuts), signal=signal, **options)
-    np.testing.assert_equal([*map(tuple, before.frames + after.frames)], [*map(tuple, whole.frames)])
-    np.testing.assert_equal([*map(tuple, before.blocks + after.blocks)], [*map(tuple, whole.blocks)])
-    assert signal.status() == whole.signal.status()
+    cut = run_eeg(samples, times=times, baseline_s=32, cuts=sorted(cuts), signal=EegSignal(50), **options)
+    np.testing.assert_equal([*map(tuple, cut.windows)], [*map(tuple, whole.windows)])
+    np.testing.assert_equal([block[:9] for block in cut.blocks], [block[:9] for block in whole.blocks])
+    assert cut.signal.status() == whole.signal.status()
     assert len(whole.values())
-
-
-def test_a_snapshot_of_an_older_format_is_dropped():
-    signal = EegSignal()
-    signal.restore({**run_eeg(EEG[:5500]).signal.snapshot(running=True), "format": 1})
-    assert later(EEG[:1000], signal).reasons() == {"no_baseline"}
 
 
 DAMAGE = st.tuples(
@@ -260,7 +250,7 @@ def test_no_damage_raises_or_yields_a_number_that_is_not_finite(damage):
     run = run_eeg(samples, MUSE, 125, eog=("VEOG",))
     assert np.isfinite(run.values()).all()
     assert np.isfinite(run.samples()).all()
-    assert all((frame.values is None) == bool(frame.reason and frame.detail) for frame in run.frames)
+    assert all((window.values is None) == bool(window.reason and window.detail) for window in run.windows)
     assert run.signal.status().baseline.state in ("ready", "refused")
 
 
@@ -269,7 +259,7 @@ def test_scipy_is_never_imported():
         "import sys, numpy as np; from edge.signals.eeg import EegSignal; from firmware_bridge.chunks import *;"
         "s = EegSignal(); s.start_baseline(0, 20); x = np.random.default_rng(0).normal(size=(6000, 4)).cumsum(0);"
         "x += x[:, :1];"
-        f"frame = s.push(EegChunk(EegLayout(name='', rate_hz=250, channels={MUSE}), np.arange(6000) / 250, x))[-1];"
-        "assert frame.reason is None and not {'scipy', 'mne', 'numpy.ma'} & set(sys.modules)"
+        f"block = s.push(EegChunk(EegLayout(name='', rate_hz=250, channels={MUSE}), np.arange(6000) / 250, x))[-2];"
+        "assert block.problem is None and not {'scipy', 'mne', 'numpy.ma'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

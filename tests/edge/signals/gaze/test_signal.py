@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge.estimates.cards import read_model
-from edge.estimates.onnx import OnnxModel
-from edge.signals.gaze import GAZE_FEATURES, PUPIL_FEATURES, GazeSignal, gaze_features
-from edge.state import dump_state, load_state
+from edge.estimates.trust.gaze_features import GAZE_FEATURES, GazeFeatures, gaze_features
+from edge.estimates.workload.pupil_features import PUPIL_FEATURES, UNDECIDED, PupilFeatures
+from edge.signals.gaze import GazeSignal
 from tests.support.scripted_gaze import AMPLITUDE_DEG, PERIOD_S, SACCADE_S, battered, cut, lose, part, scripted
 
 
@@ -17,47 +16,33 @@ def resting(start=0.0):
     return signal
 
 
-def frames(signal, *chunks, kind="pupil-workload"):
-    return {frame.time: frame for chunk in chunks for frame in signal.push(chunk) if frame.kind == kind}
+def windows(signal, *chunks, kind=PupilFeatures):
+    blocks = [block for chunk in chunks for block in signal.push(chunk) if hasattr(block, "cells")]
+    return {window.time: window for window in map(kind().push, blocks) if window}
 
 
-def named(frame):
-    definition = PUPIL_FEATURES if frame.kind == "pupil-workload" else GAZE_FEATURES
-    return dict(zip(definition["names"], frame.values, strict=True))
-
-
-def plain(signal, chunks):
-    return [f._replace(values=f.values is None or f.values.tolist()) for chunk in chunks for f in signal.push(chunk)]
+def named(window):
+    names = (PUPIL_FEATURES if window.window_s == PUPIL_FEATURES["window_s"] else GAZE_FEATURES)["names"]
+    return dict(zip(names, window.values, strict=True))
 
 
 @settings(max_examples=8)
-@given(st.sampled_from([30, 90, 600]), st.integers(0, 999), st.lists(st.integers(0, 90), max_size=4), st.floats(0, 1))
-def test_neither_chunking_nor_a_snapshot_changes_the_frames(rate_hz, seed, sizes, share):
+@given(st.sampled_from([30, 90, 600]), st.integers(0, 999), st.lists(st.integers(0, 90), max_size=4))
+def test_chunking_changes_no_window(rate_hz, seed, sizes):
     chunk = battered(30, rate_hz, seed)
-    chunks = cut(chunk, [*sizes, 7])
-    first, second, middle = resting(1e4), GazeSignal(), round(share * len(chunks))
-    given = plain(first, chunks[:middle])
-    second.restore(load_state(dump_state(first.snapshot(running=True))))
-    given += plain(second, chunks[middle:])
-    assert given == plain(resting(1e4), [chunk])
-    assert all(np.isfinite(frame.values).all() for frame in given)
-
-
-def test_without_scans_the_pupil_frames_are_the_same_and_a_replay_can_add_them():
-    first, second = GazeSignal(scans=False), GazeSignal()
-    first.start_baseline(0, 20)
-    assert plain(first, [scripted(22)]) == [f for f in plain(resting(), [scripted(22)]) if f.kind != "gaze-trust"]
-    second.restore(load_state(dump_state(first.snapshot(running=True))))
-    assert frames(second, scripted(8, start=22), kind="gaze-trust")[29].reason is None
+    for kind in (PupilFeatures, GazeFeatures):
+        whole, parts = (windows(resting(1e4), *chunks, kind=kind) for chunks in ([chunk], cut(chunk, [*sizes, 7])))
+        np.testing.assert_equal([*map(tuple, parts.values())], [*map(tuple, whole.values())])
+        assert all(np.isfinite(window.values).all() for window in whole.values() if window.reason is None)
 
 
 def test_without_a_baseline_only_the_gaze_features_are_given():
     signal = GazeSignal()
-    pupil = frames(signal, scripted(12))
+    pupil = windows(signal, scripted(12))
     assert list(pupil) == [hop / 4 for hop in range(1, 48)]
-    assert all(frame.reason == "no_baseline" and "opstate send baseline" in frame.detail for frame in pupil.values())
-    scans = frames(GazeSignal(), scripted(12), kind="gaze-trust")
-    assert [frame.reason for frame in scans.values()] == ["warming_up"] * 5 + [None] * 6
+    assert all(window.reason == "no_baseline" and "opstate send baseline" in window.detail for window in pupil.values())
+    scans = windows(GazeSignal(), scripted(12), kind=GazeFeatures)
+    assert [window.reason for window in scans.values()] == ["warming_up"] * 5 + [None] * 6
 
 
 @pytest.mark.parametrize(("unit", "scale"), [("mm", 1), ("arbitrary", 700)])
@@ -65,7 +50,7 @@ def test_dilation_and_blinks_are_relative_to_the_baseline(unit, scale):
     chunk = scripted(45, blinks=[5.2, 12.2, *np.arange(21.2, 45, 2)])
     chunk.pupil[chunk.times > 22] *= 1.1
     chunk = chunk._replace(layout=msgspec.structs.replace(chunk.layout, pupil_unit=unit), pupil=chunk.pupil * scale)
-    given = frames(resting(), chunk)
+    given = windows(resting(), chunk)
     assert given[19.75].reason == "warming_up"
     assert list(named(given[20]).values()) == pytest.approx([0] * 5, abs=0.01)
     assert named(given[44])["dilation"] == pytest.approx(np.log(1.1), abs=0.005)
@@ -74,7 +59,7 @@ def test_dilation_and_blinks_are_relative_to_the_baseline(unit, scale):
 
 def test_losing_one_eye_is_no_change_of_pupil_and_no_blink():
     signal = resting()
-    one, two = frames(signal, lose(scripted(40), 25, 40, eyes=0)), frames(resting(), scripted(40))
+    one, two = windows(signal, lose(scripted(40), 25, 40, eyes=0)), windows(resting(), scripted(40))
     for time in np.arange(20, 40, 0.25):
         assert one[time].values == pytest.approx(two[time].values, abs=0.03)
         assert named(one[time])["dilation"] == pytest.approx(0, abs=0.003)
@@ -89,7 +74,7 @@ def test_half_shut_lids_and_glitches_are_cleaned_away():
     for onset in blinks:
         chunk.pupil[np.abs(chunk.times - onset - 0.1) < 0.14] *= 0.7
     chunk.pupil[2500::110] = 8.5
-    assert named(frames(resting(), chunk)[39])["dilation"] == pytest.approx(0, abs=0.004)
+    assert named(windows(resting(), chunk)[39])["dilation"] == pytest.approx(0, abs=0.004)
 
 
 @pytest.mark.parametrize("frozen", [False, True])
@@ -97,7 +82,7 @@ def test_lost_gaze_is_poor_signal_and_afterwards_no_blink_or_fixation(frozen):
     chunk = lose(scripted(50), 25, 30)
     if frozen:
         chunk.position_deg[3000:3600], chunk.pupil[3000:3600] = 1.0, 4.0
-    pupil, scans = frames(resting(), chunk), frames(resting(), chunk, kind="gaze-trust")
+    pupil, scans = windows(resting(), chunk), windows(resting(), chunk, kind=GazeFeatures)
     assert pupil[29 if frozen else 27].reason == scans[29 if frozen else 27].reason == "poor_signal"
     assert ("repeats" if frozen else "not seen") in pupil[29].detail
     assert named(pupil[32])["blink_share"] == 0
@@ -119,10 +104,10 @@ def spoil(chunk, fault):
 @pytest.mark.parametrize("fault", ["only", "pupil unit", "lighting", "noisy"])
 def test_a_bad_baseline_is_refused_with_its_reason(fault):
     signal = resting()
-    frame = frames(signal, spoil(scripted(22), fault))[21]
-    assert (frame.reason, signal.status().baseline.state) == ("no_baseline", "refused")
-    assert fault in frame.detail
-    assert signal.snapshot(running=False) == {}
+    window = windows(signal, spoil(scripted(22), fault))[21]
+    assert (window.reason, signal.status().baseline.state) == ("no_baseline", "refused")
+    assert fault in window.detail
+    assert signal.baseline() is None
 
 
 def test_a_baseline_whose_samples_never_come_is_refused():
@@ -137,20 +122,18 @@ def test_a_baseline_whose_samples_never_come_is_refused():
 def test_a_stored_baseline_serves_only_its_own_tracker(name, reason):
     first, second = resting(), GazeSignal()
     first.push(scripted(21))
-    second.restore(load_state(dump_state(first.snapshot(running=False))))
+    second.resume(msgspec.json.decode(msgspec.json.encode(first.baseline()), type=GazeSignal.Baseline))
     later = scripted(12, start=900)
-    assert frames(second, later._replace(layout=msgspec.structs.replace(later.layout, name=name)))[911].reason == reason
+    assert (
+        windows(second, later._replace(layout=msgspec.structs.replace(later.layout, name=name)))[911].reason == reason
+    )
 
 
 @pytest.mark.parametrize("start", [-500, 500])
 def test_a_jump_of_the_clock_restarts_the_windows_and_keeps_the_baseline(start):
     signal = resting()
-    given = frames(signal, scripted(22), scripted(12, start=start))
+    given = windows(signal, scripted(22), scripted(12, start=start))
     assert (given[start + 1].reason, given[start + 3].reason, signal.status().breaks) == ("warming_up", None, 1)
-
-
-def p_high(frame):
-    return OnnxModel(read_model("pupil-workload").files["model.onnx"])(frame.values[None])[0, -1]
 
 
 @pytest.mark.parametrize("fault", ["break", "loss"])
@@ -159,18 +142,12 @@ def test_three_seconds_after_a_fault_the_estimate_starts_undecided_and_firms_up(
     later = scripted(60, start=22)
     later.pupil[:] *= size
     later = part(later, later.times >= 50) if fault == "break" else lose(later, 22, 50)
-    given = frames(resting(), scripted(22), later)
+    given = windows(resting(), scripted(22), later)
     assert given[51].values is None
-    leaning = [sign * (p_high(given[time]) - 0.5) for time in (53, 60, 70)]
-    assert abs(leaning[0]) < 0.07
+    leaning = [sign * (given[time].values[0] - UNDECIDED[0]) for time in (53, 60, 70)]
+    assert abs(leaning[0]) < 0.01
     assert leaning == sorted(leaning)
-    assert leaning[-1] > 0.1
-
-
-def test_a_pupil_that_narrows_is_never_high_workload():
-    chunk = scripted(60)
-    chunk.pupil[chunk.times > 30] *= 0.85
-    assert max(p_high(frame) for time, frame in frames(resting(), chunk).items() if time >= 20) < 0.5
+    assert leaning[-1] > 0.02
 
 
 def test_each_eye_has_its_own_quality_until_the_stream_falls_silent():
@@ -183,18 +160,18 @@ def test_each_eye_has_its_own_quality_until_the_stream_falls_silent():
 
 
 def test_gaze_that_is_all_noise_gives_no_features():
-    frame = frames(GazeSignal(), scripted(12, noise_deg=4), kind="gaze-trust")[11]
-    assert (frame.values, frame.reason) == (None, "poor_signal")
-    assert "jumps about" in frame.detail
+    window = windows(GazeSignal(), scripted(12, noise_deg=4), kind=GazeFeatures)[11]
+    assert (window.values, window.reason) == (None, "poor_signal")
+    assert "jumps about" in window.detail
 
 
 def test_a_tracker_that_is_too_slow_is_told_so():
-    assert "30 Hz or more" in frames(GazeSignal(), scripted(12, 10), kind="gaze-trust")[11].detail
+    assert "30 Hz or more" in windows(GazeSignal(), scripted(12, 10), kind=GazeFeatures)[11].detail
 
 
 def test_the_nine_features_match_the_script_live_and_for_a_stretch():
     chunk = lose(scripted(20.1, 500), 14, 16, eyes=1)
-    live = frames(GazeSignal(), chunk, kind="gaze-trust")[20].values
+    live = windows(GazeSignal(), chunk, kind=GazeFeatures)[20].values
     for values in (live, gaze_features(part(chunk, chunk.times > 10.1))):
         features = dict(zip(GAZE_FEATURES["names"], values, strict=True))
         assert features["sac_fix"] == pytest.approx(SACCADE_S / PERIOD_S, abs=0.01)
@@ -205,12 +182,3 @@ def test_the_nine_features_match_the_script_live_and_for_a_stretch():
         assert features["speed_mean"] == pytest.approx(AMPLITUDE_DEG / SACCADE_S, rel=0.1)
         assert np.sqrt(features["speed_var"]) < features["speed_gap"] < 0.1 * features["speed_mean"]
     assert gaze_features(lose(chunk, 0, 12)) is None
-
-
-@pytest.mark.parametrize("lost_from", [1e9, 5])
-def test_the_state_does_not_grow(lost_from):
-    signal, sizes = resting(), []
-    for start in (0, 40, 80):
-        signal.push(lose(scripted(40, 60, start=start), lost_from, 1e9))
-        sizes.append(len(dump_state(signal.snapshot(running=True))))
-    assert sizes[-1] < 1.02 * sizes[0] < 100_000

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from edge.signals.base import HOP_S
+from edge.signals.base import HOP_S, GazeBlock
 from edge.signals.gaze.events import EventDetector, GazeEvent, detect_events
-from edge.signals.gaze.grid import CELL_HZ, HOP, Cells, Grid, Stage, cell_at, unbroken_runs
+from edge.signals.gaze.grid import CELL_HZ, HOP, Grid, cell_at, unbroken_runs
 from edge.signals.gaze.pupil import SIZES, PupilCleaner
-from edge.state import State
+from edge.signals.windows import FeatureWindow
 from firmware_bridge.chunks import Floats, GazeChunk
 
 WINDOW_S = 10.0
@@ -34,37 +35,47 @@ TRACKED_SHARE = 0.5
 MODE_WIDTH_S = 0.1
 STRIDE = 25  # dispersion needs only one position in 50 ms
 RECENT = round(1.5 * CELL_HZ / STRIDE)  # gaze that has been lost for longer than any blink ends the estimates
+WINDOW_HOPS = round(WINDOW_S / HOP_S)
+STEP_HOPS = round(1 / HOP_S)
 
 
-class ScanWindow(Stage):
-    """The events and positions of the last WINDOW_S."""
+class GazeFeatures:
+    """The `FeatureExtractor` of GAZE_FEATURES. It gives a window each second, and detects the events that it needs."""
 
-    def __init__(self, eyes: int, first: int) -> None:
-        self._detector = EventDetector(eyes, first)
+    signal: ClassVar[str] = "gaze"
+    definition: ClassVar[dict[str, Any]] = GAZE_FEATURES
+
+    def __init__(self) -> None:
+        self._detector: EventDetector | None = None
         self._events: list[GazeEvent] = []
-        self._x_deg: Floats = np.empty((eyes, 0))
+        self._x_deg: deque[Floats] = deque(maxlen=WINDOW_HOPS)  # (eyes, n) for each hop
+        self._sizes: deque[Floats] = deque(maxlen=WINDOW_HOPS)  # (eyes,) for each hop
 
-    def add(self, hop: Cells) -> None:
-        self._detector.add(hop)
-        kept = round(WINDOW_S * CELL_HZ / STRIDE)
-        self._x_deg = np.concatenate((self._x_deg, hop.position.real[:, ::STRIDE]), axis=1)[:, -kept:]
-
-    def features(self, time: float, pupil_rows: Floats) -> Floats | None:
-        """None unless the gaze was tracked for half of the window, and lately."""
-        start = time - WINDOW_S
-        self._events = [event for event in self._events + self._detector.detect() if event.offset_s > start]
-        if np.isnan(self._x_deg[:, -RECENT:]).all():
+    def push(self, block: GazeBlock) -> FeatureWindow | None:
+        if self._detector is None or not block.continuous:
+            self._detector, self._events = EventDetector(len(block.cells.position), block.cells.first), []
+            self._x_deg.clear()
+            self._sizes.clear()
+        self._detector.add(block.cells)
+        self._x_deg.append(block.cells.position.real[:, ::STRIDE].copy())
+        self._sizes.append(block.row[SIZES])
+        if round(block.time / HOP_S) % STEP_HOPS:
             return None
-        events = self._events + self._detector.fixating()
-        return _nine(events, start, WINDOW_S, self._x_deg, pupil_rows[-round(WINDOW_S / HOP_S) :, SIZES].T)
+        values = self._measure(self._detector, block.time - WINDOW_S)
+        if values is not None and block.tracked:
+            return FeatureWindow(block.time, WINDOW_S, values)
+        if values is None and len(self._sizes) < WINDOW_HOPS:
+            return FeatureWindow(block.time, WINDOW_S, None, "warming_up", "the gaze window is filling")
+        detail = block.fault or "gaze was lost for much of the window"
+        return FeatureWindow(block.time, WINDOW_S, None, "poor_signal", detail)
 
-    def snapshot(self) -> State:
-        return {**super().snapshot(), "_detector": self._detector.snapshot()}
-
-    def restore(self, state: State) -> None:
-        self._detector.restore(state["_detector"])
-        self._events = [GazeEvent(*event) for event in state["_events"]]
-        self._x_deg = state["_x_deg"]
+    def _measure(self, detector: EventDetector, start: float) -> Floats | None:
+        """None unless the gaze was tracked for half of the window, and lately."""
+        self._events = [event for event in self._events + detector.detect() if event.offset_s > start]
+        x_deg = np.concatenate(self._x_deg, axis=1)
+        if np.isnan(x_deg[:, -RECENT:]).all():
+            return None
+        return _nine(self._events + detector.fixating(), start, WINDOW_S, x_deg, np.array(self._sizes).T)
 
 
 def gaze_features(chunk: GazeChunk) -> Floats | None:

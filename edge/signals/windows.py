@@ -1,0 +1,28 @@
+"""The form in which a model reads features from a signal's blocks, live and in training alike."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from edge.messages import Reason
+from firmware_bridge.chunks import Floats
+
+
+class FeatureWindow(NamedTuple):
+    """One window's features, or the reason why it has none."""
+
+    time: float  # its end
+    window_s: float
+    values: Floats | None  # (features,), finite
+    reason: Reason | None = None
+    detail: str | None = None
+
+
+class FeatureExtractor(Protocol):
+    """One feature definition. It is built without arguments, and follows one stream."""
+
+    signal: ClassVar[str]  # the kind of the blocks that it takes
+    definition: ClassVar[dict[str, Any]]  # as a model's card states it
+
+    def push(self, block: Any) -> FeatureWindow | None:
+        """The window that ends with this block, or None if none is due."""
