@@ -22,9 +22,10 @@ from edge.estimates.registry import MODEL_KINDS
 from edge.estimates.workload.queue import QueueSettings
 from edge.estimates.workload.settings import WorkloadSettings
 from firmware_bridge import UserError
+from firmware_bridge.columns import Column
 from firmware_bridge.devices import DEFAULT_SOURCES, EegSource, GazeSource, MarkerSource
 from firmware_bridge.events import NAME_RULE, Name
-from firmware_bridge.settings import Section, TriggerSettings
+from firmware_bridge.settings import Section, TriggerSettings, read_toml
 
 
 class ModelSettings(Section, frozen=True, kw_only=True):
@@ -74,16 +75,15 @@ class Settings(Section, frozen=True, kw_only=True):
 def load_settings(file: Path | None, *, station: str | None = None, port: int | None = None) -> Settings:
     """The settings in a file, or the defaults. `station` and the broker's `port` replace the file's."""
     try:
-        table = msgspec.toml.decode(file.read_text(encoding="utf-8-sig")) if file else {}
+        table = read_toml(file) if file else {}
+    except OSError as error:
+        raise UserError(f"the settings {file} cannot be read ({error.strerror}); `opstate init` writes some") from None
+    try:
         if station:
             table["station"] = station
         if port and isinstance(table.get("mqtt", {}), dict):
             table["mqtt"] = {**table.get("mqtt", {}), "port": port}
         return parse_settings(table, file.parent if file else Path())
-    except OSError as error:
-        raise UserError(f"the settings {file} cannot be read ({error.strerror}); `opstate init` writes some") from None
-    except ValueError as error:
-        raise UserError(f"{file} is not TOML in UTF-8: {error}") from None
     except UserError as error:
         raise UserError(f"{file}: {error}" if file else str(error)) from None
 
@@ -129,6 +129,8 @@ def _explain(error: str, table: Mapping[str, Any]) -> str:
     key = place.rstrip("`")
     section = key.partition(".")[0]
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", message):
+        if ".columns" in key:
+            return _unknown(f"{section}.columns.{unknown[1]}", list(Column.__struct_fields__))
         kinds = [kind for kind in _sections(section) if kind.tag in (None, table.get(section, {}).get("source"))]
         return _unknown(f"{key}.{unknown[1]}".lstrip("."), [field.name for kind in kinds for field in kind.fields])
     if key == "station":

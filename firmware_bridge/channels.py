@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import EegChunk, EegLayout, Floats
+from firmware_bridge.columns import Column, listed
+from firmware_bridge.markers import TriggerReader
 from firmware_bridge.settings import EegSettings
 from firmware_bridge.units import microvolts_per
+from firmware_bridge.vendors import amend, describe
 
 # The rows of the 10-5 system (Oostenveld & Praamstra 2001), which contains the 10-10 and 10-20 systems.
 _ROWS = "N NFp Fp AFp AF AFF F FFT FFC FT FC FTT FCC T C TTP CCP TP CP TPP CPP P PPO PO POO O OI I"
@@ -29,35 +32,39 @@ _NOT_EEG = re.compile(
     r"|pulse|imped|quality|valid|analog|digital|misc|ergo|photo|other|^(eda|hr|bip|exg|erg|mag|dc|[xyz]) ?[\dxyz]*$",
     re.I,
 )
-_EEG_TYPES = ("", "eeg", "exg", "unknown")
+_EEG_TYPES = ("", "eeg", "exg", "signal", "unknown")
 _ENOUGH_SITES = 4  # beside this many standard names, a channel with any other name is a spare input
-
-
-class Column(NamedTuple):
-    """One column as its source describes it. Any part may be missing."""
-
-    label: str = ""
-    type: str = ""
-    unit: str = ""
-    eye: str = ""
 
 
 class EegColumns(NamedTuple):
     """How to take EEG out of a source's samples."""
 
     layout: EegLayout
+    described: Sequence[Column]  # all the source's columns
     columns: NDArray[np.intp]  # (channels + eog,): where each is in the source
     scale_uv: Floats  # (channels + eog,): the microvolts in one of the source's units
-    trigger: int | None  # the column of trigger codes
+    triggers: tuple[int, ...]  # the columns of trigger codes
+    counter: tuple[int, int] | None  # the column of the sample counter, and its period (0 if unknown)
     as_is: bool  # every column is used, in its order, and is in microvolts
+    lost: tuple[float, ...]  # stored values that mean no signal
+
+    @property
+    def trigger(self) -> int | None:
+        return self.triggers[0] if self.triggers else None
 
     def chunk(self, times: Floats, samples: NDArray[Any]) -> EegChunk:
         """`samples` is (n, the source's columns). Where nothing needs changing, the chunk shares its memory."""
         if not self.as_is or samples.dtype.kind != "f":
             samples = samples[:, self.columns]
+            if self.lost:
+                samples = np.where(np.isin(samples, self.lost), np.nan, samples)
             if samples.dtype.kind != "f" or (self.scale_uv != 1).any():
                 samples = samples * self.scale_uv
         return EegChunk(self.layout, times, samples)
+
+    def trigger_reader(self) -> TriggerReader:
+        """A new reader for `samples[:, triggers]`."""
+        return TriggerReader([self.described[index] for index in self.triggers])
 
 
 def standard_name(label: str) -> str | None:
@@ -67,20 +74,27 @@ def standard_name(label: str) -> str | None:
 
 
 def map_eeg(
-    name: str, rate_hz: float, columns: Sequence[Column], settings: EegSettings, rail_uv: float | None = None
+    name: str,
+    rate_hz: float,
+    columns: Sequence[Column],
+    settings: EegSettings,
+    rail_uv: float | None = None,
+    *,
+    source_id: str = "",
+    vendor: str | None = None,
 ) -> EegColumns:
     """Find the scalp, eye and trigger channels among a source's columns, or raise UserError.
 
     A column with no unit is in microvolts, as the LSL and XDF conventions have it. The engine checks amplitudes.
     """
-    columns = _relabel(name, columns, settings)
+    columns = _described(name, columns, settings, vendor)
     kinds = [_kind(column) for column in columns]
     if settings.channels:
         scalp = _picked(name, columns, settings.channels)
     else:
         scalp = _scalp({index: columns[index].label for index, kind in enumerate(kinds) if kind == "eeg"})
     if not scalp:
-        raise UserError(f"{name} has no EEG among its channels ({_listed(columns)}); name them in [eeg] labels")
+        raise UserError(f"{name} has no EEG among its channels ({listed(columns)}); name them in [eeg] labels")
     eog = {index: columns[index].label for index, kind in enumerate(kinds) if kind == "eog" and index not in scalp}
     eog = {index: label for index, label in eog.items() if _scale(columns[index], settings)}
 
@@ -97,31 +111,43 @@ def map_eeg(
         channels=tuple(names[: len(scalp)]),
         eog=tuple(names[len(scalp) :]),
         rail_uv=rail_uv,
+        source_id=source_id,
     )
-    trigger = kinds.index("trigger") if "trigger" in kinds else None
-    as_is = list(used) == list(range(len(columns))) and set(scales) == {1}
-    return EegColumns(layout, np.array(list(used), np.intp), np.array(scales, float), trigger, as_is)
+    triggers = tuple(index for index, kind in enumerate(kinds) if kind == "trigger")
+    counter = next(((i, each.period) for i, each in enumerate(columns) if each.type.lower() == "counter"), None)
+    lost = tuple({code for index in used for code in columns[index].lost})
+    as_is = list(used) == list(range(len(columns))) and set(scales) == {1} and not lost
+    places = np.array(list(used), np.intp)
+    return EegColumns(layout, columns, places, np.array(scales, float), triggers, counter, as_is, lost)
 
 
-def _relabel(name: str, columns: Sequence[Column], settings: EegSettings) -> list[Column]:
+def _described(name: str, own: Sequence[Column], settings: EegSettings, vendor: str | None) -> list[Column]:
+    """The source's own description, amended by its vendor's and then by the settings."""
+    columns = describe("eeg", name, own, settings.vendor or vendor)
+    columns = [column.replace(label=column.label.strip() or f"Ch{n}") for n, column in enumerate(columns, 1)]
+    amend("eeg", name, own, columns, settings.columns)
     if settings.labels:
-        if len(settings.labels) != len(columns):
+        inputs = [index for index, column in enumerate(columns) if _kind(column) == "eeg"]
+        places = inputs if len(settings.labels) == len(inputs) else range(len(columns))
+        if len(settings.labels) != len(places):
             raise UserError(
                 f"[eeg] labels has {len(settings.labels)} names and {name} has {len(columns)} channels; "
                 'give one for each, with "aux" for those that are not EEG'
             )
-        columns = [Column(label, unit=column.unit) for label, column in zip(settings.labels, columns, strict=True)]
+        for index, label in zip(places, settings.labels, strict=True):
+            columns[index] = columns[index].replace(label=label.strip() or f"Ch{index + 1}", type="")
     rename = {old.casefold(): new for old, new in settings.rename.items()}
-    labelled = [column._replace(label=column.label.strip() or f"Ch{n}") for n, column in enumerate(columns, 1)]
-    return [
-        Column(rename[column.label.casefold()], unit=column.unit) if column.label.casefold() in rename else column
-        for column in labelled
-    ]
+    for index, column in enumerate(columns):
+        if new := rename.get(column.label.casefold()) or rename.get(own[index].label.strip().casefold()):
+            columns[index] = column.replace(label=new, type="")
+    return columns
 
 
 def _kind(column: Column) -> str:
     """The label counts as much as the type, because many outlets call every channel EEG."""
     stated = column.type.strip().lower()
+    if column.type == "Misc":  # as a vendor or the user describes it
+        return "other"
     if _EOG.search(column.label) or _EOG.search(stated):
         return "eog"
     if _TRIGGER.match(column.label) or _TRIGGER.match(stated):
@@ -152,7 +178,7 @@ def _picked(name: str, columns: Sequence[Column], wanted: Sequence[str]) -> dict
     for label in wanted:
         index = places.get(label.casefold(), places.get((standard_name(label) or "").casefold()))
         if index is None:
-            raise UserError(f"[eeg] channels names {label}, which {name} lacks; it has {_listed(columns)}")
+            raise UserError(f"[eeg] channels names {label}, which {name} lacks; it has {listed(columns)}")
         picked.add(index)
     return {index: names[index] for index in sorted(picked)}
 
@@ -170,9 +196,7 @@ def _site(text: str) -> str | None:
 
 
 def _scale(column: Column, settings: EegSettings) -> float | None:
-    unit = settings.unit or column.unit.strip() or "uV"
-    return microvolts_per(unit) if isinstance(unit, str) else unit
-
-
-def _listed(columns: Sequence[Column]) -> str:
-    return ", ".join(column.label for column in columns[:32]) + (", ..." if len(columns) > 32 else "")
+    if isinstance(settings.unit, int | float):  # the user's figure is for the values as they are stored
+        return settings.unit
+    per_unit = microvolts_per(settings.unit or column.unit.strip() or "uV")
+    return per_unit and per_unit * column.scale

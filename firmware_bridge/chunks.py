@@ -43,6 +43,7 @@ class GazeLayout(msgspec.Struct, frozen=True, kw_only=True):
     eyes: tuple[str, ...]  # ("left", "right"), or one of "left", "right" and "both" (already combined)
     pupil_unit: str = "mm"  # "arbitrary" where the tracker gives a diameter in units of its own
     source_id: str = ""
+    head_mounted: bool = False  # its angles are measured from straight ahead, and are no places on the screen
 
 
 class GazeChunk(NamedTuple):
@@ -52,6 +53,7 @@ class GazeChunk(NamedTuple):
     times: Floats  # (n,) float64
     position_deg: Floats  # (n, eyes, 2): visual angle from the middle of the screen, x right and y down
     pupil: Floats  # (n, eyes): diameter in `layout.pupil_unit`
+    distance_mm: Floats | None = None  # (n,): from the eyes to the screen, where the tracker measures it
 
     @property
     def kind(self) -> str:

@@ -10,20 +10,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import Column
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
+from firmware_bridge.columns import Column
 from firmware_bridge.settings import GazeSettings
 from firmware_bridge.units import gaze_unit
+from firmware_bridge.vendors import amend, describe
 
 MIN_CONFIDENCE = 0.6  # of 1; a flag of 0 or 1 passes through the same test
 
-# Tobii's LSL connector, for when it describes no channels.
-_TOBII_COLUMNS = [
-    Column(type=kind, unit=unit, eye=eye)
-    for eye in ("left", "right")
-    for kind, unit in (("ScreenX", "normalized"), ("ScreenY", "normalized"), ("Diameter", "mm"))
-]
-_ROLES = {"screenx": "x", "screeny": "y", "diameter": "pupil", "pupilsize": "pupil", "radius": "radius"}
+_ROLES = {
+    "screenx": "x",
+    "screeny": "y",
+    "scenex": "scene x",
+    "sceney": "scene y",
+    "diameter": "diameter",
+    "diameterx": "diameter",  # the lids hide more of the pupil's height than of its width
+    "pupilsize": "diameter",
+    "radius": "radius",
+    "area": "area",
+    "confidence": "confidence",
+    "gazeconfidence": "gaze confidence",
+    "pupilconfidence": "pupil confidence",
+    "blink": "blink",
+    "distance": "distance",
+    "misc": "",
+}
+_SIZES = ("diameter", "radius", "area")
 _NOT_ON_SCREEN = {"direction", "position", "origin", "normal", "center", "centre", "user", "3d", "z", "pupil"}
 _NEEDS = {
     "deg": (),
@@ -55,69 +67,163 @@ def to_degrees(position: Floats, unit: str, settings: GazeSettings, distance_mm:
 
 
 class GazeColumns(NamedTuple):
-    """How to take gaze out of a stream's samples. An index of -1 stands for a column that it lacks."""
+    """How to take gaze out of a source's samples. An index of -1 stands for a column that it lacks."""
 
     layout: GazeLayout
+    described: Sequence[Column]  # all the source's columns
     position: NDArray[np.intp]  # (eyes, 2)
     pupil: NDArray[np.intp]  # (eyes,)
-    confidence: NDArray[np.intp]  # (eyes,)
-    pupil_scale: float
+    confidence: NDArray[np.intp] | None  # (eyes, 2): in the position, and in the pupil
+    blink: NDArray[np.intp] | None  # (eyes,)
+    distance: NDArray[np.intp] | None  # (eyes,)
+    size: str  # what the pupil's columns hold: one of _SIZES
     unit: str
     settings: GazeSettings
+    coded: tuple[int, ...]  # the columns that have a scale, an offset or loss codes
+
+    @property
+    def used(self) -> list[int]:
+        """The columns that `chunk` reads."""
+        parts = self.position, self.pupil, self.confidence, self.blink, self.distance
+        return sorted({int(index) for part in parts if part is not None for index in part.flat} - {-1})
 
     def chunk(self, times: Floats, samples: NDArray[Any]) -> GazeChunk:
-        """`samples` is (n, the stream's columns)."""
-        padded = np.column_stack([samples, np.full(len(samples), np.nan)])
-        position, pupil = padded[:, self.position], padded[:, self.pupil] * self.pupil_scale
-        doubted = padded[:, self.confidence] < MIN_CONFIDENCE
-        lost = doubted | ~np.isfinite(position).all(axis=2)
+        """`samples` is (n, the source's columns)."""
+        values = np.empty((len(samples), samples.shape[1] + 1))
+        values[:, :-1], values[:, -1] = samples, np.nan
+        for index in self.coded:
+            column, stored = self.described[index], values[:, index]
+            stored[np.isin(stored, column.lost)] = np.nan
+            values[:, index] = stored * column.scale + column.offset
+        position, pupil = values[:, self.position], values[:, self.pupil]
+        x, y = position[..., 0], position[..., 1]
+        lost, no_pupil = ~np.isfinite(x + y), (pupil <= 0) | np.isinf(pupil)
         if self.unit != "deg":  # trackers without NaN mark loss as (0, 0) or (-1, -1)
-            lost |= (position == 0).all(axis=2) | (position == -1).all(axis=2)
-        position[lost] = np.nan
-        pupil[doubted | (pupil <= 0) | np.isinf(pupil)] = np.nan
-        return GazeChunk(self.layout, times, to_degrees(position, self.unit, self.settings), pupil)
+            lost |= (x == y) & ((x == 0) | (x == -1))
+        if self.confidence is not None:
+            doubted = values[:, self.confidence] < MIN_CONFIDENCE
+            lost, no_pupil = lost | doubted[..., 0], no_pupil | doubted[..., 1]
+        if self.blink is not None:
+            closed = values[:, self.blink] > 0
+            lost, no_pupil = lost | closed, no_pupil | closed
+        position[lost], pupil[no_pupil] = np.nan, np.nan
+        if self.size != "diameter":
+            pupil = 2 * (np.sqrt(pupil / np.pi) if self.size == "area" else pupil)
+        distance_mm = None if self.distance is None else mean_distance(values[:, self.distance])
+        return GazeChunk(self.layout, times, to_degrees(position, self.unit, self.settings), pupil, distance_mm)
+
+
+def mean_distance(distance_mm: Floats) -> Floats:
+    """The mean (n,) of the distances (n, eyes) that were measured, or NaN."""
+    measured = distance_mm > 0
+    count = measured.sum(axis=1)
+    mean: Floats = np.where(measured, distance_mm, 0).sum(axis=1) / np.where(count, count, np.nan)
+    return mean
 
 
 def map_gaze(
-    name: str, rate_hz: float, columns: Sequence[Column], settings: GazeSettings, *, need_geometry: bool = True
+    name: str,
+    rate_hz: float,
+    columns: Sequence[Column],
+    settings: GazeSettings,
+    *,
+    source_id: str = "",
+    vendor: str | None = None,
+    need_geometry: bool = True,
 ) -> GazeColumns:
-    """Find each eye's columns by the XDF conventions or by their labels, or raise UserError.
+    """Find each eye's columns by their vendor, the XDF conventions or their labels, or raise UserError.
 
     Without `need_geometry` only the layout of the result is of use.
     """
-    if settings.labels:
-        if len(settings.labels) != len(columns):
-            raise UserError(f"[gaze] labels has {len(settings.labels)} names and {name} has {len(columns)} channels")
-        columns = [Column(label) for label in settings.labels]
-    elif len(columns) == len(_TOBII_COLUMNS) and not any(column.label or column.type for column in columns):
-        columns = _TOBII_COLUMNS
-    places: dict[tuple[str, str], int] = {}
-    for index, column in enumerate(columns):
-        places.setdefault((_eye(column), _role(column)), index)
+    columns = _described(name, columns, settings, vendor)
+    places = _places(columns, settings)
 
     def find(eye: str, *roles: str) -> int:
         return next((places[key] for side in (eye, "both") for role in roles if (key := (side, role)) in places), -1)
 
-    sides = tuple(eye for eye in ("left", "right") if any((eye, role) in places for role in ("x", "pupil", "radius")))
+    def optional(indices: list[Any]) -> NDArray[np.intp] | None:
+        return np.array(indices) if np.max(indices) >= 0 else None
+
+    sides = tuple(eye for eye in ("left", "right") if any((eye, role) in places for role in ("x", *_SIZES)))
     eyes = sides or ("both",)
     position = np.array([[find(eye, "x"), find(eye, "y")] for eye in eyes])
-    pupil = np.array([find(eye, "pupil", "radius") for eye in eyes])
+    pupil = np.array([find(eye, *_SIZES) for eye in eyes])
     if position.min(axis=1).max() < 0 and pupil.max() < 0:
-        raise UserError(
-            f"{name} describes no screen position or pupil size; name its {len(columns)} channels in [gaze] labels, "
-            'such as ["left_x", "left_y", "left_pupil_mm"]'
-        )
-    unit = (settings.unit or _unit(columns[position.max()])) if position.max() >= 0 else "deg"
+        if ("both", "scene x") not in places:
+            raise UserError(
+                f"{name} describes no screen position or pupil size; name its {len(columns)} channels in "
+                '[gaze] labels, such as ["left_x", "left_y", "left_pupil_mm"]'
+            )
+        if need_geometry:
+            raise UserError(
+                f"{name} gives only gaze in its scene camera's picture, which is no place on the screen; "
+                "give the pupil's size too, or gaze that is mapped onto the screen"
+            )
+    x = columns[position.max()] if position.max() >= 0 else Column(unit="deg")
+    head_mounted = _role(x).startswith("scene") and _unit(x) == "deg"
+    unit = "deg" if head_mounted or position.max() < 0 else settings.unit or _unit(x)
     if need_geometry:
         if unit is None:
             raise UserError(f"{name} does not state its coordinates; set [gaze] unit to one of {', '.join(_NEEDS)}")
         require_geometry(name, unit, settings)
-    size = columns[pupil.max()] if pupil.max() >= 0 else Column(unit="mm")
-    in_mm = _unit(size) == "mm" or (size.type, size.unit) == ("pupilsize", "")  # as Tobii's connector has it
-    layout = GazeLayout(name=name, rate_hz=float(rate_hz), eyes=eyes, pupil_unit="mm" if in_mm else "arbitrary")
-    confidence = np.array([find(eye, "confidence") for eye in eyes])
-    pupil_scale = 2.0 if _role(size) == "radius" else 1.0
-    return GazeColumns(layout, position, pupil, confidence, pupil_scale, unit or "deg", settings)
+    size = columns[pupil.max()] if pupil.max() >= 0 else Column(type="Diameter", unit="mm")
+    layout = GazeLayout(
+        name=name,
+        rate_hz=float(rate_hz),
+        eyes=eyes,
+        pupil_unit="mm" if _in_mm(size) else "arbitrary",
+        source_id=source_id,
+        head_mounted=head_mounted,
+    )
+    return GazeColumns(
+        layout,
+        columns,
+        position,
+        pupil,
+        optional([[find(eye, f"{part} confidence", "confidence") for part in ("gaze", "pupil")] for eye in eyes]),
+        optional([find(eye, "blink") for eye in eyes]),
+        optional([find(eye, "distance") for eye in eyes]),
+        _role(size),
+        unit or "deg",
+        settings,
+        tuple(index for index, column in enumerate(columns) if column.scale != 1 or column.offset or column.lost),
+    )
+
+
+def _described(name: str, own: Sequence[Column], settings: GazeSettings, vendor: str | None) -> list[Column]:
+    """The source's own description, amended by its vendor's and then by the settings."""
+    if not any(column.label or column.type for column in own):
+        vendor = vendor or "tobii"  # the one connector that describes no channels
+    columns = describe("gaze", name, own, settings.vendor or vendor)
+    if settings.labels:
+        if len(settings.labels) != len(own):
+            raise UserError(f"[gaze] labels has {len(settings.labels)} names and {name} has {len(own)} channels")
+        columns = [Column(label, lost=column.lost) for label, column in zip(settings.labels, columns, strict=True)]
+    amend("gaze", name, own, columns, settings.columns)
+    return columns
+
+
+def _places(columns: Sequence[Column], settings: GazeSettings) -> dict[tuple[str, str], int]:
+    """The column for each eye and role: one that the user describes, else a pupil in mm, else the first."""
+    chosen = {key.strip().casefold() for key in settings.columns}
+
+    def rank(index: int) -> tuple[bool, bool]:
+        column = columns[index]
+        return not {column.label.casefold(), str(index + 1)} & chosen, not (_role(column) in _SIZES and _in_mm(column))
+
+    places: dict[tuple[str, str], int] = {}
+    for index in sorted(range(len(columns)), key=rank):
+        role = _role(columns[index])
+        # A scene camera's picture serves as angles, or where the user states that it is the screen.
+        if role.startswith("scene") and (settings.unit or _unit(columns[index]) == "deg"):
+            role = role[-1]
+        places.setdefault((_eye(columns[index]), role), index)
+    return places
+
+
+def _in_mm(size: Column) -> bool:
+    unstated_by_tobii = (size.type, size.unit) == ("pupilsize", "")
+    return _unit(size) == "mm" or size.unit in ("mm2", "mm²") or unstated_by_tobii
 
 
 def _words(label: str) -> list[str]:
@@ -140,7 +246,9 @@ def _role(column: Column) -> str:
     axes = words & {"x", "y", "z"}
     if axes:
         return "" if words & _NOT_ON_SCREEN else min(axes)
-    return "radius" if "radius" in words else "pupil" if words & {"pupil", "diameter"} else ""
+    if "pupil" in words and "area" in words:
+        return "area"
+    return "radius" if "radius" in words else "diameter" if words & {"pupil", "diameter"} else ""
 
 
 def _unit(column: Column) -> str | None:

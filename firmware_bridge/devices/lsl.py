@@ -34,7 +34,6 @@ _OLDEST_MARKER_S = 60.0  # an older stamp is from some other clock
 
 
 class LslEegSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", tag="lsl"):
-    name: str | None = None
     hosts: Hosts = ()
 
     def open(self, station: Station) -> Device:
@@ -42,7 +41,6 @@ class LslEegSettings(EegSettings, frozen=True, kw_only=True, tag_field="source",
 
 
 class LslGazeSettings(GazeSettings, frozen=True, kw_only=True, tag_field="source", tag="lsl"):
-    name: str | None = None
     hosts: Hosts = ()
 
     def open(self, station: Station) -> Device:

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import Column, map_eeg, standard_name
+from firmware_bridge.channels import map_eeg, standard_name
+from firmware_bridge.columns import Column
 from firmware_bridge.settings import EegSettings
 
 
@@ -36,7 +37,7 @@ def test_any_spelling_gives_the_standard_name(names, prefix, suffix, case):
         ("EEG Fp1,EEG T3,EEG A2-A1,ECG ECG,EDF Annotations", "Fp1,T7"),
         ("F3-Cz,F4-Cz,O1-Cz,O2-Cz,EXG1,M1", "F3,F4,O1,O2"),
         ("Fp1-F7,F7-T7,T7-P7,P7-O1", "Fp1-F7,F7-T7,T7-P7,P7-O1"),  # bipolar pairs have no one place
-        ("EEG 1,EEG 2,Accelerometer X,Gyroscope Z,Battery Level,Counter,Validation Indicator", "EEG 1,EEG 2"),
+        ("EEG 1,EEG 2,Accelerometer X,Gyroscope Z,Battery Level,Counter,Validation Indicator", "Fz,C3"),
         ("E1,E2,E3,Cz", "E1,E2,E3,Cz"),
         ("A1,A2,A3,A4,C3,EXG1,Status", "A1,A2,A3,A4,C3 (bank)"),
         (",,", "Ch1,Ch2,Ch3"),
@@ -50,7 +51,7 @@ def test_only_the_scalp_is_kept(labels, channels):
 def test_eye_channels_follow_the_scalp_each_in_its_own_unit():
     columns = [Column("up", "EOG", "mV"), Column("Cz", "EEG", "µV"), Column("Pz", "ECG"), Column("D", "stim")]
     columns = mapped(columns)
-    assert (columns.layout.channels, columns.layout.eog, columns.trigger) == (("Cz",), ("up",), 3)
+    assert (columns.layout.channels, columns.layout.eog, columns.triggers) == (("Cz",), ("up",), (3,))
     assert columns.chunk(np.zeros(1), np.array([[2, 3, 4, 5]])).samples_uv.tolist() == [[3, 2000]]
 
 

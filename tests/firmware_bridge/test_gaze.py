@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import Column
+from firmware_bridge.columns import Column
 from firmware_bridge.gaze import map_gaze, to_degrees
 from firmware_bridge.settings import GazeSettings
 
