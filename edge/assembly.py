@@ -27,8 +27,15 @@ def build_signals(signals: Sequence[str], mains_hz: float | None = None, scans: 
     return factories
 
 
-def load_models(settings: Settings, signals: Sequence[str]) -> ModelRegistry:
-    return ModelRegistry(MODEL_KINDS, settings.models.chosen, settings.models.allow, signals)
+def load_models(settings: Settings, signals: Sequence[str], *, tolerant: bool = False) -> ModelRegistry:
+    return ModelRegistry(
+        MODEL_KINDS,
+        settings.models.chosen,
+        settings.models.allow,
+        signals,
+        steady_lighting=bool(settings.gaze and settings.gaze.steady_lighting),
+        tolerant=tolerant,
+    )
 
 
 def engine_parts(

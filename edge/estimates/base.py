@@ -51,6 +51,9 @@ class Estimator:
     def resume(self, profile: Any) -> None:
         """Take up a `Profile`, which may have been made with other models."""
 
+    def elapse(self, away_s: float) -> None:
+        """The person is back after this long, which is infinite if unknown. It follows `resume`."""
+
     def snapshot(self, *, running: bool) -> State:
         """What is known of the person, which holds no time; with `running`, also all that an exact replay needs."""
         return {}
