@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edge.signals.gaze.grid import select as part
 from firmware_bridge.chunks import GazeChunk, GazeLayout
 
 PERIOD_S, SACCADE_S, AMPLITUDE_DEG = 0.5, 0.04, 8.0
@@ -27,10 +28,6 @@ def lose(chunk, start, end, eyes=slice(None)):
     span = (chunk.times >= start) & (chunk.times < end)
     chunk.position_deg[span, eyes] = chunk.pupil[span, eyes] = np.nan
     return chunk
-
-
-def part(chunk, rows):
-    return GazeChunk(chunk.layout, *(column[rows] for column in chunk[1:]))
 
 
 def cut(chunk, sizes):

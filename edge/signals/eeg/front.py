@@ -12,12 +12,12 @@ from edge.signals.eeg.montage import Mask, Referencer, per_mask, positions
 from edge.signals.eeg.quality import SETTLING, ChannelQuality
 from edge.signals.eeg.steps import find_step
 from firmware_bridge.chunks import EegLayout, Floats
+from firmware_bridge.rates import resolve_rate
 
 CHANNELS = range(4, 129)
 MIN_RATE_HZ, MAX_RATE_HZ = 99.0, 5000.0  # a file's measured rate may fall just short of 100 Hz
 SETTLE_HOPS = 4  # the high-pass forgets its start by a factor of 80 in this second
-RATE_DOUBT = 0.03  # of the declared rate; a disagreement is reported from here
-RATE_REFUSAL = 0.25  # and from here the bands are no longer the ones that they are named for
+RATE_CHECK_HOPS = 4
 
 
 class FilteredHop(NamedTuple):
@@ -51,6 +51,8 @@ class FrontEnd:
         self.rechunker = Rechunker(layout.rate_hz, len(layout.channels) + len(layout.eog), factor)
         self.quality = ChannelQuality(layout, self.rate_hz)
         self._filter = BlockFilter(layout.rate_hz, mains_hz)
+        self.rate_note: str | None = None
+        self._wrong_rate: Problem | None = None
         self._hops = 0  # since the last break
 
     def push(self, times: Floats, samples_uv: Floats) -> Iterator[FilteredHop]:
@@ -58,18 +60,19 @@ class FrontEnd:
             self._hops = 1 if hop.first else self._hops + 1
             filtered = self._filtered(hop)
             problem = self.quality.push(hop, filtered, settled=self._hops > SETTLE_HOPS)
-            if problem is not SETTLING and (complaint := self.rate_complaint(RATE_REFUSAL)):
-                problem = Problem("poor_signal", complaint)
+            if self._hops % RATE_CHECK_HOPS == 1:
+                self._check_rate()
+            if problem is not SETTLING and self._wrong_rate:
+                problem = self._wrong_rate
             yield FilteredHop(hop.start, hop.end, filtered, self.quality.good, problem)
 
-    def rate_complaint(self, tolerance: float = RATE_DOUBT) -> str | None:
-        measured_hz = self.rechunker.measured_rate_hz()
-        if measured_hz is None or abs(measured_hz / self.layout.rate_hz - 1) <= tolerance:
-            return None
-        return (
-            f"the stream declares {self.layout.rate_hz:g} Hz and delivers {measured_hz:.0f} Hz; "
-            "correct its declared rate, or find where samples are lost"
+    def _check_rate(self) -> None:
+        declared_hz, measured_hz = self.layout.rate_hz, self.rechunker.measured_rate_hz()
+        rate = resolve_rate(declared_hz, measured_hz)
+        self.rate_note = rate.note and (
+            f"the stream declares {declared_hz:g} Hz and delivers {measured_hz:.0f} Hz; correct its declared rate"
         )
+        self._wrong_rate = Problem("poor_signal", self.rate_note) if self.rate_note and rate.hz != declared_hz else None
 
     def _filtered(self, hop: RawHop) -> Floats:
         """A step never reaches the filters: all that came before it is moved to the new level."""

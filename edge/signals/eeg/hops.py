@@ -59,7 +59,6 @@ class Rechunker:
             done = index
             if 0 < late_s <= MAX_GAP_S:
                 lost = round(late_s / self._period_s)
-                self._lost += lost
                 lost_times = times[index] - self._period_s * np.arange(lost, 0, -1)
                 yield from self._cut(lost_times, np.full((lost, len(self._held)), np.nan, samples_uv.dtype))
             else:
@@ -68,7 +67,7 @@ class Rechunker:
         yield from self._cut(times[done:], samples_uv[done:])
 
     def measured_rate_hz(self) -> float | None:
-        """The rate at which samples really came of late, or None so soon after a break."""
+        """The real rate of late, with lost samples counted, or None so soon after a break."""
         if len(self._received) < MIN_RATE_HOPS:
             return None
         return sum(self._received) / (self._ends[-1] - self._ends[0])
@@ -78,7 +77,6 @@ class Rechunker:
         self._samples: Floats = np.empty((0, len(self._held)), np.float32)
         self._lead_s = 0.0  # how early the samples since the last late one were, together
         self._jitter_s = 0.0  # the largest lead so far
-        self._lost = 0  # samples filled in since the last hop
         self._count = 0
         self._ends: list[float] = []
         self._received: list[int] = []
@@ -121,8 +119,7 @@ class Rechunker:
         self._held = samples_uv[-1]
         self._count += 1
         self._ends = [*self._ends[-RATE_HOPS:], end]
-        self._received = [*self._received[1 - RATE_HOPS :], len(samples_uv) - self._lost]
-        self._lost = 0
+        self._received = [*self._received[1 - RATE_HOPS :], len(samples_uv)]
         return hop
 
 

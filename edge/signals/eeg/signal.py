@@ -55,7 +55,7 @@ class EegSignal(BaselineMachine[EegRest]):
             scalp = [status.channels[name] for name in self._front.layout.channels]
             status.quality = 0.0 if problem else scalp.count("good") / len(scalp)
             status.breaks = self._front.rechunker.breaks
-            status.detail = problem.detail if problem else self._front.rate_complaint() or self._left_out(status)
+            status.detail = problem.detail if problem else self._front.rate_note or self._left_out(status)
         return status
 
     def _connect(self, layout: EegLayout) -> None:

@@ -52,7 +52,7 @@ def unbroken_runs(chunk: GazeChunk, latest: float | None) -> Iterator[tuple[bool
     """
     dated = np.isfinite(chunk.times)
     if not dated.all():
-        chunk = _select(chunk, dated)
+        chunk = select(chunk, dated)
     broken = False
     while len(times := chunk.times[:PART_SAMPLES]):
         reached = np.maximum.accumulate(np.concatenate(([times[0] if latest is None else latest], times)))
@@ -63,20 +63,22 @@ def unbroken_runs(chunk: GazeChunk, latest: float | None) -> Iterator[tuple[bool
         if end and reached[end] - reached[1] > PART_S:
             end = reached.searchsorted(reached[1] + PART_S)
         if end:
-            yield broken, GazeChunk(chunk.layout, reached[1 : end + 1], chunk.position_deg[:end], chunk.pupil[:end])
-        chunk, broken = _select(chunk, slice(end, None)), end == jump
+            yield broken, select(chunk, slice(end))._replace(times=reached[1 : end + 1])
+        chunk, broken = select(chunk, slice(end, None)), end == jump
         latest = None if broken else reached[end]
 
 
 def gathered(chunks: Iterable[GazeChunk]) -> Iterator[GazeChunk]:
-    """The same samples in fewer chunks, for when nobody is waiting: a call costs as much as seconds of signal do."""
+    """The same gaze and pupils in fewer chunks, for when nobody is waiting: a call costs as much as seconds do."""
     for layout, alike in groupby(chunks, lambda chunk: chunk.layout):
-        while batch := [chunk[1:] for chunk in islice(alike, GATHERED_CHUNKS)]:
+        while batch := [(chunk.times, chunk.position_deg, chunk.pupil) for chunk in islice(alike, GATHERED_CHUNKS)]:
             yield GazeChunk(layout, *map(np.concatenate, zip(*batch, strict=True)))
 
 
-def _select(chunk: GazeChunk, rows: slice | NDArray[np.bool_]) -> GazeChunk:
-    return GazeChunk(chunk.layout, chunk.times[rows], chunk.position_deg[rows], chunk.pupil[rows])
+def select(chunk: GazeChunk, rows: slice | NDArray[np.bool_]) -> GazeChunk:
+    """Some of a chunk's samples."""
+    distance_mm = None if chunk.distance_mm is None else chunk.distance_mm[rows]
+    return GazeChunk(chunk.layout, chunk.times[rows], chunk.position_deg[rows], chunk.pupil[rows], distance_mm)
 
 
 def cell_at(time: float) -> int:

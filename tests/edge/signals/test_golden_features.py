@@ -1,0 +1,38 @@
+"""Golden vectors: what 0.1.0 computed for one simulated recording, under each feature definition that it had.
+
+A trained model is bound to its definition. If this fails, undo the change or give the definition a new version.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edge.estimates.trust.gaze_features import GazeFeatures
+from edge.estimates.workload.eeg_features import EegFeatures
+from edge.estimates.workload.pupil_features import PupilFeatures
+from edge.signals.eeg import EegSignal
+from edge.signals.gaze import GazeSignal
+from tests.support.golden_eeg_and_gaze import BASELINE_S, golden_eeg, golden_gaze
+
+GOLDEN = json.loads(Path(__file__).with_name("golden_features.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("name", "extractor", "signal", "recording"),
+    [
+        ("eeg", EegFeatures, EegSignal, golden_eeg),
+        ("pupil", PupilFeatures, GazeSignal, golden_gaze),
+        ("gaze", GazeFeatures, GazeSignal, golden_gaze),
+    ],
+)
+def test_features_are_those_that_released_models_were_trained_on(name, extractor, signal, recording):
+    golden, signal = GOLDEN[name], signal()
+    signal.start_baseline(0, BASELINE_S)
+    blocks = [block for block in signal.push(recording()) if block.kind in ("eeg", "gaze")]
+    windows = [window for window in map(extractor().push, blocks) if window]
+    assert json.loads(json.dumps(extractor.definition)) == golden["definition"]
+    assert "".join((window.reason or "-")[0] for window in windows) == golden["reasons"]
+    for index, values in golden["values"].items():
+        np.testing.assert_allclose(windows[int(index)].values, values, rtol=1e-3, atol=golden["tolerance"])
