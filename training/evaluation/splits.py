@@ -77,9 +77,7 @@ class Split:
 def by_people(people: ArrayLike, seed: int = 0) -> Split:
     count = len(np.unique(people))
     if count < MIN_GROUPS:
-        raise UserError(
-            f"holding people out takes {MIN_GROUPS} or more, and {count} have usable data; record more"
-        )
+        raise UserError(f"holding people out takes {MIN_GROUPS} or more, and {count} have usable data; record more")
     return Split(np.asarray(people), seed=seed)
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 MEASURES = {
     "auc": ("AUC", "how often it ranks two cases rightly; 0.5 is chance"),
     "rmse": ("RMSE", "its typical error; lower is better"),
-    "gain": ("Gain over the best baseline", "above 0 where the model is the better"),
+    "gain": ("Gain over the best comparator", "above 0 where the model is the better"),
     "balanced_accuracy": ("Balanced accuracy", "the share that it gets right, each class counting alike"),
     "mcc": ("MCC", "its correlation with the truth; 0 is chance"),
     "kappa": ("Kappa", "its agreement beyond chance; 1 is perfect"),
@@ -42,7 +42,7 @@ def verdict(summary: Mapping[str, Any]) -> str:
     own = " It was tested only on the people it was trained on." if summary.get("scored_over") == BLOCKS_OF_TIME else ""
     return (
         f"{metric.upper()} {summary[metric]:.3f}{spread}, against {summary[f'baseline_{metric}']:.3f} for the best "
-        f"naive baseline ({summary.get('baseline', CHANCE)}): the model {outcome}{chance}.{own}"
+        f"naive comparator ({summary.get('baseline', CHANCE)}): the model {outcome}{chance}.{own}"
     )
 
 
@@ -53,7 +53,7 @@ def score_section(scores: Scores, title: str = "How it does on data that it neve
         for key, (name, meaning) in MEASURES.items()
         if key in summary
     ]
-    rows[1:1] = [(f"Baseline: {name}", value, "", "") for name, value in summary["baselines"].items()]
+    rows[1:1] = [(f"Comparator: {name}", value, "", "") for name, value in summary["baselines"].items()]
     parts: list[str | Table | Plot] = [
         f"{verdict(summary)} Split: {summary['split']}.",
         Table(
@@ -61,7 +61,7 @@ def score_section(scores: Scores, title: str = "How it does on data that it neve
             rows,
             f"Means and intervals are over {summary['scored']} {scores.unit}, with {summary['rows']:,} cases in all.",
         ),
-        Plot(partial(_draw_groups, scores), f"Each of the {scores.unit}, beside the best baseline.", (7.5, 2.8)),
+        Plot(partial(_draw_groups, scores), f"Each of the {scores.unit}, beside the best comparator.", (7.5, 2.8)),
     ]
     if scores.classes:
         caption = (

@@ -15,7 +15,6 @@ from training.evaluation.scores import score_classifier
 from training.models.base import Recipe, Signals, Trained, answered, option
 from training.models.confidence.labels import CLASSES, OPTED_OUT, REPORT, label_source, outcomes
 from training.models.confidence.table import Decisions, collect_decisions, shared_channels
-from training.shipped import confidence as shipped
 from training.studies.study import Study, StudyRecording
 
 log = logging.getLogger(__name__)
@@ -46,10 +45,10 @@ class ConfidenceRecipe(Recipe):
     def reads(self) -> Signals:
         return ("eeg",) if self.eeg else ()
 
-    def labels(self, study: Study, take: StudyRecording) -> Iterator[str]:
-        own = outcomes(take)
+    def labels(self, study: Study, recording: StudyRecording) -> Iterator[str]:
+        own = outcomes(recording)
         source = self.label
-        if source == AUTO:  # the take's own, which is enough to count labels
+        if source == AUTO:  # the recording's own, which is enough to count labels
             silent = all(outcome.event.opted_out is None for outcome in own)
             source = REPORT if silent or any(outcome.reported is not None for outcome in own) else OPTED_OUT
         for outcome in own:
@@ -66,7 +65,7 @@ class ConfidenceRecipe(Recipe):
         return train_site(study, decisions, CLASSIFIERS if self.classifier == AUTO else [self.classifier], self.seed)
 
     def decisions(self, study: Study) -> Decisions:
-        everything = [outcome for take in study.recordings for outcome in outcomes(take)]
+        everything = [outcome for recording in study.recordings for outcome in outcomes(recording)]
         source = label_source(study, everything) if self.label == AUTO else self.label
         labelled = [outcome for outcome in everything if outcome.confident(study, source) is not None]
         prompted = sum(outcome.prompted_s is not None for outcome in labelled) >= MOSTLY * len(labelled)
@@ -80,7 +79,7 @@ class ConfidenceRecipe(Recipe):
 
     def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
         models = build_models(model)
-        everything = [outcome for take in study.recordings for outcome in outcomes(take)]
+        everything = [outcome for recording in study.recordings for outcome in outcomes(recording)]
         timed = models.site is None or models.site.definition.behaviour.usual_time_s is not None
         if timed and all(outcome.confident(study, REPORT) is None for outcome in everything):
             raise UserError(
@@ -90,17 +89,17 @@ class ConfidenceRecipe(Recipe):
         source = REPORT if timed else label_source(study, everything)
         if models.site is None:
             decisions = collect_decisions(study, source)
-            answers = shipped.answers(models.reaction_time, decisions)
+            answers = [models.reaction_time(behaviour.slowness or 0.0) for behaviour in decisions.behaviours]
             return score_classifier(decisions.labels, answers, decisions.people, CLASSES).summary
 
-        from training.models.confidence.site import baselines
+        from training.models.confidence.site import comparators
 
         definition = models.site.definition
         channels, locks = (definition.eeg.channels, definition.eeg.locks) if definition.eeg else ((), ())
         decisions = collect_decisions(study, source, channels, locks, timed=timed)
         parts = models.site.parts(decisions.behaviour_table(definition.behaviour), decisions.power, decisions.wave)
         parts = answered(parts, model, study)
-        answers, naive = definition.weights.join(parts), baselines(decisions, parts)
+        answers, naive = definition.weights.join(parts), comparators(decisions, parts)
         return score_classifier(decisions.labels, answers, decisions.people, CLASSES, naive).summary
 
 

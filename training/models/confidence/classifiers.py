@@ -24,7 +24,7 @@ from firmware_bridge.chunks import Floats
 
 Labels = NDArray[np.intp]
 Columns = NDArray[np.intp]
-Linear = Callable[[Floats, Labels], LogisticRegression]
+Linear = Callable[[Floats, Labels], Any]
 
 SCREENED = 400  # 64 channels give over 2,000 features, and most of the time would go on those that say nothing
 SCREENED_NONLINEAR = 100
@@ -37,15 +37,7 @@ LDA_SHRINKAGE = 0.3
 
 def logistic(table: Floats, labels: Labels, seed: int, c: float = STRONG_PENALTY) -> Any:
     scaler = StandardScaler().fit(table)
-    return make_pipeline(scaler, _logistic(scaler.transform(table), labels, c))
-
-
-def eliminating_logistic(table: Floats, labels: Labels, seed: int) -> Any:
-    return _eliminating(_logistic, table, labels)
-
-
-def eliminating_lda(table: Floats, labels: Labels, seed: int) -> Any:
-    return _eliminating(lda, table, labels)
+    return make_pipeline(scaler, penalised(scaler.transform(table), labels, c))
 
 
 def forest(table: Floats, labels: Labels, seed: int) -> Any:
@@ -64,12 +56,8 @@ def dense(table: Floats, labels: Labels, seed: int) -> Any:
         return pipeline.fit(table, labels, mlpclassifier__sample_weight=compute_sample_weight("balanced", labels))
 
 
-def lda(table: Floats, labels: Labels) -> LogisticRegression:
-    """LDA, as the logistic curve that it amounts to: skl2onnx gives a two-class LDA other probabilities."""
-    fitted = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=LDA_SHRINKAGE, priors=[0.5, 0.5]).fit(table, labels)
-    curve = LogisticRegression()
-    curve.coef_, curve.intercept_, curve.classes_ = fitted.coef_, fitted.intercept_, fitted.classes_
-    return curve
+def lda(table: Floats, labels: Labels) -> Any:
+    return LinearDiscriminantAnalysis(solver="lsqr", shrinkage=LDA_SHRINKAGE, priors=[0.5, 0.5]).fit(table, labels)
 
 
 def t_values(table: Floats, labels: Labels) -> Floats:
@@ -79,7 +67,7 @@ def t_values(table: Floats, labels: Labels) -> Floats:
     return (second.mean(axis=0) - first.mean(axis=0)) / np.maximum(error, 1e-12)
 
 
-def _logistic(table: Floats, labels: Labels, c: float = STRONG_PENALTY) -> LogisticRegression:
+def penalised(table: Floats, labels: Labels, c: float = STRONG_PENALTY) -> LogisticRegression:
     return LogisticRegression(C=c, class_weight="balanced", max_iter=500, tol=1e-3).fit(table, labels)
 
 
@@ -91,20 +79,20 @@ def _keep(columns: Columns) -> Any:
     return ColumnTransformer([("kept", "passthrough", columns.tolist())])
 
 
-def _eliminating(linear: Linear, table: Floats, labels: Labels) -> Any:
+def eliminating(linear: Linear, table: Floats, labels: Labels, seed: int) -> Any:
     """Recursive feature elimination, stopped at the size with the best cross-validated MCC.
 
     scikit-learn's RFECV removes the same number of features in every round, which is either slow or coarse.
     """
     scaled = StandardScaler().fit_transform(table)
-    merits = [
+    scores = [
         [
-            _mcc(labels[test], fitted.predict_proba(scaled[np.ix_(test, columns)]))
+            matthews_corrcoef(labels[test], fitted.predict(scaled[np.ix_(test, columns)]))
             for columns, fitted in _rounds(linear, scaled[train], labels[train])
         ]
         for train, test in StratifiedKFold(ELIMINATION_FOLDS).split(scaled, labels)
     ]
-    columns, fitted = list(_rounds(linear, scaled, labels))[int(np.argmax(np.mean(merits, axis=0)))]
+    columns, fitted = list(_rounds(linear, scaled, labels))[int(np.argmax(np.mean(scores, axis=0)))]
     return make_pipeline(_keep(columns).fit(table), StandardScaler().fit(table[:, columns]), fitted)
 
 
@@ -114,7 +102,3 @@ def _rounds(linear: Linear, scaled: Floats, labels: Labels) -> Iterator[tuple[Co
         fitted = linear(scaled[:, columns], labels)
         yield columns, fitted
         columns = np.sort(columns[np.argsort(-np.abs(fitted.coef_[0]))[: len(columns) // ELIMINATION_FACTOR]])
-
-
-def _mcc(labels: Labels, probabilities: Floats) -> float:
-    return float(matthews_corrcoef(labels, probabilities.argmax(axis=1)))

@@ -1,4 +1,4 @@
-"""Choosing the classifiers and joining them, and the cross-validation of that whole procedure.
+"""Stacked classifiers of behaviour and EEG, chosen and scored by nested cross-validation.
 
 Behaviour and EEG get a classifier each, so that a reaction time is not lost among two thousand features of EEG. Their
 answers are joined with weights fitted on held-out answers, so EEG that says nothing gets next to no weight.
@@ -21,7 +21,7 @@ from firmware_bridge.chunks import Floats
 from training.evaluation.metrics import mean_auc
 from training.evaluation.splits import INNER_FOLDS, Fold, Rows, Split
 from training.models.confidence.classifiers import ELIMINATION_FOLDS, Labels
-from training.models.confidence.learners import Fitted, Learner
+from training.models.confidence.learners import FittedClassifier, Learner
 from training.parallel import each
 
 CHOICE_ROWS = 1200  # candidates are compared on at most this many training rows; the winner is fitted on all
@@ -29,21 +29,27 @@ FINALISTS = 3  # inside an outer fold, only this many classifiers of EEG go on f
 WEIGHT_PENALTY = 0.5  # keeps the weights finite where a classifier is never wrong
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
+    """The classifiers that the inner folds chose."""
+
     names: tuple[str, ...]  # of the classifier of behaviour and, where there is EEG, of that of EEG
     weights: Weights
-    merits: dict[str, tuple[float, float]]  # each classifier of EEG's held-out AUC: alone, and joined
+    aucs: dict[str, tuple[float, float]]  # each classifier of EEG's held-out AUC: alone, and joined
 
 
 class Validated(NamedTuple):
+    """The outcome of the outer folds."""
+
     joined: Floats  # (n,), each from models that neither saw its group nor were chosen on it
     parts: Floats  # (n, classifiers), likewise
     chosen: Counter[str]  # how many outer folds chose each classifier of EEG
-    choice: Choice  # on all rows: the one to export
+    choice: Selection  # on all rows: the one to export
 
 
 @dataclass(frozen=True)
-class Contest:
+class Stacking:
+    """The candidates for each of the two classifiers, and the rows and folds to try them on."""
+
     behaviour: Mapping[str, Learner]
     eeg: Mapping[str, Learner]  # empty for a study without EEG
     labels: Labels
@@ -58,40 +64,40 @@ class Contest:
             joined[fold.test], parts[fold.test] = own.weights.join(answers), answers
         return Validated(joined, parts, Counter(name for own, _ in outer for name in own.names[1:]), choice)
 
-    def fit(self, choice: Choice, rows: Rows) -> list[Fitted]:
+    def fit(self, choice: Selection, rows: Rows) -> list[FittedClassifier]:
         return [pool[name](rows) for pool, name in zip((self.behaviour, self.eeg), choice.names, strict=False)]
 
-    def _run(self, fold: Fold) -> tuple[Choice, Floats]:
+    def _run(self, fold: Fold) -> tuple[Selection, Floats]:
         if not len(fold.test):  # the report lists every candidate's score
             return self._choose(fold.train, len(self.eeg)), np.empty(0)
         choice = self._choose(fold.train, FINALISTS)
         return choice, np.column_stack([fitted.predict(fold.test) for fitted in self.fit(choice, fold.train)])
 
-    def _choose(self, rows: Rows, finalists: int) -> Choice:
+    def _choose(self, rows: Rows, finalists: int) -> Selection:
         folds = trainable(self.split.folds(rows, INNER_FOLDS), self.labels)
         tested = np.concatenate([fold.test for fold in folds])
         truth, groups = self.labels[tested], self.split.groups[tested]
 
-        def merit(probabilities: Floats) -> float:
-            """Of the answers for the first folds, or for all."""
+        def score(probabilities: Floats) -> float:
+            """The mean AUC of the answers for the first folds, or for all."""
             answered = slice(len(probabilities))
             return float(np.nan_to_num(mean_auc(truth[answered], probabilities, groups[answered]), nan=0.5))
 
         naive = {name: held_out(learner, folds) for name, learner in self.behaviour.items()}
-        baseline = max(naive, key=lambda name: merit(naive[name]))
+        comparator = max(naive, key=lambda name: score(naive[name]))
         if not self.eeg:
-            return Choice((baseline,), fit_weights(naive[baseline][:, None], truth), {})
+            return Selection((comparator,), fit_weights(naive[comparator][:, None], truth), {})
         thinned = [Fold(self._thin(fold.train), fold.test) for fold in folds]
         first = {name: held_out(learner, thinned[:1]) for name, learner in self.eeg.items()}
-        ahead = sorted(first, key=lambda name: -merit(first[name]))[:finalists]
-        weights, merits = {}, {}
+        ahead = sorted(first, key=lambda name: -score(first[name]))[:finalists]
+        weights, aucs = {}, {}
         for name in (name for name in self.eeg if name in ahead):
             later = (held_out(self.eeg[name], [fold]) for fold in thinned[1:])
-            parts = np.column_stack([naive[baseline], np.concatenate([first[name], *later])])
+            parts = np.column_stack([naive[comparator], np.concatenate([first[name], *later])])
             weights[name] = fit_weights(parts, truth)
-            merits[name] = (merit(parts[:, 1]), merit(weights[name].join(parts)))
-        winner = max(merits, key=lambda name: merits[name][1])
-        return Choice((baseline, winner), weights[winner], merits)
+            aucs[name] = (score(parts[:, 1]), score(weights[name].join(parts)))
+        winner = max(aucs, key=lambda name: aucs[name][1])
+        return Selection((comparator, winner), weights[winner], aucs)
 
     def _thin(self, rows: Rows) -> Rows:
         """Evenly through each class, so that a rare one keeps all its rows."""
@@ -130,3 +136,6 @@ def fit_weights(parts: Floats, labels: Labels) -> Weights:
     bounds = [(None, None)] + [(0, None)] * parts.shape[1]
     intercept, *slopes = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x.tolist()
     return Weights(intercept, tuple(slopes))
+
+
+Contest = Stacking

@@ -13,7 +13,7 @@ REPORT, OPTED_OUT = "report", "opted_out"
 
 
 @dataclass
-class Outcome:
+class DecisionOutcome:
     """One decision, with what the events around it say."""
 
     time: float
@@ -33,18 +33,20 @@ class Outcome:
         return None if self.reported is None or self.event.opted_out else study.is_high("confidence", self.reported)
 
 
-def outcomes(take: StudyRecording) -> list[Outcome]:
+def outcomes(recording: StudyRecording) -> list[DecisionOutcome]:
     """A report or a trial belongs to the latest decision with its id or, where it names none, to the latest of all."""
-    found: list[Outcome] = []
+    found: list[DecisionOutcome] = []
     prompts: dict[str, float] = {}
-    by_id: dict[str, Outcome] = {}
+    by_id: dict[str, DecisionOutcome] = {}
     early: dict[str, float] = {}  # reports that a table lists above their decision
-    for event, time, *_ in take.events:
+    for event, time, *_ in recording.events:
         id = str(event.id)
         if isinstance(event, Prompt):
             prompts[id] = time
         elif isinstance(event, Decision):
-            by_id[id] = Outcome(time, event, time - prompts.pop(id) if id in prompts else None, early.pop(id, None))
+            by_id[id] = DecisionOutcome(
+                time, event, time - prompts.pop(id) if id in prompts else None, early.pop(id, None)
+            )
             found.append(by_id[id])
         elif isinstance(event, Report) and event.confidence is not None:
             if event.decision is None and found:
@@ -58,7 +60,7 @@ def outcomes(take: StudyRecording) -> list[Outcome]:
     return found
 
 
-def label_source(study: Study, everything: list[Outcome]) -> str:
+def label_source(study: Study, everything: list[DecisionOutcome]) -> str:
     """Whichever of reports and opt-outs gives more of its rarer class."""
 
     def rarer(source: str) -> int:

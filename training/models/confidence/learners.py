@@ -15,9 +15,13 @@ from training.models.confidence import classifiers, spatial
 from training.models.confidence.classifiers import Labels
 
 Fit = Callable[[Floats, Labels, int], Any]  # (table, labels, seed) -> something with `predict_proba`
+Space = Callable[[Floats, Labels, Lock], TangentSpace]
+NAMED_INPUTS: tuple[Input, ...] = ("power", "erp")
 
 
-class Fitted(NamedTuple):
+class FittedClassifier(NamedTuple):
+    """A classifier, and how to get its inputs for any rows."""
+
     classifier: Any
     table: Callable[[Rows], Floats]
     coding: EegCoding | None = None
@@ -31,37 +35,31 @@ class Fitted(NamedTuple):
         return bytes(export(self.table(rows)))
 
 
-Learner = Callable[[Rows], Fitted]  # fits on these rows of the study
+Learner = Callable[[Rows], FittedClassifier]  # fits on these rows of the study
 
 
-def _conv_lstm(table: Floats, labels: Labels, seed: int) -> Any:
-    from training.models.confidence.deep import ConvLstm
+def _candidate(name: str, locks: Sequence[Lock]) -> tuple[Fit, tuple[Input, ...], Space | None]:
+    """A classifier of EEG, its inputs, and any tangent space that they lie in."""
+    if name == "conv-lstm":
+        from training.models.confidence.deep import ConvLstm
 
-    return ConvLstm(table, labels, seed, WAVE_SAMPLES)
-
-
-class _Candidate(NamedTuple):
-    fit: Fit
-    inputs: tuple[Input, ...]
-    space: Callable[[Floats, Labels, Lock], TangentSpace] | None = None
-
-
-def _candidates(locks: Sequence[Lock]) -> dict[str, _Candidate]:
-    return {
-        "logistic-power": _Candidate(classifiers.eliminating_logistic, ("power",)),
-        "logistic": _Candidate(classifiers.eliminating_logistic, ("power", "erp")),
-        "lda": _Candidate(classifiers.eliminating_lda, ("power", "erp")),
-        "lda-erp": _Candidate(partial(spatial.evoked_lda, locks=locks), ("wave",)),
-        "tangent-erp": _Candidate(classifiers.logistic, ("tangent",), spatial.evoked_space),
-        "tangent-alpha": _Candidate(classifiers.logistic, ("tangent",), spatial.alpha_space),
-        "forest": _Candidate(classifiers.forest, ("power", "erp")),
-        "dense": _Candidate(classifiers.dense, ("power", "erp")),
-        "conv-lstm": _Candidate(_conv_lstm, ("wave",)),
+        return partial(ConvLstm, samples=WAVE_SAMPLES), ("wave",), None
+    logistic = partial(classifiers.eliminating, classifiers.penalised)
+    candidates: dict[str, tuple[Fit, tuple[Input, ...], Space | None]] = {
+        "logistic-power": (logistic, ("power",), None),
+        "logistic": (logistic, NAMED_INPUTS, None),
+        "lda": (partial(classifiers.eliminating, classifiers.lda), NAMED_INPUTS, None),
+        "lda-erp": (partial(spatial.evoked_lda, locks=locks), ("wave",), None),
+        "tangent-erp": (classifiers.logistic, ("tangent",), spatial.evoked_space),
+        "tangent-alpha": (classifiers.logistic, ("tangent",), spatial.alpha_space),
+        "forest": (classifiers.forest, NAMED_INPUTS, None),
+        "dense": (classifiers.dense, NAMED_INPUTS, None),
     }
+    return candidates[name]
 
 
 def table_learner(fit: Fit, table: Floats, labels: Labels, seed: int) -> Learner:
-    return lambda rows: Fitted(fit(table[rows], labels[rows], seed), table.__getitem__)
+    return lambda rows: FittedClassifier(fit(table[rows], labels[rows], seed), table.__getitem__)
 
 
 def behaviour_learners(table: Floats, labels: Labels, seed: int) -> dict[str, Learner]:
@@ -73,15 +71,15 @@ def behaviour_learners(table: Floats, labels: Labels, seed: int) -> dict[str, Le
 
 
 def eeg_learner(name: str, power: Floats, wave: Floats, locks: Sequence[Lock], labels: Labels, seed: int) -> Learner:
-    fit, inputs, space = _candidates(locks)[name]
+    fit, inputs, space = _candidate(name, locks)
 
-    def learn(rows: Rows) -> Fitted:
+    def learn(rows: Rows) -> FittedClassifier:
         spaces = [space(shape_of(wave[rows, i]), labels[rows], lock) for i, lock in enumerate(locks) if space]
         coding = EegCoding(inputs=inputs, spaces=tuple(spaces))
 
         def table(rows: Rows) -> Floats:
             return coding.table(power[rows], wave[rows])
 
-        return Fitted(fit(table(rows), labels[rows], seed), table, coding)
+        return FittedClassifier(fit(table(rows), labels[rows], seed), table, coding)
 
     return learn

@@ -24,7 +24,7 @@ from training.models.confidence.analyses.bands import band_section, rank_bands
 from training.models.confidence.analyses.context import errors_section
 from training.models.confidence.analyses.erps import erp_section
 from training.models.confidence.analyses.mixed import mixed_section
-from training.models.confidence.joint import Contest, Validated
+from training.models.confidence.joint import Stacking, Validated
 from training.models.confidence.labels import CLASSES, OPTED_OUT
 from training.models.confidence.learners import behaviour_learners, eeg_learner
 from training.models.confidence.table import Decisions, code_behaviour
@@ -35,15 +35,15 @@ from training.studies.study import Study
 log = logging.getLogger(__name__)
 
 DESCRIPTION = "The probability that a decision was made with confidence, in the task that it was trained on."
-BASELINE = "context and reaction time"
+COMPARATOR = "context and reaction time"
 OUTER_FOLDS = 6  # each fits every candidate, and the best of them three times
 DEEP = "conv-lstm"
 GAP_S = 2 * EPOCH_S  # so that no epoch overlaps one on the other side of a split
 _NO_TORCH = f"the Conv1D+LSTM was left out, since torch is not installed; {install_hint('deep')}"
 
 
-def baselines(decisions: Decisions, parts: Floats) -> dict[str, Floats]:
-    naive = {BASELINE: parts[:, 0]}
+def comparators(decisions: Decisions, parts: Floats) -> dict[str, Floats]:
+    naive = {COMPARATOR: parts[:, 0]}
     if decisions.timed:
         naive["reaction time alone"] = 1 / (1 + np.exp([each.slowness or 0.0 for each in decisions.behaviours]))
     return naive
@@ -60,11 +60,11 @@ def train_site(study: Study, decisions: Decisions, classifiers: Sequence[str], s
         usable = "EEG or `context`" if decisions.source == OPTED_OUT else "EEG, reaction time or `context`"
         raise UserError(f"{study.name} has no {usable} to learn its labels from; record one of them")
     eeg = {name: eeg_learner(name, decisions.power, decisions.wave, locks, labels, seed) for name in names}
-    contest = Contest(behaviour_learners(behaviour, labels, seed), eeg, labels, split)
-    result = contest.validate()
+    stacking = Stacking(behaviour_learners(behaviour, labels, seed), eeg, labels, split)
+    result = stacking.validate()
 
-    # Without EEG the model is its own baseline, and must not seem to beat it by being calibrated.
-    naive = baselines(decisions, result.parts if locks else result.joined[:, None])
+    # Without EEG the model is its own comparator, and must not seem to beat it by being calibrated.
+    naive = comparators(decisions, result.parts if locks else result.joined[:, None])
     scores = score_classifier(labels, result.joined, split, CLASSES, naive)
     evaluation = {**scores.summary, "label": decisions.source, "chosen": result.choice.names[-1], "eeg": None}
     untried = [_NO_TORCH] if locks and len(names) < len(classifiers) else []
@@ -76,7 +76,7 @@ def train_site(study: Study, decisions: Decisions, classifiers: Sequence[str], s
     sections += [errors_section(decisions, coding, result.joined), mixed_section(decisions, coding, split)]
 
     rows = np.arange(len(labels))
-    fitted = contest.fit(result.choice, rows)
+    fitted = stacking.fit(result.choice, rows)
     reads = fitted[-1].coding
     part = EegPart(channels=decisions.channels, locks=locks, coding=reads) if reads else None
     files = {name: each.onnx(rows) for name, each in zip((BEHAVIOUR_FILE, EEG_FILE), fitted, strict=False)}
@@ -109,18 +109,18 @@ def _eeg_summary(decisions: Decisions, result: Validated, split: Split, scores: 
         "auc_alone": round(mean_auc(decisions.labels, result.parts[:, 1], split.groups), 4),
         "adds": scores.summary["gain"],
         "adds_interval": scores.summary["gain_interval"],
-        "candidates": {name: round(joined, 4) for name, (_, joined) in result.choice.merits.items()},
+        "candidates": {name: round(joined, 4) for name, (_, joined) in result.choice.aucs.items()},
     }
 
 
 def _eeg_verdict(evaluation: dict[str, Any]) -> str:
     eeg, auc = evaluation["eeg"], evaluation["auc"]
     if eeg is None:
-        return f"It reads no EEG, so it is itself the naive baseline, a model of {BASELINE}: AUC {auc:.2f}."
+        return f"It reads no EEG, so it is itself the naive comparator, a model of {COMPARATOR}: AUC {auc:.2f}."
     interval = " (95% interval {:+.3f} to {:+.3f})".format(*eeg["adds_interval"]) if eeg["adds_interval"] else ""
     outcome = "which is beyond chance" if evaluation["beats_baseline"] else "which chance can explain"
     return (
-        f"EEG adds {eeg['adds']:+.3f} of AUC{interval} to {BASELINE}, {outcome}: {evaluation['baseline_auc']:.2f} "
+        f"EEG adds {eeg['adds']:+.3f} of AUC{interval} to {COMPARATOR}, {outcome}: {evaluation['baseline_auc']:.2f} "
         f"without EEG, {auc:.2f} with it, and {eeg['auc_alone']:.2f} from EEG alone."
     )
 
@@ -128,7 +128,7 @@ def _eeg_verdict(evaluation: dict[str, Any]) -> str:
 def _advice(evaluation: dict[str, Any]) -> list[str]:
     if evaluation["eeg"] is None or evaluation["beats_baseline"]:
         return []
-    return [f"On this evidence the headset is not needed here. Train with `--no-eeg` for the model of {BASELINE}."]
+    return [f"On this evidence the headset is not needed here. Train with `--no-eeg` for the model of {COMPARATOR}."]
 
 
 def _method_section(decisions: Decisions, result: Validated, untried: list[str]) -> Section:
@@ -146,7 +146,7 @@ def _method_section(decisions: Decisions, result: Validated, untried: list[str])
             f"Epochs of {len(decisions.channels)} channels run {epochs}. "
             f"The exported classifier of EEG is: {result.choice.names[1]}."
         )
-        rows = [(name, *merits, result.chosen[name]) for name, merits in result.choice.merits.items()]
+        rows = [(name, *aucs, result.chosen[name]) for name, aucs in result.choice.aucs.items()]
         caption = (
             "These AUCs chose the exported classifier, so the best of them flatters it. The scores above do not: each "
             "fold chose on its own training data."
@@ -156,3 +156,6 @@ def _method_section(decisions: Decisions, result: Validated, untried: list[str])
     if decisions.left_out:
         parts.append(Table(("Decisions left out", "Why"), [(n, why) for why, n in decisions.left_out.most_common()]))
     return Section("What was fitted", parts)
+
+
+baselines = comparators

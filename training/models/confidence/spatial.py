@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from pyriemann.spatialfilters import CSP, Xdawn
 from scipy.fft import dct
-from scipy.linalg import eigh, fractional_matrix_power
+from scipy.linalg import fractional_matrix_power
 from scipy.ndimage import gaussian_filter1d
 from sklearn.covariance import shrunk_covariance
 
@@ -30,8 +31,8 @@ TAPER_KNEE = 3  # a time keeps half its weight where the classes differ this man
 def evoked_space(wave: Floats, labels: Labels, lock: Lock) -> TangentSpace:
     """xDAWN components beside each class's ERP. `wave` is (epochs, rows, samples)."""
     window = np.eye(WAVE_SAMPLES)[:, _window(lock)]
-    filters, erps = xdawn(wave @ window, labels)
-    return _space(wave, filters, window, erps)
+    xdawn = _xdawn(wave @ window, labels)
+    return _space(wave, xdawn.filters_, window, xdawn.evokeds_)
 
 
 def alpha_space(wave: Floats, labels: Labels, lock: Lock) -> TangentSpace:
@@ -40,10 +41,8 @@ def alpha_space(wave: Floats, labels: Labels, lock: Lock) -> TangentSpace:
     cosines = dct(np.eye(WAVE_SAMPLES), norm="ortho")[:, low:high].round(6)
     signals = wave @ cosines
     signals /= np.linalg.norm(signals, axis=(1, 2), keepdims=True) + 1e-12  # or the strongest alpha would decide
-    first, second = (_covariance(signals[labels == label]) for label in (0, 1))
-    filters = eigh(second, first + second)[1].T
-    if len(filters) > 2 * FILTERS_PER_CLASS:
-        filters = filters[np.r_[:FILTERS_PER_CLASS, -FILTERS_PER_CLASS:0]]
+    covariances = shrunk_covariance(signals @ signals.mT, SHRINKAGE)
+    filters = CSP(2 * FILTERS_PER_CLASS).fit(covariances, labels).filters_
     return _space(wave, filters, cosines, np.empty(0))
 
 
@@ -66,22 +65,14 @@ def evoked_lda(table: Floats, labels: Labels, seed: int, locks: Sequence[Lock]) 
     weights = fitted.coef_.reshape(signals.shape[1:]) * taper
     by_lock = np.split(weights, np.cumsum([each.shape[1] for each in temporal])[:-1], axis=1)
     on_wave = [filters.T @ own @ times.T for filters, own, times in zip(spatial, by_lock, temporal, strict=True)]
-    fitted.coef_ = np.reshape(on_wave, (1, -1))
+    fitted.coef_, fitted.n_features_in_ = np.reshape(on_wave, (1, -1)), table.shape[1]
     return fitted
 
 
-def xdawn(wave: Floats, labels: Labels) -> tuple[Floats, Floats]:
-    """The filters under which each class's ERP stands out most (Rivet et al. 2009), and the ERPs under them.
-
-    pyRiemann has the same, but importing it loads torch where that is installed: 2 s and 200 MB in every worker.
-    """
-    background, filters, erps = _covariance(wave), [], []
-    for label in (0, 1):
-        erp = wave[labels == label].mean(axis=0, dtype=float)
-        best = eigh(np.cov(erp), background)[1].T[::-1][:FILTERS_PER_CLASS]
-        filters.append(best / np.linalg.norm(best, axis=1, keepdims=True))
-        erps.append(filters[-1] @ erp)
-    return np.vstack(filters), np.vstack(erps)
+def _xdawn(wave: Floats, labels: Labels) -> Xdawn:
+    """The filters under which each class's ERP stands out most (Rivet et al. 2009)."""
+    background = shrunk_covariance(np.cov(np.hstack(list(wave))), SHRINKAGE)
+    return Xdawn(FILTERS_PER_CLASS, baseline_cov=background).fit(wave.astype(float), labels)
 
 
 def _window(lock: Lock) -> slice:
@@ -98,11 +89,7 @@ def _space(wave: Floats, spatial: Floats, temporal: Floats, templates: Floats) -
     return msgspec.structs.replace(space, ridge=ridge, whitener=whitener.tolist())
 
 
-def _covariance(wave: Floats) -> Floats:
-    return shrunk_covariance(np.cov(np.hstack(list(wave))), SHRINKAGE)
-
-
 def _components(wave: Floats, labels: Labels) -> Floats:
     """A headband's few rows are kept as they are."""
     rows = wave.shape[1]
-    return np.eye(rows) if rows <= 2 * FILTERS_PER_CLASS else xdawn(wave, labels)[0]
+    return np.eye(rows) if rows <= 2 * FILTERS_PER_CLASS else _xdawn(wave, labels).filters_

@@ -55,7 +55,9 @@ class Decisions(NamedTuple):
         return np.array([coding.row(behaviour) for behaviour in self.behaviours], dtype=np.float32)
 
 
-class Collector(Estimator):
+class DecisionCollector(Estimator):
+    """Keeps what the tracker observes of each decision."""
+
     name = "decisions"
 
     def __init__(self, channels: Sequence[str], locks: Sequence[Lock]) -> None:
@@ -83,15 +85,15 @@ class Collector(Estimator):
 def shared_channels(study: Study) -> tuple[str, ...]:
     """The channels that every recording of EEG with decisions holds; none where there is no such recording."""
     shared: tuple[str, ...] = ()
-    for take in study.recordings:
-        chunks = take.chunks() if "eeg" in take.signals and take.timed(Decision) else ()
+    for recording in study.recordings:
+        chunks = recording.chunks() if "eeg" in recording.signals and recording.timed(Decision) else ()
         own = next((chunk.layout.channels for chunk in chunks if isinstance(chunk, EegChunk)), None)
         if own is None:
             continue
         shared = tuple(name for name in shared or own if name in own)
         if len(shared) < MIN_CHANNELS:
             raise UserError(
-                f"{take.name} has {len(shared)} EEG channels in common with the recordings before it, and a model "
+                f"{recording.place} has {len(shared)} EEG channels in common with the recordings before it, and a model "
                 f"needs {MIN_CHANNELS}; train on each montage apart, or pass --no-eeg"
             )
     return shared
@@ -103,10 +105,10 @@ def collect_decisions(
     """With `timed`, a decision needs a reaction time; with `locks`, its epochs."""
     rows = []
     left_out: Counter[str] = Counter()
-    collectors = collect(study, partial(Collector, channels, locks), ["eeg"] if locks else [])
-    for index, (take, collector) in enumerate(zip(study.recordings, collectors, strict=True)):
+    collectors = collect(study, partial(DecisionCollector, channels, locks), ["eeg"] if locks else [])
+    for index, (recording, collector) in enumerate(zip(study.recordings, collectors, strict=True)):
         by_decision = {(observed.id, observed.time): observed for observed in collector.observed}
-        for outcome in outcomes(take):
+        for outcome in outcomes(recording):
             label = outcome.confident(study, source)
             observed = by_decision.pop((outcome.event.id, outcome.time), None)
             if label is None or observed is None:
@@ -115,12 +117,12 @@ def collect_decisions(
             if fault:
                 left_out[fault] += 1
             else:
-                rows.append((take.operator, index, outcome.time, int(label), outcome.correct, observed))
+                rows.append((recording.operator, index, outcome.time, int(label), outcome.correct, observed))
     _require_classes(study, [row[3] for row in rows], left_out)
-    people, takes, times, labels, correct, kept = zip(*rows, strict=True)
+    people, recordings, times, labels, correct, kept = zip(*rows, strict=True)
     return Decisions(
         people=np.array(people),
-        recordings=np.array(takes),
+        recordings=np.array(recordings),
         times=np.array(times),
         labels=np.array(labels),
         correct=np.array(correct, dtype=float),

@@ -29,16 +29,18 @@ FOLD_SHARE = 3  # the fits of the cross-validation each take this fraction of th
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dynamics(Recipe):
+class DynamicsRecipe(Recipe):
+    """Baum-Welch from random starts, with the number of states chosen by BIC."""
+
     states: int | None = option(None, "Hidden states. By default BIC chooses.", type=int, within=(2, MAX_STATES))
     starts: int = option(STARTS, "Random starts of each fit.", within=(1, 1000))
     config: str | None = option(None, "Settings whose [queue] section the report's policy follows.", type=str)
 
-    def labels(self, study: Study, take: StudyRecording) -> list[str]:
-        return [f"task at {task.fidelity} fidelity" for _, task in take.timed(Task) if has_results(task)]
+    def labels(self, study: Study, recording: StudyRecording) -> list[str]:
+        return [f"task at {task.fidelity} fidelity" for _, task in recording.timed(Task) if has_results(task)]
 
     def shortfall(self, study: Study) -> str | None:
-        tasks = [task for take in study.recordings for _, task in take.timed(Task) if has_results(task)]
+        tasks = [task for recording in study.recordings for _, task in recording.timed(Task) if has_results(task)]
         if len(tasks) < LEAST_TASKS:
             return f"it has {len(tasks)} tasks with results, and the fit needs {LEAST_TASKS}; record more"
         if all(len({getattr(task, name) for task in tasks} - {None}) < 2 for name in OUTPUTS):
@@ -83,6 +85,6 @@ class Dynamics(Recipe):
         return dynamics
 
 
-RECIPE = Dynamics(
+RECIPE = DynamicsRecipe(
     kind="workload-dynamics", needs="`task` events with `detected_fraction`, `false_alarms` or `reaction_time_s`"
 )

@@ -18,8 +18,8 @@ from firmware_bridge.events import Task
 from training.evaluation.metrics import group_rows, mean_auc
 from training.evaluation.scores import Scores, score_classifier, score_regression
 from training.evaluation.splits import Rows, Split
-from training.models.windows import rated_spans
 from training.models.workload_dynamics.fitting import OUTPUTS
+from training.studies.spans import workload_spans
 from training.studies.study import Study, StudyRecording
 
 
@@ -49,16 +49,16 @@ class Tasks(NamedTuple):
 
     @classmethod
     def of(cls, study: Study) -> Tasks:
-        events, people, takes, rated = [], [], [], []
-        for number, take in enumerate(study.recordings):
-            worked = [(time, task) for time, task in take.timed(Task) if task.fidelity != "delegate"]
+        events, people, recordings, rated = [], [], [], []
+        for number, recording in enumerate(study.recordings):
+            worked = [(time, task) for time, task in recording.timed(Task) if task.fidelity != "delegate"]
             if any(has_results(task) for _, task in worked):
                 events += [task for _, task in worked]
-                people += [take.operator] * len(worked)
-                takes += [number] * len(worked)
-                rated.append(_ratings(study, take, np.array([time for time, _ in worked])))
+                people += [recording.operator] * len(worked)
+                recordings += [number] * len(worked)
+                rated.append(_ratings(study, recording, np.array([time for time, _ in worked])))
         results = np.array([[getattr(task, name) for name in OUTPUTS] for task in events], dtype=float)
-        return cls(events, np.array(people), np.array(takes), results, np.concatenate(rated))
+        return cls(events, np.array(people), np.array(recordings), results, np.concatenate(rated))
 
     @property
     def outputs(self) -> list[str]:
@@ -68,11 +68,11 @@ class Tasks(NamedTuple):
     def target(self) -> str:
         """The output whose forecast is scored: of those that vary, the one that most people have."""
 
-        def merit(name: str) -> tuple[bool, int]:
+        def coverage(name: str) -> tuple[bool, int]:
             values = self.results[:, OUTPUTS.index(name)]
             return bool(np.nanstd(values) > 0), len(set(self.people[np.isfinite(values)]))
 
-        return max(self.outputs, key=merit)
+        return max(self.outputs, key=coverage)
 
     def sequences(self, rows: Rows) -> list[list[Task]]:
         return [[self.events[row] for row in rows[part]] for part in group_rows(self.recordings[rows]).values()]
@@ -114,7 +114,7 @@ class Tasks(NamedTuple):
         return TaskScores(target, forecast, ratings)
 
     def _naive(self, values: Floats) -> dict[str, Floats]:
-        """Forecasts at the task's fidelity. The study's mean includes the person, which favours the baseline."""
+        """Forecasts at the task's fidelity. The study's mean includes the person, which favours the comparator."""
         fidelities = np.array([task.fidelity for task in self.events])
         usual = np.zeros(len(values))
         for rows in group_rows(fidelities).values():
@@ -130,11 +130,11 @@ class Tasks(NamedTuple):
         return {"everyone's mean": usual, "own mean so far": own, "last task": last}
 
 
-def _ratings(study: Study, take: StudyRecording, times: Floats) -> Floats:
+def _ratings(study: Study, recording: StudyRecording, times: Floats) -> Floats:
     """Where reports overlap, the shortest holds."""
     order = np.argsort(times, kind="stable")
     in_order, rated = times[order], np.full(len(times), np.nan)
-    for span in sorted(rated_spans(study, take), key=lambda span: span.start - span.end):
+    for span in sorted(workload_spans(study, recording), key=lambda span: span.start - span.end):
         first, last = np.searchsorted(in_order, [span.start, span.end], side="right")
         rated[order[first:last]] = span.high
     return rated

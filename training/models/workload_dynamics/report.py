@@ -131,9 +131,9 @@ def _policy_section(dynamics: WorkloadDynamics, study: Study, settings: QueueSet
 
 def _choices(dynamics: WorkloadDynamics, study: Study, settings: QueueSettings) -> list[Chosen]:
     policy, choices = queue_policy(dynamics, settings), []
-    for take in study.recordings:
+    for recording in study.recordings:
         belief, length = np.array(dynamics.initial), None
-        for event in (arrival.event for arrival in take.events):
+        for event in (arrival.event for arrival in recording.events):
             if isinstance(event, Queue):
                 length = min(event.length, settings.limit)
             elif isinstance(event, Task):

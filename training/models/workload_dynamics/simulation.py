@@ -23,14 +23,16 @@ Whole = NDArray[np.intp]
 Rule = Callable[[Whole, Floats], Whole]  # (shifts,) queue lengths and (shifts, states) beliefs to actions
 
 
-class Outcome(NamedTuple):
+class RuleScore(NamedTuple):
+    """How one rule does over the simulated shifts."""
+
     rule: str
     score: float  # the mean over shifts of the sum of rewards, undiscounted, which is how the paper scores people
     error: float  # its standard error
     queue: float  # the mean length
 
 
-def compare(dynamics: WorkloadDynamics, settings: QueueSettings) -> list[Outcome]:
+def compare(dynamics: WorkloadDynamics, settings: QueueSettings) -> list[RuleScore]:
     """The policy first. The queue-only rule gets the best of its thresholds, found on other shifts."""
     shifts = _Shifts(dynamics, settings)
     pairs = itertools.combinations_with_replacement(THRESHOLDS, 2)
@@ -60,7 +62,7 @@ class _Shifts:
         durations_s = np.array([settings.normal_duration_s, settings.high_duration_s, 0])
         self._arrivals = settings.arrivals_per_minute / 60 * durations_s
 
-    def run(self, name: str, rule: Rule, n: int, seed: int) -> Outcome:
+    def run(self, name: str, rule: Rule, n: int, seed: int) -> RuleScore:
         random = np.random.default_rng(seed)
         beliefs, states = np.tile(self._initial, (n, 1)), _draw(random, self._initial[None], np.zeros(n, dtype=np.intp))
         lengths, scores, waiting = np.ones(n, dtype=np.intp), np.zeros(n), 0.0
@@ -78,7 +80,7 @@ class _Shifts:
             scores += self._earned[actions, states] - self._settings.waiting_cost * charged
             waiting += lengths.mean() / TASKS
             lengths = left + random.poisson(self._arrivals[actions])
-        return Outcome(name, float(scores.mean()), float(scores.std(ddof=1) / np.sqrt(n)), float(waiting))
+        return RuleScore(name, float(scores.mean()), float(scores.std(ddof=1) / np.sqrt(n)), float(waiting))
 
 
 def _draw(random: np.random.Generator, chances: Floats, rows: Whole) -> Whole:

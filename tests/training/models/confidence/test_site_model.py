@@ -34,9 +34,9 @@ from tests.support.eeg import MUSE
 from training.evaluation.metrics import auc
 from training.evaluation.splits import by_people
 from training.export import to_json
-from training.models.confidence import CLASSIFIERS, RECIPE, classifiers, site, spatial
+from training.models.confidence import CLASSIFIERS, RECIPE, classifiers, site
 from training.models.confidence.analyses.bands import Band, band_section
-from training.models.confidence.joint import Contest
+from training.models.confidence.joint import Stacking
 from training.models.confidence.learners import behaviour_learners, eeg_learner, table_learner
 from training.models.confidence.table import code_behaviour
 from training.studies.files import file_chunks
@@ -171,16 +171,6 @@ def test_every_classifier_finds_its_effect_and_runs_as_exported(name):
     assert auc(found.labels[80:], values[80:]) > 0.8
 
 
-def test_xdawn_gives_what_pyriemann_gives():
-    from pyriemann.spatialfilters import Xdawn
-
-    found = planted("response")
-    wave = found.wave[:, 1].astype(float)
-    theirs = Xdawn(spatial.FILTERS_PER_CLASS, baseline_cov=spatial._covariance(wave)).fit(wave, found.labels)
-    for ours, expected in zip(spatial.xdawn(wave, found.labels), (theirs.filters_, theirs.evokeds_), strict=True):
-        np.testing.assert_allclose(np.abs(ours), np.abs(expected), atol=1e-6)  # a filter's sign is arbitrary
-
-
 def test_candidates_that_are_behind_after_one_inner_fold_are_not_fitted_again():
     labels, fits = np.arange(240) % 2, Counter()
     noise = np.random.default_rng(0).normal(size=(240, 1))
@@ -193,8 +183,8 @@ def test_candidates_that_are_behind_after_one_inner_fold_are_not_fitted_again():
         return table_learner(fit, noise + size * labels[:, None], labels, 0)
 
     eeg = {str(size): learner(size) for size in (0, 1, 4, 2)}
-    result = Contest({"none": learner(0.01)}, eeg, labels, by_people(np.arange(240) // 60)).validate()
-    assert result.chosen == {"4": 4} and list(result.choice.merits) == list(eeg)
+    result = Stacking({"none": learner(0.01)}, eeg, labels, by_people(np.arange(240) // 60)).validate()
+    assert result.chosen == {"4": 4} and list(result.choice.aucs) == list(eeg)
     assert (fits[0], fits[1]) == (4 + 3, 4 * 3 + 3)
 
 

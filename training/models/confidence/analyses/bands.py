@@ -27,6 +27,8 @@ MIN_PLACED = 4  # electrodes with a known place, for a map to mean anything
 
 
 class Band(NamedTuple):
+    """What one frequency band is worth."""
+
     name: str
     alone: float  # the held-out AUC of a model of this band only
     error: float  # that model's Brier score
