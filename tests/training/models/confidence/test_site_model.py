@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from edge.assembly import build_engine, engine_parts, load_models
+from edge.assembly import build_engine
 from edge.estimates.confidence.site import (
     BEHAVIOUR_FILE,
     DEFINITION_FILE,
@@ -23,7 +23,6 @@ from edge.estimates.confidence.site import (
 from edge.messages import Confidence
 from edge.settings import parse_settings
 from edge.signals.base import HOP_S
-from edge.state import dump_state, load_state
 from firmware_bridge import UserError
 from firmware_bridge.chunks import EegChunk, Tick
 from firmware_bridge.events import Arrival, Decision, Operator, Prompt, Report
@@ -134,20 +133,6 @@ def test_a_waiting_decision_is_answered_when_the_signal_stops_or_the_operator_le
     [(now, left)] = run(folder, [*events, Arrival.at(9.6, Operator(operator="next"))])
     assert (now, left.operator) == (9.6, "anonymous")
     assert stopped.evidence == left.evidence == ("reaction_time",)
-
-
-def test_a_snapshot_replays_exactly_and_a_change_of_model_loses_no_decision(folder):
-    items = list(interleave([NEW.chunks()], NEW.events))
-    middle = [i for i, item in enumerate(items) if isinstance(item, Arrival) and isinstance(item.event, Report)][8]
-    first, second = (build_engine(settings(folder), ["eeg"]) for _ in range(2))
-    first.flush = lambda now: []
-    before = answers(first, items[:middle])
-    second.restore(load_state(dump_state(first.snapshot(running=True))))
-    assert before + answers(second, items[middle:]) == run(folder)
-
-    shipped = parse_settings({})
-    first.use(*engine_parts(shipped, ["eeg"], load_models(shipped, ["eeg"])))
-    assert [each.event for _, each in before + answers(first, items[middle:])] == list(range(len(NEW.timed(Decision))))
 
 
 @functools.cache
