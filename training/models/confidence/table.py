@@ -83,7 +83,7 @@ class DecisionCollector(Estimator):
 
 
 def shared_channels(study: Study) -> tuple[str, ...]:
-    """The channels that every recording of EEG with decisions holds; none where there is no such recording."""
+    """The channels that every recording of EEG with decisions holds, if any does."""
     shared: tuple[str, ...] = ()
     for recording in study.recordings:
         chunks = recording.chunks() if "eeg" in recording.signals and recording.timed(Decision) else ()

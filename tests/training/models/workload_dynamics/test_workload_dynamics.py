@@ -15,7 +15,7 @@ from edge.estimates.workload.queue import QueuePolicy, QueueSettings, shortcomin
 from firmware_bridge import UserError
 from firmware_bridge.events import Task
 from tests.support.hidden_states import workload_people
-from training.models.workload_dynamics import Dynamics
+from training.models.workload_dynamics import DynamicsRecipe
 from training.models.workload_dynamics.fitting import fit_dynamics
 from training.shipped.barras import read_barras
 from training.shipped.gupta2023 import DYNAMICS
@@ -149,7 +149,7 @@ def test_a_study_that_cannot_serve_is_told_why(tasks, cause, tmp_path):
 
 
 def test_real_sums_at_one_fidelity_give_workload_but_no_policy(data):
-    trained = Dynamics(kind="workload-dynamics", needs="", states=2, starts=3).train(read_barras(data))
+    trained = DynamicsRecipe(kind="workload-dynamics", needs="", states=2, starts=3).train(read_barras(data))
     assert trained.evaluation["scored"] == 18
     assert trained.evaluation["workload"]["auc"] > 0.65
     assert "high fidelity" in shortcoming(msgspec.json.decode(trained.files["dynamics.json"], type=WorkloadDynamics))
