@@ -10,7 +10,7 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
-from edge.signals.eeg.features import supports_workload
+from edge.estimates.workload.eeg_features import supports_workload
 from edge.signals.eeg.montage import positions
 from firmware_bridge.chunks import Chunk, EegChunk, Floats
 from training.shipped.eeg_artifacts import everyday_noise

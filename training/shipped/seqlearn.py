@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from edge.estimates.cards import Data
-from edge.signals.eeg.features import WINDOW_S
+from edge.estimates.workload.eeg_features import WINDOW_S
 from firmware_bridge.chunks import EegChunk, EegLayout
 from firmware_bridge.events import Arrival, Baseline, Report
 from training.studies.study import Study, StudyRecording

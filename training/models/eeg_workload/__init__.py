@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edge.signals.eeg.features import BANDS_HZ, KIND, REGION_SCALES, REGIONS, WORKLOAD_FEATURES
+from edge.estimates.workload.eeg_features import BANDS_HZ, REGION_SCALES, REGIONS, WORKLOAD_FEATURES
 from training.evaluation.metrics import mean_auc
 from training.models.base import Trained
 from training.models.windows import WindowClassifier, Windows
@@ -51,11 +51,11 @@ def _shipped(data: Path) -> Trained:
 
 
 RECIPE = WindowClassifier(
-    kind=KIND,
+    kind="eeg-workload",
     signals=("eeg",),
     description="The probability of high workload in 4 s of EEG, relative to the operator's resting baseline.",
     features=WORKLOAD_FEATURES,
     candidates=lambda seed: logistic_regressions(*STRENGTHS),
     explain=_explain,
 )
-SHIPPED = {KIND: _shipped}
+SHIPPED = {"eeg-workload": _shipped}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edge.signals.gaze.pupil import PUPIL_FEATURES, UNDECIDED
+from edge.estimates.workload.pupil_features import PUPIL_FEATURES, UNDECIDED
 from training.evaluation.metrics import mean_auc
 from training.models.base import Trained
 from training.models.windows import WindowClassifier, Windows

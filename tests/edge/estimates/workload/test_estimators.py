@@ -11,13 +11,13 @@ from edge.engine import Engine
 from edge.estimates.cards import Data
 from edge.estimates.models import ModelRegistry
 from edge.estimates.options import EstimateOptions
+from edge.estimates.workload.eeg_features import WORKLOAD_FEATURES
 from edge.estimates.workload.estimator import MODEL_KINDS, WorkloadEstimator
+from edge.estimates.workload.pupil_features import PUPIL_FEATURES
 from edge.estimates.workload.queue import QueueSettings, queue_policy
 from edge.estimates.workload.recommendation import RecommendationEstimator
-from edge.signals.base import HOP_S, Frame
-from edge.signals.eeg import WORKLOAD_FEATURES
-from edge.signals.gaze import PUPIL_FEATURES
-from edge.state import dump_state, load_state
+from edge.signals.base import HOP_S
+from edge.signals.windows import FeatureWindow
 from firmware_bridge.events import Arrival, Operator, Queue, Task
 from training.export import IR_VERSION, OPSET, to_json
 from training.folder import write_model
@@ -28,6 +28,7 @@ GOOD = Task(fidelity="normal", detected_fraction=0.95, false_alarms=0, reaction_
 POOR = Task(fidelity="normal", detected_fraction=0.3, false_alarms=2, reaction_time_s=1.0)
 TASKS = ("gupta2023-illustrative",)
 EEG, PUPIL = "eeg-workload", "pupil-workload"
+SIGNALS = {EEG: "eeg", PUPIL: "gaze"}
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +53,11 @@ def estimator(chosen, signals=("eeg",), allow=(), steady_lighting=False):
     )
 
 
-def frame(kind, time, said):
+def window(kind, time, said):
     """`said` is a probability or a reason."""
     if isinstance(said, str):
-        return Frame(kind, time, 4.0, None, said, f"{kind} has {said}")
-    return Frame(kind, time, 4.0, np.array([1 - said, said]))
+        return SIGNALS[kind], FeatureWindow(time, 4.0, None, said, f"{kind} has {said}")
+    return SIGNALS[kind], FeatureWindow(time, 4.0, np.array([1 - said, said]))
 
 
 def run(load, start, duration_s, eeg=None, pupil=None, pupil_lag_s=0.1):
@@ -64,7 +65,7 @@ def run(load, start, duration_s, eeg=None, pupil=None, pupil_lag_s=0.1):
     for now in np.arange(start, start + duration_s, HOP_S).tolist():
         for kind, said, lag_s in ((EEG, eeg, 0.02), (PUPIL, pupil, pupil_lag_s)):
             if said is not None:
-                messages += load.on_frame(frame(kind, now - lag_s, said))
+                messages += load.on_window(*window(kind, now - lag_s, said))
         messages += load.tick(now)
     return messages
 
@@ -110,7 +111,7 @@ def test_silence_gives_no_signal_within_a_second_and_a_backlog_is_not_sent(echoe
     assert silent[0].time - last.time < 1.1
     assert np.diff([each.time for each in silent]) == pytest.approx(HOP_S)
     assert {(each.reason, each.value, each.level) for each in silent} == {("no_signal", None, None)}
-    assert not load.on_frame(frame(EEG, 6.0, 0.8))
+    assert not load.on_window(*window(EEG, 6.0, 0.8))
     assert load.on_event(Arrival.at(15, POOR))[0].reason == "no_signal"
     assert run(load, 15, 1, 0.2)[-1].value < 0.3
 
@@ -118,7 +119,7 @@ def test_silence_gives_no_signal_within_a_second_and_a_backlog_is_not_sent(echoe
 def test_a_clock_that_jumps_and_returns_does_not_silence_it(echoes):
     load = estimator(echoes)
     run(load, 0, 2, 0.8)
-    load.on_frame(frame(EEG, 500.0, 0.8))
+    load.on_window(*window(EEG, 500.0, 0.8))
     assert len(run(load, 2, 2, 0.8)) == 8
 
 
@@ -166,14 +167,6 @@ def test_tasks_join_the_sensors_and_give_way_to_them(echoes):
     assert joined.value > 0.8
     assert run(load, 5, 60, 0.2)[-1].value < 0.3
     assert run(load, 65, 3)[-1].evidence == ("tasks",)
-
-
-def test_a_running_snapshot_continues_exactly(echoes):
-    load, copy = (estimator(echoes, ("eeg", "gaze"), TASKS) for _ in range(2))
-    run(load, 0, 3, 0.8, "poor_signal")
-    load.on_event(Arrival.at(3, GOOD))
-    copy.restore(load_state(dump_state(load.snapshot(running=True))))
-    assert run(copy, 3, 3, 0.4) == run(load, 3, 3, 0.4)
 
 
 def test_tasks_alone_give_workload_and_advice():

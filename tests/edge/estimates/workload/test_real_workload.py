@@ -6,6 +6,7 @@ from edge.engine import Engine
 from edge.estimates.base import Estimator
 from edge.estimates.models import ModelRegistry
 from edge.estimates.options import EstimateOptions
+from edge.estimates.workload.eeg_features import EegFeatures
 from edge.estimates.workload.estimator import MODEL_KINDS, WorkloadEstimator
 from edge.estimates.workload.sensors import EEG
 from edge.signals.eeg import EegSignal
@@ -20,10 +21,10 @@ class Frames(Estimator):
     name = "frames"
 
     def __init__(self):
-        self.seen = []
+        self.seen, self.features = [], EegFeatures()
 
-    def on_frame(self, frame):
-        self.seen.append(frame)
+    def on_block(self, block):
+        self.seen.append(self.features.push(block))
         return ()
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from edge.estimates.cards import read_model
 from edge.estimates.onnx import OnnxModel
-from edge.signals.eeg import WORKLOAD_FEATURES, features
+from edge.estimates.workload import eeg_features as features
+from edge.estimates.workload.eeg_features import WORKLOAD_FEATURES
 from edge.signals.eeg.montage import positions
 from firmware_bridge.chunks import EegChunk, EegLayout
 from tests.support.eeg import CAP_19, CAP_32, CAP_64, EMOTIV, MUSE, OPENBCI, run_eeg, simulated_eeg
