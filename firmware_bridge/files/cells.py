@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 MISSING = frozenset({"", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 
-_TRUTH = dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
+TRUTH = dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "falsch", "faux", "falso"], False
 )
 _NUMBER = re.compile(r"[-+]?\d*(?P<mark>[.,])\d+(e[-+]?\d+)?", re.I)
@@ -58,6 +58,6 @@ def truth(cell: str) -> bool:
     text = cell.strip().lower()
     if re.fullmatch(r"[01]([.,]0*)?", text):
         return text[0] == "1"
-    if text not in _TRUTH:
+    if text not in TRUTH:
         raise ValueError(f'"{cell.strip()[:40]}" is neither true nor false; write true, false, yes, no, 1 or 0')
-    return _TRUTH[text]
+    return TRUTH[text]

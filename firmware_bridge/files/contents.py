@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk, Item
 from firmware_bridge.events import Arrival, Marker
 from firmware_bridge.settings import EegSettings, GazeSettings
@@ -13,11 +14,20 @@ from firmware_bridge.settings import EegSettings, GazeSettings
 CUT_OFF = "it is cut off; what is whole is read"  # a note
 
 
+class SettingNeeded(UserError):
+    """A file that cannot be played until a section of the settings says more: "eeg", "gaze" or "offsets"."""
+
+    def __init__(self, message: str, section: str = "") -> None:
+        super().__init__(message)
+        self.section = section
+
+
 class Options(NamedTuple):
     """The settings that say what a file leaves unsaid."""
 
     eeg: EegSettings = EegSettings()
     gaze: GazeSettings = GazeSettings()
+    offsets: Mapping[str, float] = {}  # seconds into the recording, by the name of a file or of a stream in one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +44,7 @@ class Stream:
     unit: str  # as stored
     chunks: Callable[[], Iterator[Chunk]]
     codes: Callable[[], Iterable[Marker]] = tuple  # of its trigger channel, which takes a pass through the file
+    source_id: str = ""
     eog: Sequence[str] = ()
     ignored: Sequence[str] = ()  # the channels that are not used
 
@@ -56,6 +67,9 @@ class Contents:
     start_s: float = 0.0
     problems: list[str] = field(default_factory=list)  # a line for each event that could not be read
     notes: list[str] = field(default_factory=list)  # what else the user should know, such as that the file is cut off
+    clock: str = ""  # names a clock that other files of the recording share
+    unaligned: str | None = None  # why its streams cannot be put on one clock
+    stream_names: list[str] = field(default_factory=list)  # that an offset may be given for
     people: dict[str, Contents] = field(default_factory=dict)  # the recordings of an export that holds several
     journal: Journal | None = None
 

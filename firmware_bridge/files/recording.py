@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -12,10 +12,10 @@ import msgspec
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk, Item
-from firmware_bridge.events import Arrival
+from firmware_bridge.events import Arrival, Marker, Operator
 from firmware_bridge.files import formats
 from firmware_bridge.files.alignment import shift_between
-from firmware_bridge.files.contents import Contents, Options, Stream
+from firmware_bridge.files.contents import Contents, Options, SettingNeeded, Stream
 from firmware_bridge.files.markers import marker_events
 from firmware_bridge.files.timeline import TICK_S, add_events, interleave, merge_events
 from firmware_bridge.settings import EegSettings, GazeSettings, TriggerSettings
@@ -39,6 +39,9 @@ class Recording:
     problems: tuple[str, ...]  # a line for each event that could not be read; the others still play
     snapshot: str | None  # the text that our own recordings begin with
     play: Callable[[Iterable[Arrival]], Iterator[Item]]
+    streams: tuple[Stream, ...] = ()  # of other tools' files, with their times on the recording's clock
+    markers: Callable[[], list[Marker]] = list  # every marker and trigger code, which may take a pass through the files
+    notes: tuple[str, ...] = ()  # what else the user should know, such as that a file is cut off
 
     def items(self, extra: Iterable[Arrival] = ()) -> Iterator[Item]:
         """Chunks, events and ticks for `Engine.play`, read as they are needed. `extra` are further events."""
@@ -55,6 +58,15 @@ class _Part:
         shift = self.shift_s
         return [each._replace(time=each.time + shift, arrived=each.arrived + shift) for each in self.contents.events]
 
+    def markers(self) -> list[Marker]:
+        return [marker._replace(time=marker.time + self.shift_s) for marker in self.contents.all_markers()]
+
+    def shifted(self, stream: Stream) -> Stream:
+        def chunks() -> Iterator[Chunk]:
+            return (chunk._replace(times=chunk.times + self.shift_s) for chunk in stream.chunks())
+
+        return replace(stream, start_s=stream.start_s + self.shift_s, end_s=stream.end_s + self.shift_s, chunks=chunks)
+
 
 def open_recording(
     paths: PathLike | Iterable[PathLike],
@@ -65,24 +77,31 @@ def open_recording(
     offsets: Mapping[str, float] | None = None,
     person: str | None = None,
     signals: Collection[str] = SIGNALS,
+    quiet: bool = False,
 ) -> Recording:
     """Open files, or a folder of them, that were recorded together. Raises UserError for what cannot be played.
 
     `offsets` says, by a file's name, how many seconds into the recording it starts. `person` picks one recording out of
     an export that holds several. Of other tools' files only the `signals` are played, and need their settings.
+    The recording's `notes` are logged, unless it is `quiet`.
     """
-    options = Options(eeg or EegSettings(), gaze or GazeSettings())
+    options = Options(eeg or EegSettings(), gaze or GazeSettings(), offsets or {})
     found = formats.find([paths] if isinstance(paths, PathLike) else paths)
     parts = [_Part(path, _pick(path, formats.read(path, options), person)) for path in found]
     stated = _stated_offsets(parts, offsets or {})
     for part in parts:
         part.shift_s = stated.get(part.path, 0.0) - part.contents.start_s
-        for note in part.contents.notes:
-            log.warning("%s: %s", part.path, note)
+        if part.contents.unaligned:
+            raise SettingNeeded(part.contents.unaligned, "offsets")
     if any(part.contents.journal for part in parts):
-        return _resume(parts)
-    _align([part for part in parts if part.contents.streams], stated)
-    return _assemble(parts, [kind for kind in SIGNALS if kind in signals], Triggers(triggers or {}))
+        recording = _resume(parts)
+    else:
+        _align(parts, stated)
+        recording = _assemble(parts, [kind for kind in SIGNALS if kind in signals], Triggers(triggers or {}))
+    notes = (*(f"{part.path}: {note}" for part in parts for note in part.contents.notes), *recording.notes)
+    for note in () if quiet else notes:
+        log.warning("%s", note)
+    return replace(recording, notes=notes)
 
 
 def _pick(path: Path, contents: Contents, person: str | None) -> Contents:
@@ -95,90 +114,124 @@ def _pick(path: Path, contents: Contents, person: str | None) -> Contents:
         raise UserError(
             f"{path} holds the recordings {', '.join(people)}; choose one with --person, or export it alone"
         )
-    return people[picked[0]]
+    return replace(people[picked[0]], notes=contents.notes)
 
 
 def _stated_offsets(parts: Sequence[_Part], offsets: Mapping[str, float]) -> dict[Path, float]:
     stated = {}
     for name, offset in offsets.items():
         named = [part.path for part in parts if part.path.name == name or part.path.resolve() == Path(name).resolve()]
+        if not named and any(name in part.contents.stream_names for part in parts) and abs(offset) < LONGEST_S:
+            continue
         if len(named) != 1 or not abs(offset) < LONGEST_S:
             names = ", ".join(part.path.name for part in parts)
-            raise UserError(f"the offset {name}={offset} must give a number of seconds for one of {names}")
+            raise SettingNeeded(f"the offset {name}={offset} must give seconds for one of {names}", "offsets")
         stated[named[0]] = offset
     return stated
 
 
 def _align(parts: Sequence[_Part], stated: Mapping[Path, float]) -> None:
-    """Of the signal files with no stated offset, the EEG sets the clock, and the others follow it by their markers."""
-    free = [part for part in parts if part.path not in stated]
-    if len(free) < 2:
-        return
-    reference, *others = sorted(free, key=lambda part: min(stream.kind for stream in part.contents.streams))
-    markers = reference.contents.all_markers()
+    """Of the signal files with no stated offset, the EEG sets the clock, and the others follow it by their markers.
+
+    Files that name one clock, such as those of a tracker's export, move together.
+    """
+    signals = [part for part in parts if part.contents.streams]
+    signals.sort(key=lambda part: (part.path not in stated, min(stream.kind for stream in part.contents.streams)))
+    leaders: dict[object, _Part] = {}
+    for part in signals:
+        leaders.setdefault(part.contents.clock or part.path, part)
+    reference, *others = [part for part in leaders.values() if part.path not in stated] or signals[:1] or parts[:1]
+    markers = reference.contents.all_markers() if others else []
     for part in others:
-        shift = shift_between(markers, part.contents.all_markers())
+        together = [each for each in parts if leaders.get(each.contents.clock or each.path) is part]
+        shift = shift_between(markers, [marker for each in together for marker in each.contents.all_markers()])
         if shift is None:
-            raise UserError(
+            raise SettingNeeded(
                 f"{part.path} and {reference.path} share no marker that aligns them; say how many seconds after "
-                f"{reference.path.name} it starts, with --offset {part.path.name}=SECONDS"
+                f"{reference.path.name} it starts, with --offset {part.path.name}=SECONDS",
+                "offsets",
             )
         part.shift_s = reference.shift_s + shift
+    for part in parts:
+        if part.path not in stated:
+            part.shift_s = leaders.get(part.contents.clock, part).shift_s
 
 
 def _assemble(parts: Sequence[_Part], kinds: Sequence[str], triggers: Triggers) -> Recording:
-    signals = {kind: _sequence(parts, kind) for kind in kinds}
-    signals = {kind: sequence for kind, sequence in signals.items() if sequence}
+    signals = {kind: sequence for kind in kinds if (sequence := _sequence(parts, kind))}
     marked, problems = marker_events([(part.path, part.contents, part.shift_s) for part in parts], triggers)
-    events = tuple(merge_events(*(part.events() for part in parts), marked))
-    ends = [part.shift_s + stream.end_s for sequence in signals.values() for part, stream in sequence]
+    events = list(merge_events(*(part.events() for part in parts), marked))
+    if not any(isinstance(arrival.event, Operator) for arrival in events):
+        events = list(_with_sign_ins(events))
+    streams = tuple(stream for sequence in signals.values() for stream in sequence)
     if not (events or problems or any(part.contents.streams for part in parts)):
         raise UserError(f"{parts[0].path} holds no EEG, gaze or events to play; `opstate inspect` shows what it holds")
-    if ends:
-        _warn_of_misplaced(events, max(ends))
+    duration_s = max([stream.end_s for stream in streams] or [arrival.arrived for arrival in events] or [0.0])
     return Recording(
         paths=tuple(part.path for part in parts),
         signals=tuple(signals),
         start_s=0.0,
-        duration_s=max(ends or [arrival.arrived for arrival in events] or [0.0]),
-        events=events,
+        duration_s=duration_s,
+        events=tuple(events),
         problems=(*(problem for part in parts for problem in part.contents.problems), *problems),
         snapshot=None,
         play=lambda extra: interleave(map(_chunks, signals.values()), events, extra),
+        streams=streams,
+        markers=lambda: sorted((each for part in parts for each in part.markers()), key=lambda marker: marker.time),
+        notes=tuple(_misplaced(events, duration_s)) if streams else (),
     )
 
 
-def _sequence(parts: Sequence[_Part], kind: str) -> list[tuple[_Part, Stream]]:
-    """The streams of one kind, one after another."""
-    sequence = [(part, stream) for part in parts for stream in part.contents.streams if stream.kind == kind]
-    sequence.sort(key=lambda pair: pair[0].shift_s + pair[1].start_s)
-    for (part, stream), (later_part, later) in pairwise(sequence):
-        if later_part.shift_s + later.start_s < part.shift_s + stream.end_s - TICK_S:
-            cure = f"choose one as [{kind}] name" if part is later_part else "give one, or an offset that parts them"
-            raise UserError(f"{later_part.path}: {stream.name} and {later.name} are both {kind} and overlap; {cure}")
-    for part, stream in sequence:
-        if not abs(part.shift_s + stream.end_s) < LONGEST_S:
-            raise UserError(f"{part.path} has a sample dated {stream.end_s:g} s; mend or remove that time")
-        next(stream.chunks(), None)  # asks for what the settings lack now, and not in the middle of a replay
-    return sequence
+def _with_sign_ins(arrivals: Iterable[Arrival]) -> Iterator[Arrival]:
+    """In a recording with no sign-ins of its own, the events' `operator` says who is at the station."""
+    seated = None
+    for arrival in arrivals:
+        if arrival.event.operator not in (None, seated):
+            # The first is there from the start, so that signing in does not discard the signal before their events.
+            sign_in = arrival if seated else Arrival.at(min(0.0, arrival.arrived), arrival.event)
+            yield sign_in._replace(event=Operator(operator=arrival.event.operator))
+            seated = arrival.event.operator
+        yield arrival
 
 
-def _chunks(sequence: Sequence[tuple[_Part, Stream]]) -> Iterator[Chunk]:
-    """All bear the first stream's name, so that a baseline in one file serves the next from the same headset."""
-    for part, stream in sequence:
-        for chunk in stream.chunks():
-            layout = msgspec.structs.replace(chunk.layout, name=sequence[0][1].name)
-            yield chunk._replace(layout=layout, times=chunk.times + part.shift_s)  # type: ignore[arg-type]
+def _sequence(parts: Sequence[_Part], kind: str) -> list[Stream]:
+    """The streams of one kind, one after another, on the recording's clock."""
+    for part in parts:
+        sources = {(stream.name, stream.source_id) for stream in part.contents.streams if stream.kind == kind}
+        if len(sources) > 1:
+            listed = " and ".join(name + f" (source_id {id})" * bool(id) for name, id in sorted(sources))
+            key = "name" if len(dict(sources)) == len(sources) else "source_id"
+            raise SettingNeeded(f"{part.path} has the {kind} streams {listed}; choose one as [{kind}] {key}", kind)
+    streams = [part.shifted(stream) for part in parts for stream in part.contents.streams if stream.kind == kind]
+    streams.sort(key=lambda stream: stream.start_s)
+    for stream, later in pairwise(streams):
+        if later.start_s < stream.end_s - TICK_S:
+            cure = "give one, or an offset that parts them"
+            raise SettingNeeded(f"{stream.name} and {later.name} are both {kind} and overlap; {cure}", "offsets")
+    for stream in streams:
+        if not abs(stream.end_s) < LONGEST_S:
+            raise UserError(f"{stream.name} has a sample dated {stream.end_s:g} s; mend or remove that time")
+        try:
+            next(stream.chunks(), None)  # asks for what the settings lack now, and not in the middle of a replay
+        except UserError as error:
+            raise SettingNeeded(str(error), kind) from None
+    return streams
 
 
-def _warn_of_misplaced(events: Sequence[Arrival], end_s: float) -> None:
+def _chunks(streams: Sequence[Stream]) -> Iterator[Chunk]:
+    """All bear the first stream's identity, so that a baseline in one file serves the next from the same headset."""
+    identity = {"name": streams[0].name, "source_id": streams[0].source_id}
+    for chunk in chain.from_iterable(stream.chunks() for stream in streams):
+        yield chunk._replace(layout=msgspec.structs.replace(chunk.layout, **identity))  # type: ignore[arg-type]
+
+
+def _misplaced(events: Sequence[Arrival], end_s: float) -> Iterator[str]:
     if events and min(arrival.time for arrival in events) > end_s + 60:
-        log.warning("every event is dated after the signal's end at %.0f s; `time` is seconds from its start", end_s)
-    late = next((arrival for arrival in events if arrival.arrived > arrival.time + 1), None)
-    if late:
-        log.warning(
-            "the %s event at %g s is listed after one at %g s, and is applied that late; sort the events by time",
-            *(late.event.type, late.time, late.arrived),
+        yield f"every event is dated after the signal's end at {end_s:.0f} s; `time` is seconds from its start"
+    if late := next((arrival for arrival in events if arrival.arrived > arrival.time + 1), None):
+        yield (
+            f"the {late.event.type} event at {late.time:g} s is listed after one at {late.arrived:g} s, "
+            "and is applied that late; sort the events by time"
         )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,24 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import Column, map_eeg
-from firmware_bridge.chunks import EegChunk, EegLayout, Floats, GazeChunk
+from firmware_bridge.channels import EegColumns, map_eeg
+from firmware_bridge.chunks import EegChunk, Floats, GazeChunk
+from firmware_bridge.columns import Column
 from firmware_bridge.events import Marker
+from firmware_bridge.files import limits
 from firmware_bridge.files.contents import Stream
-from firmware_bridge.files.timing import CLOCK_JUMP_S, LONGEST_STEP_S, measured_rate
+from firmware_bridge.files.timing import CLOCK_JUMP_S, LONGEST_STEP_S
 from firmware_bridge.gaze import map_gaze
 from firmware_bridge.settings import EegSettings, GazeSettings
-from firmware_bridge.triggers import TriggerChannel
 
 BLOCK_VALUES = 1 << 17  # decoded at once: enough to hide the overhead, and still within the processor's cache
-_NO_MARKER = re.compile(r"0*([.,]0*)?|nan?")
+_NO_MARKER = re.compile(r"0*([.,]0*)?|nan?|n/a|-")
 
-# Given the indices of some columns, the times (n,) and their values (n, columns), block by block.
-Blocks = Callable[[Sequence[int]], Iterator[tuple[Floats, NDArray[Any]]]]
+Samples = Iterator[tuple[Floats, NDArray[Any]]]  # the times (n,) and the values (n, columns), block by block
 
 
 def slices(samples: int, width: int) -> Iterator[slice]:
-    step = max(1, BLOCK_VALUES // width)
+    step = max(1, BLOCK_VALUES // max(1, width))
     return (slice(start, min(start + step, samples)) for start in range(0, samples, step))
 
 
@@ -41,7 +40,7 @@ def rows_where(kept: NDArray[np.bool_]) -> NDArray[np.bool_] | slice:
 def eeg_stream(
     name: str,
     columns: Sequence[Column],
-    blocks: Blocks,
+    blocks: Callable[[Sequence[int]], Samples],
     settings: EegSettings,
     *,
     rate_hz: float,
@@ -49,100 +48,115 @@ def eeg_stream(
     start_s: float,
     end_s: float,
     left_out: Sequence[str] = (),
+    source_id: str = "",
+    vendor: str | None = None,
 ) -> Stream:
-    """`left_out` are the labels of channels that are not among the columns."""
-    try:
-        found = map_eeg(name, rate_hz, columns, msgspec.structs.replace(settings, unit=1.0))
-        layout, used, trigger = found.layout, found.columns.tolist(), found.trigger
-    except UserError:  # it can still be described; `chunks` meets the same error
-        layout, used, trigger = EegLayout(name=name, rate_hz=rate_hz, channels=()), [], None
+    """`blocks` takes the indices of some columns. `left_out` are the labels of channels that are not among them."""
+    limits.require_signal(name, len(columns), rate_hz)
+    found = _describe_eeg(name, columns, settings, vendor)
+    used = found.columns.tolist() if found else []
 
     def chunks() -> Iterator[EegChunk]:
-        eeg = map_eeg(name, rate_hz, columns, settings)
+        if rate_hz < 1:
+            raise UserError(f"{name} has {rate_hz:g} samples a second, which is no EEG's rate; check its header")
+        eeg = map_eeg(name, rate_hz, columns, settings, source_id=source_id, vendor=vendor)
         scaled = (eeg.scale_uv != 1).any()
         for times, values in blocks(eeg.columns.tolist()):
+            values = np.where(np.isin(values, eeg.lost), np.nan, values) if eeg.lost else values
             yield EegChunk(eeg.layout, times, values * eeg.scale_uv if scaled or values.dtype.kind != "f" else values)
 
     def codes() -> Iterator[Marker]:
-        if trigger is not None:
-            channel, label = TriggerChannel(), columns[trigger].label
-            for times, values in blocks([trigger]):
-                yield from (Marker(time, str(code), label) for time, code in channel.onsets(times, values[:, 0]))
+        if found and found.triggers:
+            reader = found.trigger_reader()
+            for times, values in blocks(list(found.triggers)):
+                yield from reader.markers(times, values)
 
     return Stream(
         kind="eeg",
         name=name,
+        source_id=source_id,
         rate_hz=rate_hz,
         samples=samples,
         start_s=start_s,
         end_s=end_s,
-        channels=layout.channels,
+        channels=found.layout.channels if found else (),
         unit=", ".join(dict.fromkeys(columns[index].unit or "not stated" for index in used)),
         chunks=chunks,
         codes=codes,
-        eog=layout.eog,
+        eog=found.layout.eog if found else (),
         ignored=[*(column.label for index, column in enumerate(columns) if index not in used), *left_out],
     )
 
 
+def _describe_eeg(name: str, columns: Sequence[Column], settings: EegSettings, vendor: str | None) -> EegColumns | None:
+    """A stream that lacks a unit, or has no EEG, can still be described. Its `chunks` raise the error."""
+    try:
+        return map_eeg(name, 0.0, columns, msgspec.structs.replace(settings, unit=1.0), vendor=vendor)
+    except UserError:
+        return None
+
+
+def counter_place(name: str, columns: Sequence[Column], settings: EegSettings, vendor: str | None) -> int | None:
+    """The index of an amplifier's packet counter among its columns."""
+    found = _describe_eeg(name, columns, settings, vendor)
+    return found.counter[0] if found and found.counter else None
+
+
 def stamped_eeg(
-    name: str, columns: Sequence[Column], times: Floats, values: NDArray[Any], settings: EegSettings, rate_hz: float
+    name: str, columns: Sequence[Column], times: Floats, values: Any, settings: EegSettings, rate_hz: float, **more: Any
 ) -> Stream:
-    """An EEG stream that is in memory, with a time for each sample."""
+    """An EEG stream with a time for each sample. `values` gives an array for a slice of rows."""
 
-    def blocks(picked: Sequence[int]) -> Iterator[tuple[Floats, NDArray[Any]]]:
-        for part in slices(len(times), len(picked)):
-            yield times[part], values[part, picked]
+    def blocks(picked: Sequence[int]) -> Samples:
+        return ((times[part], values[part][:, picked]) for part in slices(len(times), len(columns)))
 
-    start_s, end_s = float(times[0]), end_of(times, rate_hz)
-    return eeg_stream(
-        name, columns, blocks, settings, rate_hz=rate_hz, samples=len(times), start_s=start_s, end_s=end_s
-    )
+    more |= {"samples": len(times), "start_s": float(times[0]), "end_s": _end(float(times.max()), rate_hz)}
+    return eeg_stream(name, columns, blocks, settings, rate_hz=rate_hz, **more)
 
 
 def gaze_stream(
-    path: Path,
-    times: Floats,
-    position: Floats,
-    pupil: Floats,
+    name: str,
+    columns: Sequence[Column],
+    blocks: Callable[[], Samples],
     settings: GazeSettings,
     *,
-    eyes: tuple[str, ...],
-    unit: str,
-    rate_hz: float | None = None,
-    pupil_unit: str = "mm",
-    distance_mm: Floats | None = None,
+    rate_hz: float,
+    samples: int,
+    start_s: float,
+    last_s: float,
+    **source: Any,
 ) -> Stream:
-    """`position` is (n, eyes, 2) in `unit`, `pupil` is (n, eyes), and NaN is lost signal.
-
-    `distance_mm` holds the tracker's measurements, whose median serves where the settings give no distance.
-    """
-    require_order(path, times)
-    rate_hz = rate_hz or measured_rate(times)
-    if settings.distance_mm is None and distance_mm is not None and (distance_mm > 0).any():
-        settings = msgspec.structs.replace(settings, distance_mm=float(np.median(distance_mm[distance_mm > 0])))
-    settings = msgspec.structs.replace(settings, unit=None, labels=())  # those are for streams that do not say
-    measured = ["x", "y"] * bool(np.isfinite(position).any()) + ["pupil"] * bool((pupil > 0).any())
-    columns = gaze_columns(eyes, unit if "x" in measured else "deg", pupil_unit)
+    """`source` is the stream's `source_id` or `vendor`."""
 
     def chunks() -> Iterator[GazeChunk]:
         if not 1 / LONGEST_STEP_S <= rate_hz <= 1000 / LONGEST_STEP_S:
-            raise UserError(f"{path} has times that give {rate_hz:g} Hz, which is no tracker's rate; check their unit")
-        gaze = map_gaze(path.name, rate_hz, columns, settings)
-        for part in slices(len(times), len(columns)):
-            yield gaze.chunk(times[part], gaze_samples(position[part], pupil[part]))
+            raise UserError(f"{name} has times that give {rate_hz:g} Hz, which is no tracker's rate; check their unit")
+        gaze = map_gaze(name, rate_hz, columns, settings, **source)
+        return (gaze.chunk(times, values) for times, values in blocks())
 
+    try:
+        found = map_gaze(name, rate_hz, columns, settings, need_geometry=False, **source)
+        measured = ["x", "y"] * bool(found.position.max() >= 0) + ["pupil"] * bool(found.pupil.max() >= 0)
+        channels, unit = gaze_channels(found.layout.eyes, measured), found.unit
+    except UserError:  # it can still be described; `chunks` meets the same error
+        channels, unit = [column.label for column in columns if column.label], "not stated"
     return Stream(
         kind="gaze",
-        name=path.name,
+        name=name,
+        source_id=source.get("source_id", ""),
         rate_hz=rate_hz,
-        samples=len(times),
-        start_s=float(times[0]),
-        end_s=end_of(times, rate_hz),
-        channels=gaze_channels(eyes, measured),
+        samples=samples,
+        start_s=start_s,
+        end_s=_end(last_s, rate_hz),
+        channels=channels,
         unit=unit,
         chunks=chunks,
     )
+
+
+def as_described(settings: GazeSettings) -> GazeSettings:
+    """The settings for a format that describes its columns in full: without the keys for sources that do not."""
+    return msgspec.structs.replace(settings, unit=None, labels=(), columns={}, vendor=None)
 
 
 def gaze_channels(eyes: Sequence[str], measured: Sequence[str] = ("x", "y", "pupil")) -> list[str]:
@@ -160,29 +174,28 @@ def gaze_samples(position: Floats, pupil: Floats) -> Floats:
     return np.concatenate([position, pupil[:, :, None]], axis=2).reshape(len(pupil), 3 * pupil.shape[1])
 
 
-def end_of(times: Floats, rate_hz: float) -> float:
-    return float(times.max()) + (1 / rate_hz if rate_hz else 0.0)
+def _end(last_s: float, rate_hz: float) -> float:
+    return last_s + (1 / rate_hz if rate_hz else 0.0)
 
 
-def require_order(path: Path, times: Floats) -> None:
-    """Raise UserError unless a table has samples, and they are one recording."""
-    if not len(times):
-        raise UserError(f"{path} has a header and no samples; export it again with the samples")
-    back = np.flatnonzero(times < np.maximum.accumulate(times) - CLOCK_JUMP_S)
+def require_order(place: object, times: Floats, latest: float = -np.inf) -> float:
+    """The latest of some times, which follow `latest`. Raises UserError unless they are one recording."""
+    reached = np.maximum(np.maximum.accumulate(times), latest)
+    back = np.flatnonzero(times < reached - CLOCK_JUMP_S)
     if len(back):
         raise UserError(
-            f"{path}: time goes back from {times[: back[0]].max():.3f} s to {times[back[0]]:.3f} s at sample "
-            f"{back[0] + 1}; sort the rows by time, and keep each recording in a file of its own"
+            f"{place}: time goes back from {reached[back[0]]:.3f} s to {times[back[0]]:.3f} s; "
+            "sort the rows by time, and keep each recording in a file of its own"
         )
+    return float(reached[-1])
 
 
-def cells_where(cells: NDArray[Any], test: Callable[[str], object]) -> NDArray[np.bool_]:
-    """Which cells of a column of text pass a test, which sees each distinct one once and in lower case."""
-    passed = {cell for cell in set(cells) if test(cell.lower())}
-    return np.fromiter(map(passed.__contains__, cells), bool, len(cells))
+def cells_where(cells: Any, test: Callable[[str], object]) -> NDArray[np.bool_]:
+    """Which cells of a Categorical pass a test, which sees each distinct one once, stripped and in lower case."""
+    return np.array([*(bool(test(cell.strip().lower())) for cell in cells.categories), False])[cells.codes]
 
 
-def cell_markers(times: Floats, cells: NDArray[Any], source: str) -> list[Marker]:
-    """The markers in a column of text that is empty or 0 between them."""
-    marked = np.flatnonzero(~cells_where(cells, _NO_MARKER.fullmatch))
-    return [Marker(float(times[row]), cells[row], source) for row in marked]
+def marked_rows(cells: Any) -> list[tuple[int, str]]:
+    """The row and the text of each marker in a Categorical that is empty or 0 between them."""
+    rows = np.flatnonzero(cells_where(cells, lambda cell: not _NO_MARKER.fullmatch(cell)))
+    return [(row, text.strip()) for row, text in zip(rows.tolist(), cells[rows].tolist(), strict=True)]

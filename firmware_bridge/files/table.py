@@ -1,69 +1,77 @@
-"""The one reader of tables: CSV and TSV, gzipped or not, and xlsx workbooks."""
+"""The one reader of tables: text, gzipped or not, and xlsx workbooks. pandas does the parsing."""
 
 from __future__ import annotations
 
-import csv
 import io
 import re
-import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
-from firmware_bridge.files import cells
-from firmware_bridge.files.blocks import Block
-from firmware_bridge.files.opening import BLOCK_CHARS, WORKBOOKS, line_blocks, open_text, read_sheets
+from firmware_bridge.files import cells, limits
+from firmware_bridge.files.opening import WORKBOOKS, line_blocks, open_sheets, open_text, read_line
 
 SEPARATORS = ",\t;|"
-HEAD_ROWS = 60  # the header is looked for among these, and the decimal mark learnt from them
+HEAD_LINES, HEAD_CHARS = 200, 1 << 17  # the header is looked for in these, and the decimal mark learnt from them
+BLOCK_CELLS = 1 << 19
 _WORD = re.compile(r"[\s#%\"]*[^\W\d]")
-_DIGITS = re.compile(r"\s*[-+]?\d")
+_DIGITS = re.compile(r"[\s\"]*[-+]?\d")
+_QUOTED = re.compile(r'"[^"]*"')
 _HALF_A_NUMBER = re.compile(r"-|-?[\d.,]+[eE][-+]?")
+_MISSING = sorted({spelt for cell in cells.MISSING for spelt in (cell, cell.upper(), cell.title())} | {"NaN"})
+_MISFIT = "the row has more cells than the header; put quotes around a cell that holds the separator"
 
 Row = tuple[int, list[str]]  # the number of its line, and its cells
-Columns = tuple[Floats, NDArray[Any]]  # (rows, numbers) with NaN for an empty cell, and (rows, texts)
+Fields = dict[str, Any]  # a block of rows: for each name an array of numbers or strings, or a pandas Categorical
 
 
 class _Head(NamedTuple):
-    """One way to read the first rows: with one separator, or from one sheet."""
+    """One way to read the first lines: with one separator, from one sheet."""
 
-    score: tuple[int, int, int]
-    source: str
-    rows: list[Row]
-    header: int  # its index in `rows`
+    score: tuple[int, int, int]  # the header's expected headings, its words and its cells
+    header: int  # its index in `lines`
+    lines: list[str]
+    separator: str
+    open: Callable[[], Any]
 
 
 class Table:
-    """A table whose separator, header row and decimal mark are found from its first rows.
+    """A table whose separator, header row and decimal mark are found from its first lines.
 
-    `expected` are headings that the caller hopes for, which tell the header from a title above it. Headings match
-    whatever their case and punctuation. A table of numbers with no header gets the headings "1", "2", ...
+    `expected` are headings that the caller hopes for, or a test of one, which tell the header from a title above it.
+    Headings match whatever their case and punctuation. A table with no header gets the headings "1", "2", ...
     """
 
-    def __init__(self, path: Path | str, expected: Collection[str] = (), sheet: str | None = None) -> None:
+    def __init__(
+        self, path: Path | str, expected: Collection[str] | Callable[[str], object] = (), sheet: str | None = None
+    ) -> None:
         self.path = Path(path)
-        self._sheets = read_sheets(self.path, sheet) if self.path.suffix.lower() in WORKBOOKS else None
-        wanted = {cells.key(name) for name in expected}
-        heads = [_rate(source, rows, wanted) for source, rows in self._heads() if rows]
+        is_expected = expected if callable(expected) else set(map(cells.key, expected)).__contains__
+        heads = list(self._heads(is_expected, sheet))
         if not heads:
             raise UserError(f"{self.path} is empty")
-        head = max(heads, key=lambda each: each.score)
-        line, first = head.rows[head.header]
-        self._headed = headed = any(head.score[:2])
-        self._source = head.source  # the separator, or the sheet
-        self._skipped = line if headed else line - 1
-        self.header = [cell.strip() if headed else str(place) for place, cell in enumerate(first, 1)]
-        self.keys = [cells.key(heading) for heading in self.header]
-        self.cut_off = False  # `columns` found the last line cut short
-        self._sample = [row for _, row in head.rows[head.header + headed :]]
-        self._marks = cells.decimal_marks(chain.from_iterable(self._sample), self._source)
+        score, header, lines, self._separator, self._open = max(heads, key=lambda head: head.score)
+        self.headed = any(score[:2])
+        self.above = "".join(lines[:header])  # the title, or what a recorder says of its settings
+        self.cut_off = False  # `blocks` found the last line cut short
+        self._skipped, self._width = header + self.headed, score[2]
+        first, *self.sample = self._sample(lines[header:])
+        self.sample = self.sample if self.headed else [first, *self.sample]
+        self._width = max(place for place, cell in enumerate(first, 1) if cell or place == 1)
+        self.rename(first[: self._width] if self.headed else map(str, range(1, self._width + 1)))
+        self._marks = cells.decimal_marks(chain.from_iterable(self.sample), self._separator)
+
+    def rename(self, header: Iterable[str]) -> None:
+        """Give the columns other headings, or name some past the header's end."""
+        self.header = list(header)
+        self.keys = list(map(cells.key, self.header))
+        self.sample = [row + [""] * (len(self.header) + 1 - len(row)) for row in self.sample]
 
     def place(self, *names: str) -> int | None:
         """The index of the column with the first of these headings that the table has."""
@@ -78,138 +86,177 @@ class Table:
         """A cell's number, or NaN for an empty one. Raises ValueError with the cause."""
         return cells.number(cell, self._marks)
 
+    def filled(self, place: int) -> list[str]:
+        """A column's cells that hold something, in the first rows."""
+        return [row[place] for row in self.sample if row[place].lower() not in cells.MISSING]
+
     def holds_text(self, place: int) -> bool:
-        """Whether a column has words and no number in its first rows."""
-        filled = [row[place] for row in self._sample if "".join(row[place : place + 1]).lower() not in cells.MISSING]
-        return bool(filled) and all(map(_WORD.match, filled))
+        """Whether a column has something, and no number, in its first rows."""
+        filled = self.filled(place)
+        return bool(filled) and not any(_DIGITS.match(cell) and ":" not in cell for cell in filled)
 
     def rows(self) -> Iterator[Row]:
-        """The rows under the header that hold something, stripped, with at least a cell for each heading."""
-        if self._sheets is not None:
-            yield from self._tidy(row for row in self._sheets[self._source]() if row[0] > self._skipped)
-            return
-        with open_text(self.path) as file:
-            yield from self._tidy(self._split(islice(file, self._skipped, None), self._skipped))
+        """The rows under the header that hold something, stripped, with a cell for each heading and one more."""
+        for frame in self._frames(range(len(self.header)), dtype=object, na_filter=False):
+            for index, row in zip(frame.index, frame.to_numpy().tolist(), strict=True):
+                row = [cell.strip() for cell in row]
+                comment = row[0].startswith(("#", "%")) and not any(row[1:])
+                if any(row) and row[:-1] != self.header and not comment:
+                    yield self._skipped + 1 + index, row
 
     def misfit(self, row: list[str]) -> str | None:
         """What is wrong with a row that has more cells than there are headings."""
-        if self._headed and any(row[len(self.header) :]):
-            return "the row has more cells than the header; put quotes around a cell that holds the separator"
-        return None
+        return _MISFIT if self.headed and row[-1] else None
 
-    def columns(self, numbers: Sequence[int], texts: Sequence[int] = ()) -> Columns:
-        """Whole columns by their indices, fast. A last line that was cut short is left out."""
-        stored, words = bytearray(), [np.empty((0, len(texts)), object)]
-        for values, block_words in self.column_blocks(numbers, texts):
-            stored += values.tobytes()  # it grows in place, where joining the blocks would hold them twice
-            words.append(block_words)
-        joined = np.concatenate(words)
-        return np.frombuffer(stored).reshape(len(joined), len(numbers)), joined
+    def blocks(
+        self, numbers: Mapping[str, int], labels: Mapping[str, int] = {}, strings: Mapping[str, int] = {}
+    ) -> Iterator[Fields]:
+        """Columns by name, some thousand rows at a time. A last line that was cut short is left out.
 
-    def column_blocks(self, numbers: Sequence[int], texts: Sequence[int] = ()) -> Iterator[Columns]:
-        """The same, some thousand rows at a time."""
+        `numbers` come as floats with NaN for an empty cell, `labels` (text that repeats) as Categoricals, and `strings`
+        as arrays of objects.
+        """
         # Other columns may hold such text as a version number, which says nothing of the decimal mark.
-        sample = (row[place] for row in self._sample for place in numbers if place < len(row))
-        self._marks = cells.decimal_marks(sample, self._source)
-        blocks: Iterable[Columns]
-        if self._sheets is not None:
-            blocks = [self._convert(self.rows(), numbers, texts)]
-        else:
-            blocks = (self._parse(text, before, numbers, texts) for text, before in self._blocks())
-        for values, words in blocks:
-            values[np.isinf(values)] = np.nan
-            yield values, words
+        self._marks = cells.decimal_marks(chain.from_iterable(map(self.filled, numbers.values())), self._separator)
+        dtype = dict.fromkeys([*labels.values(), *strings.values()], object)
+        missing = {str(place): _MISSING for place in (*numbers.values(), len(self.header)) if place not in dtype}
+        options: dict[str, Any] = {"keep_default_na": False, "decimal": self._marks[0]}
+        options |= {"dtype": {str(place): kind for place, kind in dtype.items()}, "na_values": missing}
+        for frame in self._frames([*numbers.values(), *dtype], whole_lines=True, **options):
+            beyond = frame.iloc[:, -1].dropna()
+            if self.headed and len(beyond):
+                raise UserError(f"{self.path}, line {self._skipped + 1 + beyond.index[0]}: {_MISFIT}")
+            fields = {name: self._numbers(frame[str(place)], place) for name, place in numbers.items()}
+            fields |= {name: _categorical(frame[str(place)].to_numpy()) for name, place in labels.items()}
+            yield fields | {name: frame[str(place)].to_numpy() for name, place in strings.items()}
 
-    def _heads(self) -> Iterator[tuple[str, list[Row]]]:
-        if self._sheets is not None:
-            for name, rows in self._sheets.items():
-                yield name, list(islice((row for row in rows() if any(row[1])), HEAD_ROWS))
-            return
-        with open_text(self.path) as file:
-            lines = file.readlines(BLOCK_CHARS // 4)
-        if "\0" in "".join(lines[:1]):
-            raise UserError(f"{self.path} is in no known format; if it is a table, save it as CSV in UTF-8")
-        for separator in SEPARATORS:
-            with suppress(csv.Error):
-                reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-                filled = ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
-                yield separator, list(islice(filled, HEAD_ROWS))
+    def _numbers(self, column: Any, place: int) -> Floats:
+        """pandas leaves a block's column as text if one cell is no plain number. Those cells are read one by one."""
+        import pandas
 
-    def _split(self, lines: Iterable[str], before: int) -> Iterator[Row]:
-        reader = csv.reader(lines, delimiter=self._source, skipinitialspace=True, strict=True)
-        line = before + 1
+        if column.dtype.kind in "fiub":
+            values = column.to_numpy(float)
+            return np.where(np.isinf(values), np.nan, values)
+        column = column.astype(object)
+        plain = pandas.to_numeric(column, errors="coerce") if "." in self._marks else np.full(len(column), np.nan)
+        values = np.array(plain, float)
+        for row in np.flatnonzero(np.isnan(values) & column.notna().to_numpy()):
+            cell = str(column.iat[row]).strip()
+            try:
+                if cell != self.header[place] and not cell.startswith(("#", "%")):  # a repeated header, or a comment
+                    values[row] = cells.TRUTH[cell.lower()] if cell.lower() in cells.TRUTH else self.number(cell)
+            except ValueError as error:
+                line = self._skipped + 1 + column.index[row]
+                raise UserError(f"{self.path}, line {line}, column {self.header[place]}: {error}") from None
+        return np.where(np.isinf(values), np.nan, values)
+
+    def _heads(self, is_expected: Callable[[str], object], sheet: str | None) -> Iterator[_Head]:
+        in_book = self.path.suffix.lower() in WORKBOOKS
+        sources: list[Any] = open_sheets(self.path, sheet) if in_book else [partial(open_text, self.path)]
+        for source in sources:
+            lines: list[str] = []
+            with source(HEAD_LINES) if in_book else source() as file:
+                while len(lines) < HEAD_LINES and (len(lines) < 3 or sum(map(len, lines)) < HEAD_CHARS):
+                    lines.append(read_line(self.path, file))
+            if "\0" in lines[0]:
+                raise UserError(f"{self.path} is in no known format; if it is a table, save it as CSV")
+            last = next((line for line in reversed(lines) if line.strip()), "")
+            spaced = "" if in_book or re.search(r"[\t;|]|, |,.*,.*,\S*$(?<!\d)", last) else " "
+            for separator in ("," if in_book else SEPARATORS + spaced) if last else "":
+                yield _Head(*_find_header(self.path, lines, separator, is_expected), lines, separator, source)
+
+    def _sample(self, lines: list[str]) -> list[list[str]]:
+        """The header and the rows under it, but for any that the end of `lines` leaves in an open quote."""
         try:
-            for row in reader:
-                yield line, row
-                line = before + reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(f"{self.path}, line {line}: {error}; check the quotes in this row") from None
+            frames = list(self._parse(lines, self._width + 1, dtype=object, na_filter=False))
+        except UserError:
+            if len(lines) == 1:
+                raise
+            return self._sample(lines[: len(lines) // 2])
+        rows = ([cell.strip() for cell in row] for frame in frames for row in frame.to_numpy().tolist())
+        return [row for row in rows if any(row)] or [[""]]
 
-    def _tidy(self, rows: Iterable[Row]) -> Iterator[Row]:
-        for line, row in rows:
-            row = [cell.strip() for cell in row] + [""] * (len(self.header) - len(row))
-            comment = row[0].startswith(("#", "%")) and not any(row[1:])
-            if any(row) and row != self.header and not comment:
-                yield line, row
+    def _frames(self, places: Iterable[int], whole_lines: bool = False, **options: Any) -> Iterator[Any]:
+        """These columns, and the one past the header's end, which shows a row that does not fit."""
+        with self._open() as file:
+            for _ in islice(file, self._skipped):
+                pass
+            yield from self._parse(self._texts(file, whole_lines), len(self.header) + 1, places, **options)
 
-    def _blocks(self) -> Iterator[tuple[str, int]]:
-        """Runs of whole lines, each with the number of lines before it."""
-        before = self._skipped
-        with open_text(self.path) as file:
-            for _ in range(before):
-                file.readline()
-            for text in line_blocks(file):
-                unended = text[text.rfind("\n") + 1 :]
-                if unended.strip() and self._is_cut(unended):
-                    text, self.cut_off = text.removesuffix(unended), True
-                yield text, before
-                before += text.count("\n")
+    def _texts(self, file: IO[str], whole_lines: bool) -> Iterator[str]:
+        padding = 0  # pandas fills every row out to the header's width
+        for text in line_blocks(self.path, file):
+            padding += text.count("\n") * len(self.header) - 20 * len(text)
+            limits.require(self.path, "missing cells", padding, 1e7, "remove the unused headings or the empty rows")
+            unended = text[text.rfind("\n") + 1 :]
+            if whole_lines and unended.strip() and self._is_cut(unended):
+                text, self.cut_off = text.removesuffix(unended), True
+            yield text
 
     def _is_cut(self, line: str) -> bool:
-        row = next(csv.reader([line], delimiter=self._source, skipinitialspace=True))
-        width = max(place for place, heading in enumerate(self.header, 1) if heading)
+        row = _rough_cells(line, self._separator)
         unclosed = line.count('"') % 2 == 1 or line.count("(") + line.count("[") > line.count(")") + line.count("]")
-        return len(row) < width or unclosed or bool(_HALF_A_NUMBER.fullmatch(row[-1]))
+        return len(row) < self._width or unclosed or bool(_HALF_A_NUMBER.fullmatch(row[-1].strip()))
 
-    def _parse(self, text: str, before: int, numbers: Sequence[int], texts: Sequence[int]) -> Columns:
-        for mark in self._marks:
-            with suppress(ValueError):
-                block = Block(text, self._source)
-                if not (self._headed and block.is_wider(len(self.header))):
-                    return block.numbers(numbers, mark), block.texts(texts)
-        return self._convert(self._tidy(self._split(io.StringIO(text), before)), numbers, texts)
+    def _parse(self, texts: Iterable[str], width: int, places: Iterable[int] | None = None, **options: Any) -> Any:
+        import pandas
 
-    def _convert(self, rows: Iterable[Row], numbers: Sequence[int], texts: Sequence[int]) -> Columns:
-        """The plain way, which takes any row and names the cell that it cannot read."""
-
-        def convert(line: int, row: list[str]) -> tuple[list[float], list[str]]:
-            if misfit := self.misfit(row):
-                raise UserError(f"{self.path}, line {line}: {misfit}")
-            values = []
-            for place in numbers:
-                try:
-                    values.append(self.number(row[place]))
-                except ValueError as error:
-                    raise UserError(f"{self.path}, line {line}, column {self.header[place]}: {error}") from None
-            return values, [sys.intern(row[place]) for place in texts]
-
-        dtype = np.dtype([("numbers", float, (len(numbers),)), ("texts", object, (len(texts),))])
-        converted = np.fromiter((convert(*row) for row in rows), dtype)
-        return converted["numbers"], converted["texts"]
+        # Under a header of our own every row has `width` cells, however many it was written with.
+        feed = _Feed(chain([self._separator.join(map(str, range(width))) + "\n"], filter(None, texts)))
+        used = range(width) if places is None else sorted({*places, width - 1})
+        options |= {"sep": r"\s+" if self._separator == " " else self._separator, "skipinitialspace": True}
+        options |= {"usecols": list(map(str, used)), "index_col": False, "skip_blank_lines": False}
+        try:
+            yield from pandas.read_csv(feed, chunksize=BLOCK_CELLS // width + 1, low_memory=False, **options)
+        except pandas.errors.ParserError as error:
+            row = re.search(r"row (\d+)", str(error))
+            line = f", line {self._skipped + int(row[1])}" if row else ""
+            raise UserError(f"{self.path}{line}: the row cannot be read; check the quotes in it") from None
 
 
-def _rate(source: str, rows: list[Row], wanted: set[str]) -> _Head:
-    """The header is the first row with the most expected headings, and then with the most words.
+class _Feed(io.TextIOBase):
+    """Pieces of text, as a file for pandas."""
+
+    def __init__(self, texts: Iterator[str]) -> None:
+        self._texts = texts
+
+    def read(self, size: int | None = -1) -> str:
+        return next(self._texts, "")
+
+
+def _categorical(cells: Any) -> Any:
+    """Asked to parse a column as categories, pandas would make numbers of such cells as 007."""
+    import pandas
+
+    codes, texts = pandas.factorize(cells)
+    return pandas.Categorical.from_codes(codes, pandas.Index(texts, dtype=object), validate=False)
+
+
+def _rough_cells(line: str, separator: str) -> list[str]:
+    """Enough to count a line's cells and to judge it as a header."""
+    line = _QUOTED.sub(lambda quoted: quoted[0].replace(separator, "_"), line)
+    return line.split(None if separator == " " else separator)
+
+
+def _find_header(
+    path: Path, lines: list[str], separator: str, is_expected: Callable[[str], object]
+) -> tuple[tuple[int, int, int], int]:
+    """The header is the first line with the most expected headings, and then with the most words.
 
     Failing that, the table has none and starts at its first row of numbers.
     """
+    rows = [_rough_cells(line, separator) for line in lines]
+    widths = [len(row) for row in rows if row]
+    limits.require(path, "columns", max(widths), limits.COLUMNS, "save it with a row for each sample or event")
     scores = []
-    for _, row in rows:
+    for line, row in zip(lines, rows, strict=True):
         words = [cell for cell in row if _WORD.match(cell)]
-        known = len(wanted.intersection(map(cells.key, words)))
-        comment = row[0].startswith(("#", "%")) and not known
-        numbers = sum(bool(_DIGITS.match(cell)) for cell in row)
-        score = (known, len(words), False) if known or len(words) > 1 else (0, 0, numbers > 1)
-        scores.append((0, 0, False) if comment else score)
+        known = len(set(filter(is_expected, map(cells.key, words))))
+        numeric = len(row) > 1 and bool(_DIGITS.match(row[0]) and _DIGITS.match(row[1]))
+        comment = line.startswith(("#", "%")) and not known
+        # Any sentence parts at its spaces, so there the header must also be as wide as the rows.
+        prose = separator == " " and (widths.count(len(row)) < len(widths) / 2 or re.search(r"[^\d][,;|\t]", line))
+        score = (known, len(words), False) if known or (len(words) > 1 and not numeric) else (0, 0, numeric)
+        scores.append((0, 0, False) if comment or prose else score)
     header = scores.index(max(scores))
-    return _Head((*scores[header][:2], len(rows[header][1])), source, rows, header)
+    return (*scores[header][:2], len(rows[header]) * any(scores[header]) or 1), header

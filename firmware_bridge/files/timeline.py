@@ -6,10 +6,11 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import Any, cast
 
 import numpy as np
 
-from firmware_bridge.chunks import Chunk, EegChunk, Floats, GazeChunk, Item, Tick
+from firmware_bridge.chunks import Chunk, Floats, Item, Tick
 from firmware_bridge.events import Arrival
 
 TICK_S = 0.25  # the engine's hop
@@ -88,10 +89,9 @@ class _Cursor:
         while self._chunk is not None and self.time < before:
             chunk, stop = self._chunk, int(self._order.searchsorted(before))
             part = slice(self._place, stop)
-            if isinstance(chunk, EegChunk):
-                yield EegChunk(chunk.layout, chunk.times[part], chunk.samples_uv[part])
-            else:
-                yield GazeChunk(chunk.layout, chunk.times[part], chunk.position_deg[part], chunk.pupil[part])
+            layout, *arrays = cast(Any, chunk)
+            parts: list[Any] = [None if array is None else array[part] for array in arrays]
+            yield type(chunk)(layout, *parts)
             if stop == len(self._order):
                 self._load()
             else:

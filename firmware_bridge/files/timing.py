@@ -7,13 +7,15 @@ from itertools import pairwise
 import numpy as np
 
 from firmware_bridge.chunks import Floats
+from firmware_bridge.rates import resolve_rate
 
 LEAST_GAP_S = 0.03  # a smaller step in a stream's delay is the transport's, and no sign of lost samples
 CLOCK_JUMP_S = 1.0  # stamps that go back further than this are on another clock
 SMOOTHING_S = 10.0
 LONGEST_STEP_S = 0.2
 STRETCHES, STRETCH = 16, 1 << 13  # a long file's rate is measured in this many stretches of this many samples
-ODD_RATE, WRONG_RATE = 0.02, 0.1  # as fractions of the declared rate
+COUNTED_GAP_S = 0.5  # where a counter shows the lost samples, only a step in the delay of this much is a pause
+UNIX_S = 1.7e9
 
 
 def measured_rate(times: Floats) -> float:
@@ -36,62 +38,80 @@ def measured_rate(times: Floats) -> float:
     return float(round(rate)) if abs(rate - round(rate)) < 1e-3 * rate else round(rate, 2)
 
 
-def settle(stamps: Floats, declared_hz: float) -> tuple[Floats, float, list[str]]:
+def settle(stamps: Floats, declared_hz: float, numbers: Floats | None = None) -> tuple[Floats, float, list[str]]:
     """An amplifier's sample times, its rate, and a note if that is not as declared. 0 declares no rate."""
-    times = steady(stamps, declared_hz or measured_rate(stamps))
+    times = steady(stamps, declared_hz or measured_rate(stamps), numbers)
     return times, *checked_rate(times, declared_hz)
 
 
 def checked_rate(times: Floats, declared_hz: float) -> tuple[float, list[str]]:
-    """The declared rate, unless the times belie it by more than lost samples would explain."""
-    measured = measured_rate(times)
-    if not declared_hz:
-        return measured, []
-    error = abs(measured / declared_hz - 1) if measured and len(times) > 2 * declared_hz else 0.0
-    rate = measured if error > WRONG_RATE else declared_hz
-    notes = [f"{declared_hz:g} Hz is declared and {measured:g} Hz measured; it is read as {rate:g} Hz"]
-    return rate, notes if error > ODD_RATE else []
+    """The rate by the policy that live streams follow, and a note if the times belie the declared one."""
+    measured = measured_rate(times) if len(times) > 2 * declared_hz else 0.0
+    rate_hz, note = resolve_rate(declared_hz, measured) if measured and declared_hz else (declared_hz or measured, None)
+    return rate_hz, [note] if note else []
 
 
-def to_seconds(stamps: Floats) -> Floats:
-    """Stamps in seconds, ms, µs or ns. Only one of these puts the rate between 5 Hz and 5 kHz."""
-    span = min(32, len(stamps) - 1)
-    step = np.median(stamps[span:] - stamps[:-span]) / span if span > 0 else 0.0
-    return stamps / 1000.0 ** max(0, np.ceil(np.log10(step / LONGEST_STEP_S) / 3)) if step > 0 else stamps
+def seconds_per_unit(stamps: Floats) -> float:
+    """For stamps in seconds, ms, µs or ns. Only one of these puts the rate between 5 Hz and 5 kHz."""
+    span = min(256, (len(stamps) + 14) // 16)
+    steps = (stamps[span:] - stamps[:-span]) / span if span else stamps[:0]
+    step = np.median(steps[steps > 0]) if (steps > 0).any() else 0.0  # time may start again
+    if len(stamps) and 0.5 < stamps[0] / UNIX_S < 2 and 0 < step < 2 and (stamps % 1).any():
+        return 1.0  # Unix time, however slow the rows
+    return 1000.0 ** -max(0, np.ceil(np.log10(step / LONGEST_STEP_S) / 3)) if 0 < step < np.inf else 1.0
 
 
-def steady(stamps: Floats, rate_hz: float) -> Floats:
-    """The times of evenly taken samples that were stamped on arrival: without the jitter, and with the gaps."""
+def sample_numbers(counter: Floats) -> Floats | None:
+    """Each sample's number from a packet counter that wraps; None for a column that does not count one a sample."""
+    steps = np.diff(counter.astype(float))
+    usual = np.median(steps) if len(steps) else 0.0
+    if not usual > 0 or not np.isfinite(steps).all() or (steps == usual).mean() < 0.8:
+        return None
+    period = np.ptp(counter.astype(float)) + usual
+    # A counter of more than 16 bits goes back only when it starts afresh.
+    steps = np.where(steps < 0, steps + period if period <= 1 << 16 else usual, steps)
+    return np.concatenate([[0.0], np.maximum(1, np.rint(steps / usual)).cumsum()])
+
+
+def steady(stamps: Floats, rate_hz: float, numbers: Floats | None = None) -> Floats:
+    """The times of evenly taken samples that were stamped on arrival: without the jitter, and with the gaps.
+
+    `numbers` are from `sample_numbers`, and say better than the stamps where samples were lost.
+    """
     window = max(2, round(rate_hz))
     if len(stamps) <= window:
         return stamps
-    period = _period(stamps, window)
-    least_gap = max(3 * period, LEAST_GAP_S)
-    starts = _run_starts(stamps, period, window, least_gap)
+    counted = np.arange(len(stamps), dtype=float) if numbers is None else numbers
+    period = _period(stamps, counted, window)
+    least_gap = max(3 * period, LEAST_GAP_S if numbers is None else COUNTED_GAP_S)
+    starts = _run_starts(stamps - period * counted, window, least_gap)
     times = np.empty_like(stamps)
 
     def fit(starts: list[int]) -> None:
         for start, stop in pairwise([*starts, len(stamps)]):
-            times[start:stop] = _smooth(stamps[start:stop], period, window)
+            times[start:stop] = _smooth(stamps[start:stop], counted[start:stop], period, window)
+
+    def slip(start: int) -> float:
+        return float(times[start] - times[start - 1] - period * (counted[start] - counted[start - 1]))
 
     fit(starts)
     # Where the runs on both sides turn out to meet, the delay had only wandered.
-    gaps = [start for start in starts[1:] if not -CLOCK_JUMP_S < times[start] - times[start - 1] - period < least_gap]
+    gaps = [start for start in starts[1:] if not -CLOCK_JUMP_S < slip(start) < least_gap]
     if gaps != starts[1:]:
         fit([0, *gaps])
     return times
 
 
-def _period(stamps: Floats, window: int) -> float:
+def _period(stamps: Floats, numbers: Floats, window: int) -> float:
     burst_s = 1.5 * np.abs(np.percentile(np.diff(stamps), 99.5))
     spans = stamps[window:] - stamps[:-window]  # about a second each, give or take a burst
+    spans *= window / (numbers[window:] - numbers[:-window])
     usual = np.percentile(spans, 50, method="lower")
     return float(spans.mean(where=(spans >= usual - burst_s) & (spans <= usual + burst_s))) / window
 
 
-def _run_starts(stamps: Floats, period: float, window: int, least_gap: float) -> list[int]:
+def _run_starts(delay: Floats, window: int, least_gap: float) -> list[int]:
     """The first sample, and each that follows lost samples or a jump of the clock."""
-    delay = stamps - period * np.arange(len(stamps))
     steps = np.diff(delay)
     starts = [0]
     for after in np.flatnonzero((steps > least_gap) | (steps < -CLOCK_JUMP_S)) + 1:
@@ -102,9 +122,9 @@ def _run_starts(stamps: Floats, period: float, window: int, least_gap: float) ->
     return starts
 
 
-def _smooth(stamps: Floats, period: float, window: int) -> Floats:
+def _smooth(stamps: Floats, numbers: Floats, period: float, window: int) -> Floats:
     """A line through an unbroken run, bent to follow the slow wander of the two clocks."""
-    count = np.arange(len(stamps)) - (len(stamps) - 1) / 2
+    count = numbers - numbers.mean()
     if len(stamps) > 2 * window:
         period = count @ (stamps - stamps[0]) / (count @ count)
     parts = max(1, round(len(stamps) / (window * SMOOTHING_S)))

@@ -39,7 +39,9 @@ def degrees(pixels):
 def joined(recording, kind=EegChunk | GazeChunk):
     """A recording's chunks as one."""
     chunks = [item for item in recording.items() if isinstance(item, kind)]
-    return type(chunks[0])(chunks[0].layout, *map(np.concatenate, list(zip(*chunks, strict=True))[1:]))
+    return type(chunks[0])(
+        chunks[0].layout, *map(np.concatenate, [part for part in zip(*chunks, strict=True) if part[0] is not None][1:])
+    )
 
 
 def write_edf(path, samples, rate_hz=250, labels=FOUR, unit="uV", annotations=None, more=()):

@@ -1,13 +1,13 @@
 """The file formats. Each is a module here, named in FORMATS, with:
 
 - `recognises(file) -> bool`, which goes by the contents, since people rename files;
-- `read(file, options) -> Contents`;
-- for a table, `HEADINGS`: some that tell its header from a title above it.
+- `read(file, options) -> Contents`.
 """
 
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from types import ModuleType
 
 from firmware_bridge import UserError
 from firmware_bridge.files.contents import CUT_OFF, Contents, Options
-from firmware_bridge.files.opening import WORKBOOKS, open_bytes
+from firmware_bridge.files.opening import WORKBOOKS, check_packing, open_bytes, open_text
 from firmware_bridge.files.table import Table
 
 # They are asked in this order, so the tables come last.
@@ -25,18 +25,14 @@ FORMATS = (
     "xdf",
     "brainvision_eeglab",
     "eyelink",
-    "openbci",
     "tobii_sdk_json",
     "event_lines",
-    "tobii_sdk",
-    "plain_gaze",
-    "tobii_export",
-    "muse",
+    "sample_table",
     "event_table",
-    "gaze_metrics",
 )
 
 _HEAD_BYTES = 1 << 14
+_METRICS = re.compile(r"(^|[\W_])([at]oi|fix|fixations?|saccades?|glances?)[\W_]|fixation(duration|count|point)", re.I)
 _MAIN_FILES = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".dat": ".vhdr", ".fdt": ".set"}  # by the suffix of a companion
 _NOT_RECORDINGS = {".toml", ".md", ".pdf", ".png", ".jpg", ".mp4", ".docx", ".html", ".ini", ".db"}
 
@@ -44,20 +40,30 @@ _NOT_RECORDINGS = {".toml", ".md", ".pdf", ".png", ".jpg", ".mp4", ".docx", ".ht
 class File:
     """A file whose format is being looked for."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path, self.options = path, options
+        check_packing(path)
         with open_bytes(path) as file:
             self.head = file.read(_HEAD_BYTES)
-        self.text = self.head.decode("utf-8-sig", errors="replace").lstrip()  # of the head
+
+    @cached_property
+    def text(self) -> str:
+        """How the file begins."""
+        with open_text(self.path) as file:
+            return file.read(_HEAD_BYTES).lstrip()
 
     @cached_property
     def table(self) -> Table:
-        return Table(self.path, [heading for module in _modules() for heading in getattr(module, "HEADINGS", ())])
+        from firmware_bridge.files.formats.event_table import HEADINGS
+        from firmware_bridge.files.formats.layouts import known_heading
+
+        known = known_heading(self.options)
+        return Table(self.path, lambda key: key in HEADINGS or known.fullmatch(key.replace("_", "")))
 
 
 def read(path: Path, options: Options) -> Contents:
-    file = File(path)
-    if not file.text:
+    file = File(path, options)
+    if not file.head.strip():
         raise UserError(f"{path} is empty; give a recording or a file of events")
     for module in _modules():
         if module.recognises(file):
@@ -65,10 +71,16 @@ def read(path: Path, options: Options) -> Contents:
             if "table" in vars(file) and file.table.cut_off:
                 contents.notes.append(CUT_OFF)
             return contents
-    begins = file.text.splitlines()[0] if path.suffix.lower() not in WORKBOOKS else ", ".join(file.table.header)
+    headings = ", ".join(file.table.header)
+    if _METRICS.search(f"{file.text[:500]} {headings} "):
+        raise UserError(
+            f"{path} holds metrics or fixations, not gaze samples; make a data export with the timestamps, "
+            "the gaze points in pixels and the pupil diameters"
+        )
+    begins = headings if path.suffix.lower() in WORKBOOKS else file.text.splitlines()[0]
     raise UserError(
-        f"{path} is in no known format (it begins {begins[:60]!r}); a table of events needs a `type` column, "
-        "one of gaze needs `time_s`, and `opstate inspect --help` lists the other formats"
+        f"{path} is in no known format (it begins {begins[:60]!r}); a table of events needs a `type` column, one of "
+        "samples can be described as [eeg] table or [gaze] table, and `opstate inspect --help` lists the formats"
     )
 
 

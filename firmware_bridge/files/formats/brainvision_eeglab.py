@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import Column
 from firmware_bridge.chunks import Floats
+from firmware_bridge.columns import Column
 from firmware_bridge.events import Marker
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.formats import File

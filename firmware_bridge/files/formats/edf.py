@@ -15,9 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import Column, standard_name
+from firmware_bridge.channels import standard_name
 from firmware_bridge.chunks import Floats
+from firmware_bridge.columns import Column
 from firmware_bridge.events import Marker
+from firmware_bridge.files import limits
 from firmware_bridge.files.contents import Contents, Options, Stream
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import open_bytes, reading
@@ -26,16 +28,16 @@ from firmware_bridge.units import microvolts_per
 
 _BDF = b"\xffBIOSEMI"
 _EYELINK = b"SR_RESEARCH"
+_HEADER = re.compile(rb"[^\n]{168}(\d\d\D\d\d\D\d\d){2}\d+ ")  # Emotiv writes a date where the version belongs
 _FIELD_BYTES = 256  # of the header's fixed part, and of each signal's
 _HEADER_SLIPS = bytes.maketrans(b"\0,", b" .")  # some writers pad with zeros, or use their locale's decimal comma
 _ANNOTATIONS = "annotations"
-_TRIGGER_BITS = 0xFFFF  # the rest of BioSemi's status word is about the amplifier
 # A time-stamped annotation list: an onset, perhaps a duration, and texts. Some writers leave out its final zero.
 _TAL = re.compile(rb"([+-]\d+\.?\d*)(?:\x15[\d.]*)?\x14(?:\x14(?![+-]\d))?((?:[^\x00\x14]+\x14)*)")
 
 
 def recognises(file: File) -> bool:
-    return file.head.startswith((b"0       ", _BDF, _EYELINK))
+    return file.head.startswith((b"0       ", _BDF, _EYELINK)) or bool(_HEADER.match(file.head))
 
 
 def read(file: File, options: Options) -> Contents:
@@ -90,11 +92,14 @@ class _Records:
             self._start, size = file.tell(), file.seek(0, 2)
             # Under their own label edfio would hide the annotation signals, whose places in a record we need.
             described = re.sub(rb"[EB]DF Annotations", _ANNOTATIONS.ljust(15).encode(), described)
-            header = (edfio.read_bdf if is_bdf else edfio.read_edf)(fixed + described, header_encoding="latin-1")
+            header = (edfio.read_bdf if is_bdf else edfio.read_edf)(
+                (_BDF if is_bdf else b"0       ") + fixed[8:] + described, header_encoding="latin-1"
+            )
             self.signals: Sequence[Any] = header.signals
             self.lengths = [signal.samples_per_data_record for signal in self.signals]
             self.duration_s = header.data_record_duration
             self.promised = int(fixed[236:244])
+            limits.require_signal(path, count, max(self.lengths) / (self.duration_s or np.inf))
             self._calibration = np.array([self._gain_and_zero(signal) for signal in self.signals])
             self._places = np.cumsum([0, *self.lengths]).tolist()
             self._bytes = self._places[-1] * self._width
@@ -111,7 +116,8 @@ class _Records:
         length = self.lengths[signals[0]]
         within = np.arange(length) * (self.duration_s / length)
         gain, zero = self._calibration[signals].T[:, :, None]
-        is_status = self._width == 3 and [self.signals[index].label.lower() for index in signals] == ["status"]
+        status = [self._width == 3 and self.signals[index].label.lower() == "status" for index in signals]
+        gain[status], zero[status] = 1.0, 0.0  # its bits are codes, whatever its calibration
         with open_bytes(self.path) as file:
             file.seek(self._start)
             for part in slices(len(self.onsets), self._places[-1]):
@@ -121,11 +127,8 @@ class _Records:
                 digital = digital.reshape(len(signals), -1)
                 if self._width == 3:
                     digital >>= 8
-                if is_status:
-                    values = digital & _TRIGGER_BITS
-                else:
-                    values = digital * gain
-                    values += zero  # in place, as a second array of this size costs more than the arithmetic
+                values = digital * gain
+                values += zero  # in place, as a second array of this size costs more than the arithmetic
                 yield (self.onsets[part, None] + within).ravel(), values.T
 
     def _integers(self, data: bytes, count: int) -> NDArray[Any]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from firmware_bridge import UserError
-from firmware_bridge.events import Arrival, EventError, Operator
+from firmware_bridge.events import Arrival, EventError
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.event_rows import FIELDS, TELLING_FIELDS, field_name, row_events
 from firmware_bridge.files.formats import File
@@ -39,17 +37,4 @@ def read(file: File, options: Options) -> Contents:
     if not contents.events:
         cause = contents.problems[0] if contents.problems else f"{file.path} has a header and no rows"
         raise UserError(f"no event could be read; {cause}")
-    if not any(isinstance(arrival.event, Operator) for arrival in contents.events):
-        contents.events = list(_with_sign_ins(contents.events))
     return contents
-
-
-def _with_sign_ins(arrivals: list[Arrival]) -> Iterator[Arrival]:
-    """In a table with no sign-ins of its own, the `operator` column says who is at the station."""
-    seated = None
-    for arrival in arrivals:
-        if arrival.event.operator not in (None, seated):
-            # The first is there from the start, so that signing in does not discard the signal before their first row.
-            yield Arrival.at(arrival.time if seated else 0.0, Operator(operator=arrival.event.operator))
-            seated = arrival.event.operator
-        yield arrival

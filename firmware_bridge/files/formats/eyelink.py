@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import math
 import re
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -13,11 +14,12 @@ import numpy as np
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Marker
-from firmware_bridge.files.blocks import Block
 from firmware_bridge.files.contents import CUT_OFF, Contents, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.opening import line_blocks, open_text
-from firmware_bridge.files.streams import gaze_stream
+from firmware_bridge.files.opening import line_blocks, open_text, reading
+from firmware_bridge.files.spool import Spool
+from firmware_bridge.files.streams import as_described, gaze_columns, gaze_stream, require_order
+from firmware_bridge.files.timing import measured_rate
 from firmware_bridge.settings import GazeSettings
 
 _SIDES = ("left", "right")
@@ -25,9 +27,7 @@ _NOMINAL_DISTANCE_MM = 600.0  # any distance gives the same angles, with a scree
 _SIGNS = re.compile(
     r"^(\*\* (CONVERTED FROM|TYPE: EDF)|MSG\s+\d|START\s+\d.*SAMPLES)|^\d[\d.]*(\t *-?[\d.]+){3,}\t\.{3}", re.M | re.I
 )
-_SAMPLE = re.compile(r"[\d.]+(\s+(-?[\d.]+(e[-+]?\d+)?|nan)(?!\S)){3,}", re.I)
 _NO_SAMPLE = re.compile(r"\n([^\d\n].*)")
-_LOST = re.compile(r"\.(?<=\s\.)(?!\S)")
 _MESSAGE = re.compile(r"MSG\s+([\d.,]+)\s+(?:(-?\d+)\s+(?=[^\d\s]))?(.*)", re.I)  # its time, an offset, its text
 _HOUSEKEEPING = re.compile(r"!|VALIDATE|DRIFTCORRECT|RECCFG|ELCL|THRESHOLDS|CAMERA_|PUPIL_DATA|\w+_COORDS")
 
@@ -38,26 +38,27 @@ def recognises(file: File) -> bool:
 
 def read(file: File, options: Options) -> Contents:
     asc = _Asc(file.path)
-    with open_text(file.path) as stored:
-        for text in line_blocks(stored):
+    with open_text(file.path) as stored, reading(file.path, "EyeLink ASC"):
+        for text in line_blocks(file.path, stored):
             asc.take(text)
-    if not asc.samples:
+    samples = asc.samples
+    if not samples.rows:
         raise UserError(f"{file.path} holds events and no samples; convert it again without edf2asc's -e or -ns")
-    values = np.frombuffer(asc.samples).reshape(-1, 7)
-    times, eyes = values[:, 0] / 1000, [index for index, eye in enumerate(_SIDES) if eye in asc.seen]
-    if asc.rate_hz > 1000:  # unless it was asked for fractions, edf2asc gives two samples the same millisecond
-        times[1:] += (np.diff(times) == 0) / asc.rate_hz
-    measured = values[:, 1:].reshape(-1, 2, 3)[:, eyes[0] : eyes[-1] + 1]
+    eyes = [eye for eye in _SIDES if eye in asc.seen]
+    measured = slice(1 + 3 * _SIDES.index(eyes[0]), 4 + 3 * _SIDES.index(eyes[-1]))
+
+    def blocks() -> Iterator[tuple[Floats, Floats]]:
+        return ((block[:, 0], block[:, measured]) for block in samples.blocks())
+
     stream = gaze_stream(
-        file.path,
-        times,
-        measured[:, :, :2],
-        measured[:, :, 2],
-        asc.geometry(options.gaze),
-        eyes=tuple(_SIDES[index] for index in eyes),
-        unit="px",
-        rate_hz=asc.rate_hz,
-        pupil_unit="arbitrary",
+        file.path.name,
+        gaze_columns(eyes, "px", "arbitrary"),
+        blocks,
+        as_described(asc.geometry(options.gaze)),
+        rate_hz=asc.rate_hz or measured_rate(samples.excerpt()[:, 0]),
+        samples=samples.rows,
+        start_s=float(samples[:1][0, 0]),
+        last_s=asc.latest,
     )
     return Contents(
         format="EyeLink ASC", streams=[stream], markers=asc.markers, start_s=stream.start_s, notes=asc.notes
@@ -68,11 +69,11 @@ class _Asc:
     """The lines so far. Each block of recording says anew which eyes it has and how they are measured."""
 
     def __init__(self, path: Path) -> None:
-        self.samples = bytearray()  # 7 floats each: ms, then x, y and pupil diameter of the left eye and of the right
+        self.samples = Spool(7)  # seconds, then x, y and pupil diameter of the left eye and of the right
         self.markers: list[Marker] = []
         self.notes: list[str] = []
         self.seen: set[str] = set()
-        self.rate_hz = 0.0
+        self.rate_hz, self.latest = 0.0, -np.inf
         self._path = path
         self._run: list[str] = []  # lines of samples, not yet parsed
         self._eyes: list[str] = []
@@ -108,14 +109,16 @@ class _Asc:
                 raise UserError(f"{self._path} has a damaged line, {line.strip()[:60]!r}; convert it again") from None
 
     def _parse_run(self) -> None:
-        text, self._run = _LOST.sub("nan", "".join(self._run).replace(",", ".")).strip(), []
+        text, self._run = "".join(self._run).replace(",", ".").strip(), []
         if not text:
             return
         # With no lines but samples, only their flags tell: one eye has three, and two have five.
         eyes = self._eyes or list(_SIDES[: 1 + bool(re.match(r".*\s[.A-Z]{5}(\s|$)", text))])
         stored = _numbers(text, 1 + 3 * len(eyes))
         run = np.full((len(stored), 7), np.nan)
-        run[:, 0] = stored[:, 0]
+        run[:, 0] = stored[:, 0] / 1000
+        if self.rate_hz > 1000:  # unless it was asked for fractions, edf2asc gives two samples the same millisecond
+            run[:, 0] += (np.diff(run[:, 0], prepend=self.latest) == 0) / self.rate_hz
         for place, eye in enumerate(eyes):
             x, y, pupil = stored[:, 1 + 3 * place : 4 + 3 * place].T
             left, top = self._corners[:2] or (0.0, 0.0)
@@ -123,7 +126,8 @@ class _Asc:
             start = 1 + 3 * _SIDES.index(eye)
             run[:, start : start + 3] = np.c_[x / self._prescaler - left, y / self._prescaler - top, diameter]
         if len(run):
-            self.samples += run.tobytes()
+            self.latest = require_order(self._path, run[:, 0], self.latest)
+            self.samples.append(run)
             self.seen.update(eyes)
 
     def geometry(self, settings: GazeSettings) -> GazeSettings:
@@ -173,11 +177,10 @@ class _Asc:
 
 
 def _numbers(text: str, width: int) -> Floats:
-    """The first `width` cells of each line of samples."""
-    with suppress(ValueError):
-        block = Block(text, "\t")
-        if block.widths.min() >= width:
-            return block.numbers(range(width), ".")
-    # A message of several lines may have one that starts with a digit, and an editor may have made spaces of the tabs.
-    rows = [match[0].split()[:width] for match in map(_SAMPLE.match, text.split("\n")) if match]
-    return np.array([row for row in rows if len(row) == width], float).reshape(-1, width)
+    """The first `width` cells of each line of samples. A message of several lines may have one that is no sample."""
+    import pandas
+
+    lines = io.StringIO("0 " * width + "\n" + text)
+    frame = pandas.read_csv(lines, sep=r"\s+", usecols=range(width), na_values=".", quoting=3, index_col=False)
+    values = frame.apply(pandas.to_numeric, errors="coerce").to_numpy(float)
+    return np.asarray(values[np.isfinite(values[:, [0, -1]]).all(axis=1)])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -12,15 +11,27 @@ import msgspec
 import numpy as np
 
 from firmware_bridge import UserError
+from firmware_bridge.files import limits
 from firmware_bridge.files.contents import CUT_OFF, Contents, Options
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.formats.tobii_sdk import CLOCKS, EYES, FLAGS, POINTS, Fields, from_fields
+from firmware_bridge.files.formats.gaze_rows import read_gaze
+from firmware_bridge.files.formats.layouts import TableLayout
 from firmware_bridge.files.opening import BLOCK_CHARS, open_text
+from firmware_bridge.files.table import Fields
 
-_SCALARS = [*CLOCKS, *(f"{eye}_{name}" for eye in EYES for name in ("pupil_diameter", *FLAGS))]
-_POINTS = {f"{eye}_{name}": axes for eye in EYES for name, axes in POINTS.items()}
-_Sample = msgspec.defstruct("_Sample", [(name, Any, None) for name in (*_SCALARS, *_POINTS)], gc=False)
-_DECODER = msgspec.json.Decoder(_Sample)
+_LAYOUT = TableLayout(name="Tobii SDK (JSON)", kind="gaze", unit="normalized")
+_CLOCKS = ("device_time_stamp", "system_time_stamp")  # the tracker's first: scripts often round the computer's
+_ROLES = {  # an eye's key -> the role of each number under it
+    "pupil_diameter": ("pupil",),
+    "pupil_validity": ("pupil_valid",),
+    "gaze_point_validity": ("point_valid",),
+    "gaze_point_on_display_area": ("x", "y"),
+    "gaze_origin_in_user_coordinate_system": ("origin_x", "origin_y", "distance"),
+}
+_KEYS = {f"{eye}_{key}": [f"{eye}_{role}" for role in _ROLES[key]] for eye in ("left", "right") for key in _ROLES}
+_DECODER = msgspec.json.Decoder(
+    msgspec.defstruct("_Sample", [(key, Any, None) for key in (*_CLOCKS, *_KEYS)], gc=False)
+)
 _FROM_PYTHON = {"'": '"', "(": "[", ")": "]", "nan": "null", "None": "null", "True": "1", "False": "0"}
 
 
@@ -37,14 +48,15 @@ def read(file: File, options: Options) -> Contents:
         with open_text(file.path) as stored:
             while more := stored.read(BLOCK_CHARS):
                 text, brace, rest = (rest + more).rpartition("}")
+                limits.require(file.path, "characters in a sample", len(rest), limits.LINE_CHARS, "save only the SDK's")
                 for spelling, json in respelt.items():
                     text = text.replace(spelling, json)
                 try:
                     yield _fields(text + brace)
-                except (ValueError, TypeError) as error:
+                except (ValueError, TypeError, RecursionError) as error:
                     raise UserError(f"{file.path} has a sample that is not the SDK's ({error}); remove it") from None
 
-    contents = from_fields(file.path, blocks(), options, "Tobii SDK (JSON)")
+    contents = read_gaze(file.path, blocks(), _LAYOUT, options.gaze, 0.0)
     if "{" in rest:
         contents.notes.append(CUT_OFF)
     return contents
@@ -53,12 +65,11 @@ def read(file: File, options: Options) -> Contents:
 def _fields(text: str) -> Fields:
     """Taking the innermost dictionaries one by one reads any wrapping, and a file that was cut off."""
     opened = (part.rpartition("{") for part in text.split("}"))
-    dictionaries = [f"{{{inside}}}" for _, brace, inside in opened if brace and "_time_stamp" in inside]
-    samples = list(map(_DECODER.decode, dictionaries))
-    fields = {name: np.fromiter(map(attrgetter(name), samples), float) for name in _SCALARS}
-    for name, axes in _POINTS.items():
-        lost = [None] * len(axes)
-        parts = chain.from_iterable([point or lost for point in map(attrgetter(name), samples)])
-        points = np.fromiter(parts, float).reshape(len(samples), len(axes))
-        fields |= {f"{name}_{axis}": each for axis, each in zip(axes, points.T, strict=True)}
+    samples = [_DECODER.decode(f"{{{inside}}}") for _, brace, inside in opened if brace and "_time_stamp" in inside]
+    clocks = [np.fromiter(map(attrgetter(key), samples), float) for key in _CLOCKS]
+    fields = {"time": clocks[0] if np.isfinite(clocks[0]).any() else clocks[1]}
+    for key, roles in _KEYS.items():
+        values = list(map(attrgetter(key), samples))
+        values = [value or [None] * len(roles) for value in values] if len(roles) > 1 else values
+        fields |= zip(roles, np.array(values, float).reshape(len(samples), len(roles)).T, strict=True)
     return fields

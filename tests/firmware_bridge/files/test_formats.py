@@ -276,7 +276,7 @@ def test_the_base_install_reads_all_but_what_names_the_extra(tmp_path):
     paths = [write(tmp_path, name) for name in (*EEG_WRITERS, *GAZE_WRITERS)]
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["mne", "pandas", "openpyxl", "pymatreader"]))
+sys.modules.update(dict.fromkeys(["mne", "openpyxl", "pymatreader"]))
 from pathlib import Path
 from firmware_bridge.files.summary import Options, UserError, summarise
 for path in map(Path, sys.argv[1:]):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_bridge import UserError
-from firmware_bridge.files import cells, opening
+from firmware_bridge.files import cells, table
 from firmware_bridge.files.table import Table
 
 CLEAN = "time_s,x_deg,label\n0.5,-1.25,a\n1.5,,b\n2.5,1200,c\n"
@@ -16,7 +16,13 @@ EXPECTED = [[0.5, -1.25], [1.5, math.nan], [2.5, 1200]]
 
 def read(path):
     found = Table(path, ["time_s", "x_deg"])
-    return found.columns([found.place("time_s"), found.place("x_deg")], [found.place("label")])
+    blocks = list(
+        found.blocks({name: found.place(name) for name in ("time_s", "x_deg")}, {"label": found.place("label")})
+    )
+    values = np.concatenate([np.c_[block["time_s"], block["x_deg"]] for block in blocks])
+    labels = np.concatenate([list(block["label"]) for block in blocks])
+    timed = np.isfinite(values[:, 0])
+    return values[timed], labels[timed].tolist()
 
 
 @pytest.mark.parametrize(
@@ -34,6 +40,9 @@ def read(path):
         CLEAN.replace("1200", '"1,200.0"'),
         CLEAN.replace("time_s,x_deg", "Time (s),X_DEG"),
         CLEAN.rstrip(),
+        CLEAN.replace(",,", ",NA,").replace(",", " "),
+        "A title of many words\n" + CLEAN.replace(",,", ",NA,").replace(",", "   "),
+        CLEAN.replace("1.5,", "time_s,x_deg,label\n# a comment\n1.5,"),
         CLEAN + "3.5,1",
         "\ufeff" + CLEAN,
         "# " + CLEAN,
@@ -44,7 +53,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     (tmp_path / "t.csv").write_bytes(text.encode())
     values, texts = read(tmp_path / "t.csv")
     np.testing.assert_array_equal(values, EXPECTED)
-    assert texts[:, 0].tolist() == ["a", "b", "c"]
+    assert texts == ["a", "b", "c"]
 
 
 def test_gzip_and_the_right_sheet_of_a_workbook(tmp_path):
@@ -72,7 +81,6 @@ def test_gzip_and_the_right_sheet_of_a_workbook(tmp_path):
         (CLEAN + "3,1,a\n" * 99 + "4,1,5,a\n", "line 104: the row has more cells"),
         (CLEAN.replace("label", "X_deg"), "two columns named x_deg"),
         (CLEAN.replace("0.5", '"0.5'), "line 2: .* check the quotes"),
-        (CLEAN.encode("utf-16").decode("latin-1"), "UTF-8"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_named(tmp_path, text, message):
@@ -89,16 +97,16 @@ def test_decimal_commas_are_read_when_the_first_rows_have_no_fraction(tmp_path):
 @given(
     rows=st.lists(st.tuples(st.floats(-1e6, 1e6), st.none() | st.floats(-1e6, 1e6)), min_size=1, max_size=40),
     style=st.sampled_from([(",", "."), (";", ","), ("\t", ","), ("\t", ".")]),
-    block=st.integers(200, 600),
+    block=st.integers(4, 600),
 )
-def test_the_fast_path_gives_the_numbers_that_were_written(tmp_path_factory, rows, style, block):
+def test_the_numbers_that_were_written_are_read_in_blocks_of_any_size(tmp_path_factory, rows, style, block):
     separator, mark = style
     path = tmp_path_factory.getbasetemp() / "fast.csv"
     lines = [[*("" if value is None else repr(value).replace(".", mark) for value in row), "a"] for row in rows]
     path.write_text("".join(separator.join(line) + "\n" for line in [["time_s", "x_deg", "label"], *lines]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(opening, "BLOCK_CHARS", block)
-        np.testing.assert_array_equal(read(path)[0], np.array(rows, float))
+        patch.setattr(table, "BLOCK_CELLS", block)
+        np.testing.assert_allclose(read(path)[0], np.array(rows, float), rtol=1e-11)
 
 
 NUMBER = st.sampled_from(["", " ", "1", " -2.5", "+3", ".5", "1e3", "NA", "NaN", "None", '"4"', '""', "007"])
@@ -106,15 +114,28 @@ TEXT = st.sampled_from(["", "a", " µ b ", '"c,d"', ' "e ""f"" g"', '5" wide', '
 
 
 @given(st.lists(st.tuples(TEXT, NUMBER, TEXT, NUMBER, st.integers(1, 5)), max_size=8))
-def test_the_fast_path_agrees_with_reading_row_by_row(tmp_path_factory, rows):
+def test_reading_by_column_agrees_with_reading_row_by_row(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "odd.csv"
     lines = [",".join(["0", *row[: row[-1] - 1]]) + "\n" for row in rows]
     path.write_text("time_s,a,b,c,d\n" + "".join(lines), encoding="utf-8")
     found = Table(path, ["time_s"])
-    values, texts = found.columns([4, 0, 2], [3, 1])
     plain = [row for _, row in found.rows()]
-    assert texts.tolist() == [[row[3], row[1]] for row in plain]
-    np.testing.assert_array_equal(values.ravel(), [found.number(row[place]) for row in plain for place in (4, 0, 2)])
+    blocks = list(found.blocks({"b": 2, "d": 4}, {"c": 3}))
+    assert [cell.strip() for block in blocks for cell in block["c"]] == [row[3] for row in plain]
+    values = [value for block in blocks for value in np.c_[block["b"], block["d"]].ravel()]
+    np.testing.assert_array_equal(values, [found.number(row[place]) for row in plain for place in (2, 4)])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Zoë", "José Müller", "Åsa", "é", "µ°€"])
+def test_text_is_read_in_each_usual_encoding(tmp_path, encoding, name):
+    (tmp_path / "t.csv").write_text(f"operator,trust\n{name},0.5\n", encoding=encoding)
+    assert [row[0] for _, row in Table(tmp_path / "t.csv").rows()] == [name]
+
+
+def test_many_rows_may_be_far_shorter_than_the_header(tmp_path):
+    (tmp_path / "t.csv").write_text("type," + ",".join("abcdefghijklmnopq") + "\n" + "trial,1\nx\n\n" * 40_000)
+    assert sum(1 for _ in Table(tmp_path / "t.csv").rows()) == 80_000
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from edge.signals.base import HOP_S
 from firmware_bridge.chunks import EegChunk, EegLayout, Tick
 from firmware_bridge.events import Arrival, Queue
 from firmware_bridge.files.timeline import MAX_SILENCE_S, TICK_S, interleave
-from firmware_bridge.files.timing import measured_rate, settle, steady, to_seconds
+from firmware_bridge.files.timing import measured_rate, seconds_per_unit, settle, steady
 
 
 def chunks(times, cuts=(), name="a"):
@@ -54,7 +54,7 @@ def test_the_rate_of_rounded_stamps_leaves_out_pauses(rate_hz):
     times = np.delete(np.arange(20 * rate_hz) / rate_hz, slice(3 * rate_hz, 7 * rate_hz)).round(3)
     assert measured_rate(times) == rate_hz
     for scale in (1, 1e3, 1e6, 1e9):
-        np.testing.assert_allclose(to_seconds(times * scale), times)
+        np.testing.assert_allclose(times * scale * seconds_per_unit(times * scale), times)
 
 
 @given(burst=st.integers(1, 120), lost=st.integers(30, 2000), seed=st.integers(0, 99))

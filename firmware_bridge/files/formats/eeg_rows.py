@@ -1,0 +1,94 @@
+"""From a table's rows to a stream of EEG and its markers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from firmware_bridge import UserError
+from firmware_bridge.chunks import Floats
+from firmware_bridge.columns import Column
+from firmware_bridge.events import Marker
+from firmware_bridge.files.contents import Contents, SettingNeeded
+from firmware_bridge.files.formats.layouts import TableLayout
+from firmware_bridge.files.spool import Spool
+from firmware_bridge.files.streams import counter_place, marked_rows, require_order, rows_where, stamped_eeg
+from firmware_bridge.files.table import Fields
+from firmware_bridge.files.timing import CLOCK_JUMP_S, sample_numbers, seconds_per_unit, settle
+from firmware_bridge.settings import EegSettings
+
+LEAST_RATE_HZ = 50.0  # a table with fewer rows a second holds band powers, or one sample in many
+
+
+def read_eeg(
+    path: Path,
+    blocks: Iterable[Fields],
+    channels: Mapping[str, str],
+    layout: TableLayout,
+    settings: EegSettings,
+    declared_hz: float,
+    second: float,
+) -> Contents:
+    """`channels` gives each field's heading, and `second` the seconds in a unit of `time`, or 0 if that is unknown."""
+    if not channels:
+        raise UserError(f"{path} has no column of EEG; export it again with the raw signal")
+    values, clocks = Spool(len(channels)), Spool(2)
+    marked: list[tuple[int, str]] = []  # the sample, and the text
+    dated: list[Marker] = []
+    for fields in blocks:
+        samples = np.column_stack([fields[name] for name in channels])
+        absent = np.full(len(samples), np.nan)
+        sampled = np.isfinite(samples).any(axis=1)
+        for clock in fields.keys() & {"time", "counter"}:
+            sampled &= np.isfinite(fields[clock]) | np.isnan(fields[clock]).all()
+        before = values.rows + sampled.cumsum() - sampled
+        for role in (role for role in fields if role.startswith("marker") and role != "marker_time"):
+            if "marker_time" in fields:
+                dated += _listed_markers(path, fields)
+            else:
+                marked += [(before[row], text) for row, text in marked_rows(fields[role])]
+        rows = rows_where(sampled)
+        values.append(samples[rows])
+        clocks.append(np.column_stack([fields.get("time", absent), fields.get("counter", absent)])[rows])
+    if not values.rows:
+        raise UserError(f"{path} has a header and no samples; start the data stream while recording")
+    columns = [Column(heading, unit="uV") for heading in channels.values()]
+    vendor = settings.vendor or layout.vendor
+    place = counter_place(path.name, columns, settings, vendor)
+    counter = clocks.column(1) if "counter" in layout.columns or place is None else values.column(place)
+    times, rate_hz, notes = _sample_times(path, clocks.column(0), sample_numbers(counter), declared_hz, second)
+    stream = stamped_eeg(path.name, columns, times, values, settings, rate_hz, vendor=vendor)
+    markers = [Marker(float(times[min(row, len(times) - 1)]), text, "Marker") for row, text in marked] + dated
+    return Contents(format=layout.name, streams=[stream], markers=markers, start_s=stream.start_s, notes=notes)
+
+
+def _sample_times(
+    path: Path, stamps: Floats, numbers: Floats | None, declared_hz: float, second: float
+) -> tuple[Floats, float, list[str]]:
+    """A spreadsheet rounds Unix times to a few digits, after which only the rate and a counter can date the samples."""
+    stamps *= second or seconds_per_unit(stamps)
+    steps = np.diff(stamps)
+    stamped = np.isfinite(stamps).all() and np.count_nonzero(steps) > len(stamps) / 1024
+    if stamped and not (numbers is not None and declared_hz and (steps < -CLOCK_JUMP_S).any()):
+        require_order(path, stamps)
+        if np.percentile(steps, 10) > 1 / LEAST_RATE_HZ:
+            raise UserError(
+                f"{path} has a row every {np.median(steps):.3g} s, which is no raw EEG; record every sample "
+                "(in Mind Monitor, set the recording interval to Constant)"
+            )
+        return settle(stamps, declared_hz, numbers)
+    if not declared_hz:
+        raise SettingNeeded(f"{path} has neither its samples' times nor their rate; set [eeg] rate_hz", "eeg")
+    return (np.arange(len(stamps)) if numbers is None else numbers) / declared_hz, declared_hz, []
+
+
+def _listed_markers(path: Path, fields: Fields) -> Iterator[Marker]:
+    """OpenViBE lists a row's codes in one cell and their times in another, parted by colons."""
+    for row, codes in marked_rows(fields["marker"]):
+        try:
+            for code, time in zip(codes.split(":"), fields["marker_time"][row].split(":"), strict=True):
+                yield Marker(float(time.replace(",", ".")), code, "Marker")
+        except ValueError:
+            raise UserError(f"{path} lacks a time for one of the events {codes[:40]}; mend that row") from None

@@ -1,0 +1,211 @@
+"""From a table's rows to streams of gaze, one for each recording in it, with their markers.
+
+Rows come in blocks, by role: `time`, then such roles as `left_x`, `both_pupil` and `right_valid`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_bridge import UserError
+from firmware_bridge.chunks import Floats
+from firmware_bridge.columns import Column
+from firmware_bridge.events import Marker
+from firmware_bridge.files.contents import Contents
+from firmware_bridge.files.formats.layouts import TableLayout
+from firmware_bridge.files.spool import Spool
+from firmware_bridge.files.streams import as_described, cells_where, gaze_stream, marked_rows, require_order, rows_where
+from firmware_bridge.files.table import Fields
+from firmware_bridge.files.timing import CLOCK_JUMP_S, measured_rate, seconds_per_unit
+from firmware_bridge.gaze import MIN_CONFIDENCE
+from firmware_bridge.settings import GazeSettings
+
+LABELS = r"person|recording|row\d?|resolution|(event|external)(_value)?|mouse|key|marker.*"  # the roles that are text
+
+_SIGNAL = re.compile(r"(left|right|both)_(x|y|pupil)")
+_KEPT = re.compile(rf"time|fine_time|{_SIGNAL.pattern}|.*_(distance|mm)")
+_TYPES = {"x": "ScreenX", "y": "ScreenY", "pupil": "Diameter", "distance": "Distance"}
+_FLAGS = {"x": ("valid", "point_valid"), "y": ("valid", "point_valid"), "pupil": ("valid", "pupil_valid")}
+_CLOCKS_AGREE_S = 0.02
+_ENOUGH_PIXELS = 50  # for gaze to cover, since pixels are rounded
+
+
+def read_gaze(
+    path: Path, blocks: Iterable[Fields], layout: TableLayout, settings: GazeSettings, second: float
+) -> Contents:
+    """`second` is the seconds in a unit of `time`, or 0 if that is unknown."""
+    parts: dict[tuple[str, ...], list[_Rows]] = {}
+    untimed = 0
+    for fields in blocks:
+        timed, measured = np.isfinite(fields["time"]), _is_measured(fields)
+        untimed += int(np.count_nonzero(measured & ~timed))
+        fields["sampled"] = _is_sample(fields, measured, layout)
+        fields = _take(fields, rows_where(timed))
+        if not second and fields["sampled"].any():
+            second = seconds_per_unit(fields["time"][fields["sampled"]])
+        fields["time"] = fields["time"] * second
+        restarts = layout.restarts and "recording" not in fields
+        for run in _runs(fields, restarts):
+            names = tuple(" ".join(run[role][0].split()) for role in ("person", "recording") if role in run)
+            same = parts.setdefault(names, [])
+            if not same or (restarts and run["time"][0] < same[-1].latest - CLOCK_JUMP_S):
+                same.append(_Rows(path, layout, run))
+            same[-1].add(run)
+    named = {
+        " / ".join(filter(None, [*names, str(count) * (len(same) > 1)])): part
+        for names, same in parts.items()
+        for count, part in enumerate(same, 1)
+    }
+    people = {name: part.contents(settings) for name, part in named.items() if part.spool.rows > (len(named) > 1)}
+    if not people:
+        raise UserError(f"{path} has a header and no samples; export it again with the samples")
+    notes = [f"{untimed} rows have no time, and are left out"] if untimed else []
+    notes += [f"the one sample of {name!r} is left out" for name in named.keys() - people if named[name].spool.rows]
+    contents = Contents(format=layout.name, people=people) if len(people) > 1 else people.popitem()[1]
+    contents.notes += notes
+    return contents
+
+
+def _take(fields: Fields, rows: Any) -> Fields:
+    return {role: column[rows] for role, column in fields.items()}
+
+
+def _runs(fields: Fields, restarts: bool) -> Iterator[Fields]:
+    """The block, cut wherever another recording begins."""
+    count = len(fields["time"])
+    changes = np.diff(fields["time"]) < (-CLOCK_JUMP_S if restarts else -np.inf)
+    for role in fields.keys() & {"person", "recording"}:
+        changes |= np.diff(fields[role].codes) != 0
+    cuts = [0, *np.flatnonzero(changes) + 1, count] if count else []
+    return (_take(fields, slice(start, stop)) for start, stop in pairwise(cuts))
+
+
+def _is_measured(fields: Fields) -> NDArray[np.bool_]:
+    signals = [np.isfinite(column) for role, column in fields.items() if _SIGNAL.fullmatch(role)]
+    return np.any([np.zeros(len(fields["time"]), bool), *signals], axis=0)
+
+
+def _is_sample(fields: Fields, measured: NDArray[np.bool_], layout: TableLayout) -> NDArray[np.bool_]:
+    """Events, and the mouse and other sensors, may have rows of their own between the tracker's."""
+    tests = {role: re.compile(text) for role, text in layout.sample_rows.items() if role in fields}
+    if tests:
+        return np.all([cells_where(fields[role], test.fullmatch) for role, test in tests.items()], axis=0)
+    if layout.lost and (flags := [cells_where(fields[role], bool) for role in fields if role.endswith("_valid")]):
+        return measured | np.any(flags, axis=0)
+    events = [cells_where(fields[role], bool) for role in fields.keys() & {"event", "external", "mouse", "key"}]
+    return measured | ~np.any(events, axis=0)
+
+
+class _Rows:
+    """The rows of one recording so far."""
+
+    def __init__(self, path: Path, layout: TableLayout, first: Fields) -> None:
+        self._path, self._layout = path, layout
+        self._roles = list(filter(_KEPT.fullmatch, first))
+        self.spool = Spool(len(self._roles))
+        self.latest = -np.inf
+        self._markers: list[Marker] = []
+        self._code = np.nan  # on the sync port
+        sides = [first[role][0] for role in ("width_px", "height_px") if role in first]
+        sides = re.findall(r"\d+", first["resolution"][0]) if "resolution" in first else sides
+        self._pixels = tuple(map(float, sides)) if len(sides) == 2 and min(map(float, sides)) > 0 else None
+
+    def add(self, rows: Fields) -> None:
+        self._markers += _markers(rows)
+        samples = _take(rows, rows_where(rows["sampled"]))
+        times = samples["time"]
+        if not len(times):
+            return
+        self.latest = require_order(self._path, times, self.latest)
+        self.spool.append(np.column_stack([self._checked(samples, role) for role in self._roles]))
+        if "code" in samples:
+            codes = np.nan_to_num(samples["code"])
+            onsets = np.flatnonzero((np.abs(np.diff(codes, prepend=self._code)) > 0) & (codes != 0))
+            self._markers += [Marker(float(times[row]), f"{codes[row]:.0f}", "sync port") for row in onsets]
+            self._code = codes[-1]
+
+    def _checked(self, samples: Fields, role: str) -> Floats:
+        """A column, with NaN where one of its flags says that the eye was lost."""
+        eye, _, part = role.partition("_")
+        values = samples[role]
+        for flag in (samples[name] for kind in _FLAGS.get(part, ()) if (name := f"{eye}_{kind}") in samples):
+            lost = cells_where(flag, re.compile(self._layout.lost).fullmatch) if self._layout.lost else None
+            values = np.where(flag < MIN_CONFIDENCE if lost is None else lost, np.nan, values)
+        return values
+
+    def contents(self, settings: GazeSettings) -> Contents:
+        excerpt = dict(zip(self._roles, self.spool.excerpt().T, strict=True))
+        signals = list(filter(_SIGNAL.fullmatch, self._roles))
+        # An export may have the columns of an eye, or of a measure, that was never recorded.
+        signals = [role for role in signals if np.isfinite(excerpt[role]).any()] or signals
+        signals += [role for role in self._roles if role.endswith("_distance")]
+        places = [self._roles.index(role) for role in signals]
+        scale, lag = _fine_clock(excerpt)
+        time, fine = self._roles.index("time"), self._roles.index("fine_time" if scale else "time")
+
+        def times_of(block: Floats) -> Floats:
+            return np.where(np.isnan(block[:, fine]), block[:, time], block[:, fine] * (scale or 1.0) + lag)
+
+        units = {"x": self._layout.unit, "y": self._layout.unit, "pupil": self._layout.pupil_unit, "distance": "mm"}
+        columns = [Column(role, _TYPES[part], units[part], eye) for role in signals for eye, part in [role.split("_")]]
+        stream = gaze_stream(
+            self._path.name,
+            columns,
+            lambda: ((times_of(block), block[:, places]) for block in self.spool.blocks()),
+            as_described(_with_screen(settings, excerpt, self._pixels)),
+            rate_hz=settings.rate_hz or self._layout.rate_hz or measured_rate(times_of(self.spool.excerpt())),
+            samples=self.spool.rows,
+            start_s=float(times_of(self.spool[:1])[0]),
+            last_s=float(max(times_of(self.spool[-1024:]))),
+        )
+        name, clock = self._layout.name, self._layout.clock
+        return Contents(format=name, streams=[stream], markers=self._markers, start_s=stream.start_s, clock=clock)
+
+
+def _fine_clock(excerpt: Fields) -> tuple[float, float]:
+    """The unit and the lag of the tracker's clock, which is never rounded as the recording's may be; or zeros."""
+    if "fine_time" not in excerpt or not np.isfinite(excerpt["fine_time"]).all():
+        return 0.0, 0.0
+    scale = seconds_per_unit(excerpt["fine_time"])
+    lags = excerpt["time"] - excerpt["fine_time"] * scale
+    return (scale, float(np.median(lags))) if np.ptp(lags) < _CLOCKS_AGREE_S else (0.0, 0.0)
+
+
+def _with_screen(settings: GazeSettings, excerpt: Fields, pixels: tuple[float, ...] | None) -> GazeSettings:
+    """An export may state the resolution and distance. Gaze in both pixels and mm gives the screen's size."""
+    pixels = pixels or settings.screen_px
+    pitches = [_pitch_mm(excerpt, axis) for axis in "xy"]
+    size = (pixels[0] * pitches[0], pixels[1] * pitches[1]) if pixels and all(pitches) else None
+    distances = np.concatenate([[], *(excerpt[role] for role in excerpt if role.endswith("_distance"))])
+    distance = float(np.median(distances[distances > 0])) if (distances > 0).any() else None
+    return msgspec.structs.replace(
+        settings, screen_px=pixels, screen_mm=settings.screen_mm or size, distance_mm=settings.distance_mm or distance
+    )
+
+
+def _pitch_mm(excerpt: Fields, axis: str) -> float:
+    for eye in ("left", "right"):
+        px, mm = excerpt.get(f"{eye}_{axis}"), excerpt.get(f"{eye}_{axis}_mm")
+        if px is not None and mm is not None:
+            both = np.isfinite(px + mm) & (px > 0)
+            if both.any() and np.ptp(px[both]) > _ENOUGH_PIXELS:
+                return abs(float(np.polyfit(px[both], mm[both], 1)[0]))
+    return 0.0
+
+
+def _markers(rows: Fields) -> Iterator[Marker]:
+    """An event's value stands alone where it is a code or JSON, and otherwise follows the event's name."""
+    for role in rows:
+        for row, text in marked_rows(rows[role]) if re.fullmatch(r"event|external|marker\d*", role) else ():
+            value = rows[f"{role}_value"][row].strip() if f"{role}_value" in rows else ""
+            alone = value.startswith("{") or (value.isdigit() and not text.lower().startswith(("key", "mouse")))
+            source = "marker" if role.startswith("marker") else "events"
+            yield Marker(float(rows["time"][row]), value if alone else f"{text} {value}".strip(), source)

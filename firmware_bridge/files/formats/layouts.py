@@ -1,0 +1,106 @@
+"""The layouts of tables of samples, from tables.toml or from the settings."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from firmware_bridge.files import cells
+from firmware_bridge.files.contents import Options, SettingNeeded
+from firmware_bridge.files.table import Table
+
+_OWN_ROLES = {
+    "eeg": re.compile(r"time|counter|marker"),
+    "gaze": re.compile(r"time|marker|person|((left|right)_)?(x|y|pupil|valid|distance)"),
+}
+
+
+class TableLayout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How one tool lays out a table."""
+
+    name: str
+    kind: Literal["eeg", "gaze", "markers", "refused"]
+    requires: tuple[str, ...] = ()  # each matches some heading
+    excludes: str = ""  # matches none
+    vendor: str | None = None
+    columns: dict[str, str] = {}  # role -> pattern
+    channels: str = ".+"  # the columns with no role that may hold the signal
+    numbered: str = ""  # the channels' label, if they go in the order of their numbers wherever their columns stand
+    unnamed: str = ""  # the heading of a last column that the header leaves out
+    seconds: dict[str, float] = {}  # a time column's pattern -> the seconds in its unit; otherwise its steps tell
+    rate_hz: float = 0.0
+    stated: dict[
+        str, str
+    ] = {}  # rate_hz, screen_px, screen_mm or distance_mm -> a search of the text down to the header
+    unit: str = ""  # of gaze
+    pupil_unit: str = "mm"
+    lost: str = ""  # the text of a `valid` cell where the eye was lost; otherwise such cells are 0 to 1
+    sample_rows: dict[str, str] = {}  # a `row` role -> its text where the row is a sample; "" is as in the first row
+    restarts: bool = False  # where time starts again, another recording begins
+    clock: str = ""  # the files of one recording that name the same clock share it
+    refusal: str = ""
+
+    def fits(self, table: Table) -> bool:
+        headings = squeezed(table)
+        found = [any(re.fullmatch(rx, each) for each in headings) for rx in (*self.requires, self.excludes or "$.")]
+        return all(found[:-1]) and not found[-1]
+
+    def places(self, table: Table) -> dict[str, int]:
+        """The column of each role that the table has. Further marker columns are `marker2` and so on."""
+        headings, places = squeezed(table), {}
+        for role, patterns in self.columns.items():
+            for eye in ("left", "right"):
+                matches = (
+                    [place for place, heading in enumerate(headings) if re.fullmatch(pattern, heading)]
+                    for pattern in patterns.replace("{eye}", eye).split()
+                )
+                found = next(filter(None, matches), [])
+                for count, place in enumerate(found if role == "marker" else found[:1], 1):
+                    table.place(table.header[place])  # refuses two columns of this name
+                    places[role.replace("{eye}", eye) + str(count) * (count > 1)] = place
+        return places
+
+    def states(self, table: Table, name: str) -> tuple[float, ...]:
+        """The numbers that the recorder wrote down for a setting, if they are positive."""
+        match = re.search(self.stated.get(name, "$."), table.above + " ".join(table.header), re.I)
+        numbers = [re.match(r"\d+([.,]\d+)?", text) for text in match.groups()] if match else []
+        values = tuple(float(number[0].replace(",", ".")) if number else 0.0 for number in numbers)
+        return values if all(values) else ()
+
+
+def squeezed(table: Table) -> list[str]:
+    return [key.replace("_", "") for key in table.keys]
+
+
+@cache
+def shipped_layouts() -> list[TableLayout]:
+    text = Path(__file__).with_name("tables.toml").read_bytes()
+    return msgspec.toml.decode(text, type=dict[str, list[TableLayout]])["table"]
+
+
+def known_heading(options: Options) -> re.Pattern[str]:
+    layouts = (*own_layouts(options), *shipped_layouts())
+    return re.compile("|".join(pattern for layout in layouts for pattern in layout.requires))
+
+
+def own_layouts(options: Options) -> list[TableLayout]:
+    """The layouts that `[eeg] table` and `[gaze] table` describe."""
+    layouts = []
+    for kind, roles in _OWN_ROLES.items():
+        settings = getattr(options, kind)
+        if unknown := [role for role in settings.table if not roles.fullmatch(role)]:
+            raise SettingNeeded(f"[{kind}] table has no key {unknown[0]}; docs/files.md lists the keys", kind)
+        columns = {
+            re.sub(r"^(x|y|pupil|valid|distance)$", r"both_\1", role): cells.key(heading).replace("_", "")
+            for role, heading in settings.table.items()
+        }
+        if columns:
+            name = f"{kind} (the table in the settings)"
+            unit = settings.unit if kind == "gaze" else ""
+            fields = {"name": name, "kind": kind, "requires": tuple(columns.values()), "columns": columns}
+            layouts.append(msgspec.convert(fields | {"unit": unit or ""}, TableLayout))
+    return layouts

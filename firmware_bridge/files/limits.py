@@ -1,0 +1,29 @@
+"""The largest input that is read. Each limit is well above what laboratories record; docs/files.md lists them."""
+
+from __future__ import annotations
+
+from firmware_bridge import UserError
+
+LINE_CHARS = 1_000_000
+COLUMNS = 10_000
+CHANNELS = 2_048
+RATE_HZ = 100_000
+EVENTS = 1_000_000
+UNPACKED_BYTES, UNPACKED_RATIO = 32 << 20, 200  # a packed file may grow to the larger of the two
+SHEET_ROWS = 1 << 20  # Excel's own
+
+
+def require(place: object, what: str, amount: float, limit: float, cure: str) -> None:
+    """Raise UserError if an amount is past its limit, or is no number."""
+    if not amount <= limit:
+        raise UserError(f"{place} is past the limit of {limit:,.0f} {what}; {cure}")
+
+
+def require_signal(place: object, channels: int, rate_hz: float) -> None:
+    require(place, "channels", channels, CHANNELS, "save it with only the channels that are needed")
+    require(place, "Hz", rate_hz, RATE_HZ, f"it states {rate_hz:g} Hz, so check its header, or resample it")
+
+
+def require_unpacked(place: object, packed: int, unpacked: int) -> None:
+    cure = f"{UNPACKED_RATIO} times its packed size is also allowed. If it is a recording, unpack it or save it as CSV"
+    require(place, "unpacked bytes", unpacked, max(UNPACKED_BYTES, UNPACKED_RATIO * packed), cure)
