@@ -5,7 +5,8 @@ Times are seconds on one clock: the host's monotonic clock live, and the recordi
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -53,7 +54,6 @@ class GazeChunk(NamedTuple):
     times: Floats  # (n,) float64
     position_deg: Floats  # (n, eyes, 2): visual angle from the middle of the screen, x right and y down
     pupil: Floats  # (n, eyes): diameter in `layout.pupil_unit`
-    distance_mm: Floats | None = None  # (n,): from the eyes to the screen, where the tracker measures it
 
     @property
     def kind(self) -> str:
@@ -68,3 +68,18 @@ class Tick(NamedTuple):
 
 Chunk = EegChunk | GazeChunk
 Item = EegChunk | GazeChunk | Arrival | Tick
+AnyChunk = TypeVar("AnyChunk", bound=Chunk)
+
+
+def take_rows(chunk: AnyChunk, rows: slice | NDArray[Any]) -> AnyChunk:
+    """Some of a chunk's samples."""
+    parts: Any = chunk[1:]
+    kind: Any = type(chunk)
+    return kind(chunk.layout, *(None if part is None else part[rows] for part in parts))
+
+
+def join_chunks(chunks: Sequence[AnyChunk]) -> AnyChunk:
+    """The samples of consecutive chunks of one layout, as one chunk. An array that any of them lacks is left out."""
+    parts = zip(*(chunk[1:] for chunk in chunks), strict=True)
+    kind: Any = type(chunks[0])
+    return kind(chunks[0].layout, *(None if any(a is None for a in part) else np.concatenate(part) for part in parts))
