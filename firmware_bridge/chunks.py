@@ -54,6 +54,7 @@ class GazeChunk(NamedTuple):
     times: Floats  # (n,) float64
     position_deg: Floats  # (n, eyes, 2): visual angle from the middle of the screen, x right and y down
     pupil: Floats  # (n, eyes): diameter in `layout.pupil_unit`
+    distance_mm: Floats | None = None  # (n,): from the eyes to the screen, where the tracker measures it; else NaN
 
     @property
     def kind(self) -> str:

@@ -109,7 +109,8 @@ class GazeColumns(NamedTuple):
         position[lost], pupil[no_pupil] = np.nan, np.nan
         if self.size != "diameter":
             pupil = 2 * (np.sqrt(pupil / np.pi) if self.size == "area" else pupil)
-        return GazeChunk(self.layout, times, to_degrees(position, self.unit, self.settings), pupil)
+        distance_mm = None if self.distance is None else mean_distance(values[:, self.distance])
+        return GazeChunk(self.layout, times, to_degrees(position, self.unit, self.settings), pupil, distance_mm)
 
 
 def mean_distance(distance_mm: Floats) -> Floats:
