@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edge.signals.gaze.grid import select as part
 from firmware_bridge.chunks import GazeChunk, GazeLayout
+from firmware_bridge.chunks import take_rows as part
 
 PERIOD_S, SACCADE_S, AMPLITUDE_DEG = 0.5, 0.04, 8.0
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.signals.base import HOP_S
-from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
+from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout, join_chunks, take_rows
 
 CELL_HZ = 500  # cell k stands for the time k / CELL_HZ
 # A gap between good samples is interpolated if its lost samples all lie within BRIDGE_S of its start, which bounds the
@@ -52,7 +52,7 @@ def unbroken_runs(chunk: GazeChunk, latest: float | None) -> Iterator[tuple[bool
     """
     dated = np.isfinite(chunk.times)
     if not dated.all():
-        chunk = select(chunk, dated)
+        chunk = take_rows(chunk, dated)
     broken = False
     while len(times := chunk.times[:PART_SAMPLES]):
         reached = np.maximum.accumulate(np.concatenate(([times[0] if latest is None else latest], times)))
@@ -63,22 +63,16 @@ def unbroken_runs(chunk: GazeChunk, latest: float | None) -> Iterator[tuple[bool
         if end and reached[end] - reached[1] > PART_S:
             end = reached.searchsorted(reached[1] + PART_S)
         if end:
-            yield broken, select(chunk, slice(end))._replace(times=reached[1 : end + 1])
-        chunk, broken = select(chunk, slice(end, None)), end == jump
+            yield broken, take_rows(chunk, slice(end))._replace(times=reached[1 : end + 1])
+        chunk, broken = take_rows(chunk, slice(end, None)), end == jump
         latest = None if broken else reached[end]
 
 
 def gathered(chunks: Iterable[GazeChunk]) -> Iterator[GazeChunk]:
-    """The same gaze and pupils in fewer chunks, for when nobody is waiting: a call costs as much as seconds do."""
-    for layout, alike in groupby(chunks, lambda chunk: chunk.layout):
-        while batch := [(chunk.times, chunk.position_deg, chunk.pupil) for chunk in islice(alike, GATHERED_CHUNKS)]:
-            yield GazeChunk(layout, *map(np.concatenate, zip(*batch, strict=True)))
-
-
-def select(chunk: GazeChunk, rows: slice | NDArray[np.bool_]) -> GazeChunk:
-    """Some of a chunk's samples."""
-    distance_mm = None if chunk.distance_mm is None else chunk.distance_mm[rows]
-    return GazeChunk(chunk.layout, chunk.times[rows], chunk.position_deg[rows], chunk.pupil[rows], distance_mm)
+    """The same samples in fewer chunks, for when nobody is waiting: a call costs as much as seconds do."""
+    for _, alike in groupby(chunks, lambda chunk: chunk.layout):
+        while batch := list(islice(alike, GATHERED_CHUNKS)):
+            yield join_chunks(batch)
 
 
 def cell_at(time: float) -> int:
