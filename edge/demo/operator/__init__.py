@@ -15,7 +15,7 @@ from edge.demo.operator.eeg import EegSimulator, montage
 from edge.demo.operator.gaze import GazeSimulator
 from edge.demo.operator.states import SimulatedState
 from edge.signals.base import HOP_S
-from firmware_bridge.chunks import Chunk, Item, Tick
+from firmware_bridge.chunks import Chunk, Item, Tick, take_rows
 from firmware_bridge.events import Arrival
 
 __all__ = ["SimulatedOperator", "SimulatedState"]
@@ -101,10 +101,9 @@ class BlockCursor:
         while True:
             if self._block is None:
                 self._block, self._taken = self._source.next_block(), 0
-            layout, *arrays = self._block
             first, self._taken = self._taken, int(self._block.times.searchsorted(until))
             if self._taken > first:
-                yield type(self._block)(layout, *(array[first : self._taken] for array in arrays))  # type: ignore[arg-type,index]
+                yield take_rows(self._block, slice(first, self._taken))
             if self._taken < len(self._block.times):
                 return
             self._block = None
