@@ -159,7 +159,7 @@ def _channels(layout: EegLayout | GazeLayout) -> list[dict[str, str]]:
     if isinstance(layout, EegLayout):
         labels = [(label, "EEG") for label in layout.channels] + [(label, "EOG") for label in layout.eog]
         return [{"label": label, "type": kind, "unit": "microvolts"} for label, kind in labels]
-    return [column._asdict() for column in gaze_columns(layout.eyes, "degrees", layout.pupil_unit)]
+    return [msgspec.to_builtins(column) for column in gaze_columns(layout.eyes, "degrees", layout.pupil_unit)]
 
 
 def _json(value: msgspec.Struct) -> str:
