@@ -10,6 +10,7 @@ from firmware_bridge.chunks import EegChunk, EegLayout
 from firmware_bridge.files import open_recording
 from training.shipped.eeg_artifacts import noise, spread
 
+STUDIES = ("eegmat", "sam40", "muse_steady")
 MUSE = ("TP9", "AF7", "AF8", "TP10")
 OPENBCI = ("Fp1", "Fp2", "C3", "C4", "P7", "P8", "O1", "O2")
 EMOTIV = ("AF3", "F7", "F3", "FC5", "T7", "P7", "O1", "O2", "P8", "T8", "FC6", "F4", "F8", "AF4")
@@ -36,11 +37,47 @@ def simulated_eeg(channels=CAP_19, rate_hz=250, duration_s=30, *, seed=0, alpha_
 
 def eegmat_rest(data, people, duration_s):
     """The opening of each person's rest in EEGMAT, as (n, channels) of CAP_19 at 125 Hz."""
-    for person in people:
-        recording = open_recording(data / "eeg" / "eegmat" / f"Subject{person:02}_1.edf")
-        chunks = [item for item in recording.items() if isinstance(item, EegChunk)]
-        order = [chunks[0].layout.channels.index(name) for name in CAP_19]
-        yield np.concatenate([chunk.samples_uv for chunk in chunks])[: duration_s * 125, order]
+    return (_eegmat(data, f"Subject{person:02}_1")[: duration_s * 125] for person in people)
+
+
+class RealEeg(NamedTuple):
+    """One person of a public study, as (n, channels) in µV. `rest` follows `baseline`."""
+
+    channels: tuple
+    rate_hz: int
+    baseline: np.ndarray
+    rest: np.ndarray
+    load: np.ndarray
+
+
+def real_people(data, study, group="all"):
+    """Every third person is in the group "aside", and had no part in the "design"."""
+    people = sorted({path.stem.split("_")[0] for path in (data / "eeg" / study).glob("[Sp]*.[en][dp][fz]")})
+    aside = [person for person in people[2::3] if not (study == "sam40" and person in ("p13", "p21"))]
+    return [person for person in people if group == "all" or (person in aside) == (group == "aside")]
+
+
+def real_eeg(data, study, person):
+    if study == "eegmat":
+        rest, load = (_eegmat(data, f"{person}_{part}")[:-250] for part in (1, 2))  # every file fades out
+        return RealEeg(CAP_19, 125, rest[:5000], rest[5000:], load)
+    trials = np.load(data / "eeg" / study / f"{person}.npz")
+    if study == "muse_steady":
+        eeg = trials["eeg"] * 0.48828125
+        return RealEeg(MUSE, 256, eeg[: 40 * 256], eeg[40 * 256 :], eeg[:0])
+    rest, *tasks = (
+        np.concatenate([trials[f"{task}_{trial}"] for trial in (1, 2, 3)]) / 10
+        for task in ("relax", "arithmetic", "stroop", "mirror")
+    )
+    return RealEeg(tuple(trials["channels"].tolist()), 128, rest[:3200], rest[3200:], np.concatenate(tasks))
+
+
+def _eegmat(data, name):
+    chunks = [
+        item for item in open_recording(data / "eeg/eegmat" / f"{name}.edf").items() if isinstance(item, EegChunk)
+    ]
+    order = [chunks[0].layout.channels.index(channel) for channel in CAP_19]
+    return np.concatenate([chunk.samples_uv for chunk in chunks])[:, order]
 
 
 def band_powers(samples_uv, rate_hz):

@@ -27,7 +27,7 @@ def golden_gaze():
     """Saccades, blinks and glitches throughout; then a wider pupil, one eye lost, both lost and a break."""
     rng, times = np.random.RandomState(0), np.arange(90 * 300) / 300
     onsets = np.cumsum(rng.uniform(0.15, 0.7, 260))
-    gaze = rng.normal(0, 0.04, (len(times), 2, 2)) + [[0, 0], [1, 0]]
+    gaze = rng.normal(0, 0.04, (len(times), 2, 2)) + np.array([[0, 0], [1, 0]])
     for onset, jump in zip(
         onsets, np.diff(rng.normal(0, 1, (261, 2)) * rng.uniform(0.3, 7, (261, 1)), axis=0), strict=True
     ):

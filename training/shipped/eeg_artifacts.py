@@ -66,3 +66,27 @@ def everyday_noise(channels: Sequence[str], rate_hz: float, samples: int, seed: 
     rim = np.exp(-2 * (positions(channels)[:, 2] - 0.3))  # muscles lie at the edge of the cap
     added += level(2.5, True) * rim * noise(rng, samples, count, rate_hz, lambda hz: hz**2 / (hz**2 + 20**2))
     return added + level(3, True) * noise(rng, samples, count, rate_hz, lambda hz: 1 / (1 + hz))
+
+
+def measurement_faults(eeg_uv: Floats, channels: Sequence[str], rate_hz: float, seed: int = 0) -> dict[str, Floats]:
+    """The same EEG under each of several faults that change the measurement and not the person."""
+    rng, places, offset_uv = np.random.default_rng(seed), positions(channels), eeg_uv.mean(axis=0)
+    samples, count = eeg_uv.shape
+
+    def own(amplitude: Callable[[Floats], NDArray[Any]]) -> Floats:
+        return noise(rng, samples, count, rate_hz, amplitude)
+
+    bridged, patch = eeg_uv.copy(), np.argsort(-places @ places[rng.integers(count)])[: min(5, count // 2)]
+    bridged[:, patch] = eeg_uv[:, patch].mean(axis=1, keepdims=True) + 0.2 * rng.standard_normal((samples, len(patch)))
+    rim = np.minimum(np.exp(-2 * places[:, 2]), 1)
+    reference = 15 * noise(rng, samples, 1, rate_hz, lambda hz: 1 / (1 + hz))
+    return {
+        "gain halved": offset_uv + (eeg_uv - offset_uv) / 2,
+        "gain doubled": offset_uv + (eeg_uv - offset_uv) * 2,
+        "on the desk": reference + 5 * rng.lognormal(0, 0.3, count) * own(lambda hz: (1 + hz) ** -0.5),
+        "columns shifted": np.roll(eeg_uv, 1, axis=1),
+        "contact noise": eeg_uv + 5 * own(np.ones_like),
+        "bridged": bridged,
+        "steady muscle": eeg_uv + 6 * rim * own(lambda hz: hz**2 / (hz**2 + 20**2)),
+        "repeated buffer": eeg_uv[np.arange(samples) % round(rng.uniform(0.2, 5) * rate_hz)],
+    }

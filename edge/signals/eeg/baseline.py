@@ -14,7 +14,8 @@ from edge.signals.baseline import MIN_CLEAN_SHARE
 from edge.signals.eeg.cleaning import Cleaner, CleanerCalibration, calibrate
 from edge.signals.eeg.front import FilteredHop, FrontEnd
 from edge.signals.eeg.montage import Mask
-from edge.signals.eeg.quality import FEW_CHANNELS, FLAT_UV, SETTLING, enough
+from edge.signals.eeg.presence import only_reference
+from edge.signals.eeg.quality import FEW_CHANNELS, FLAT_UV, ONLY_NOISE, SETTLING, enough
 from edge.signals.eeg.spectra import BANDS, BANDS_HZ, BINS, SEGMENT_HOPS, Spectrum
 from firmware_bridge.chunks import EegLayout, Floats
 
@@ -124,12 +125,14 @@ class RestCollector:
             return FEW_CHANNELS.detail
         if self._segments < MIN_CLEAN_SHARE * expected or self._burst_hops > MAX_BURST_SHARE * expected:
             return ARTIFACTS
-        spectrum = self._power / self._segments
-        if spectrum.sum(axis=0)[self._measured[: self._scalp]].mean() < FLAT_UV**2:
+        spectrum, measured = self._power / self._segments, self._measured[: self._scalp]
+        if spectrum.sum(axis=0)[measured].mean() < FLAT_UV**2:
             return ALL_ALIKE
+        covariances = self._covariances / self._segments
+        if only_reference(covariances[:, measured][:, :, measured]):
+            return ONLY_NOISE.detail
         seconds = np.array_split(self._log_power, math.ceil(len(self._log_power) / SEGMENT_HOPS))
         log_power = np.array([second.mean(axis=0) for second in seconds])
-        covariances = self._covariances / self._segments
         return EegRest(self._front.layout, self._measured, calibration, covariances, spectrum, log_power)
 
     def _filled(self, hop: FilteredHop) -> Floats:

@@ -95,8 +95,9 @@ class Cleaner:
 
     def scatter(self, samples_uv: Floats) -> Floats:
         """The whitened covariance, weighted by frequency."""
-        white = _detection_filter(len(samples_uv), self._rate_hz) @ samples_uv @ self._whiten
-        return white.T @ white
+        white = _detection_filter(len(samples_uv), self._rate_hz).dot(samples_uv).dot(self._whiten)
+        scatter: Floats = white.T.dot(white)
+        return scatter
 
     def _in_channels(self, directions: Floats) -> tuple[Floats, Floats]:
         """For whitened directions, the (columns, k) filters that read them and the (k, columns) patterns they make."""
@@ -104,9 +105,9 @@ class Cleaner:
 
     def _without(self, samples_uv: Floats, filters: Floats, patterns: Floats) -> Floats:
         """Take these sources out at the times when they are too large for EEG."""
-        sources = samples_uv @ filters
-        envelope = _smoother(len(sources), self._rate_hz) @ (sources * sources)
-        if envelope.max() <= GATE_POWER:
+        sources = samples_uv.dot(filters)
+        envelope = _smoother(len(sources), self._rate_hz).dot(sources * sources)
+        if max(envelope.ravel().tolist()) <= GATE_POWER:
             return samples_uv
         share = 1 - (GATE_POWER / np.maximum(envelope, GATE_POWER)) ** 2
         return samples_uv - np.dot(sources * share, patterns)

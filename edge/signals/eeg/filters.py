@@ -66,7 +66,7 @@ class BlockFilter:
         states, outputs = len(self._state), []
         for start in range(0, len(samples_uv), self._block):
             block = samples_uv[start : start + self._block]
-            both = _block_matrix(self._rate_hz, self._mains_hz, len(block)) @ np.concatenate((self._state, block))
+            both = _block_matrix(self._rate_hz, self._mains_hz, len(block)).dot(np.concatenate((self._state, block)))
             self._state = both[:states]
             outputs.append(both[states:])
         return np.concatenate(outputs, dtype=np.float32)

@@ -11,6 +11,7 @@ from edge.signals.eeg.hops import RawHop, Rechunker
 from edge.signals.eeg.montage import Mask, Referencer, per_mask, positions
 from edge.signals.eeg.quality import SETTLING, ChannelQuality
 from edge.signals.eeg.steps import find_step
+from edge.signals.repeats import RepeatDetector
 from firmware_bridge.chunks import EegLayout, Floats
 from firmware_bridge.rates import resolve_rate
 
@@ -18,6 +19,9 @@ CHANNELS = range(4, 129)
 MIN_RATE_HZ, MAX_RATE_HZ = 99.0, 5000.0  # a file's measured rate may fall just short of 100 Hz
 SETTLE_HOPS = 4  # the high-pass forgets its start by a factor of 80 in this second
 RATE_CHECK_HOPS = 4
+LEAST_DELIVERED = 0.75  # of the samples; the lines drawn over more would take the power out of the faster bands
+REPEAT_CHANNELS, REPEAT_SAMPLES = 4, 16
+REPEATING = Problem("poor_signal", "the same samples keep coming; restart the amplifier and its software")
 
 
 class FilteredHop(NamedTuple):
@@ -53,26 +57,36 @@ class FrontEnd:
         self._filter = BlockFilter(layout.rate_hz, mains_hz)
         self.rate_note: str | None = None
         self._wrong_rate: Problem | None = None
+        self._probed = slice(0, len(places), -(-len(places) // REPEAT_CHANNELS))
+        self._repeats = RepeatDetector(places[self._probed, 0].nbytes, REPEAT_SAMPLES)
         self._hops = 0  # since the last break
 
     def push(self, times: Floats, samples_uv: Floats) -> Iterator[FilteredHop]:
         for hop in self.rechunker.push(times, samples_uv):
             self._hops = 1 if hop.first else self._hops + 1
+            if hop.first:
+                self._repeats.restart()
+            self._repeats.push(hop.samples_uv[:, self._probed].tobytes())
             filtered = self._filtered(hop)
             problem = self.quality.push(hop, filtered, settled=self._hops > SETTLE_HOPS)
             if self._hops % RATE_CHECK_HOPS == 1:
                 self._check_rate()
-            if problem is not SETTLING and self._wrong_rate:
-                problem = self._wrong_rate
+            if problem is not SETTLING:
+                problem = self._wrong_rate or (REPEATING if self._repeats.repeating else problem)
             yield FilteredHop(hop.start, hop.end, filtered, self.quality.good, problem)
 
     def _check_rate(self) -> None:
-        declared_hz, measured_hz = self.layout.rate_hz, self.rechunker.measured_rate_hz()
-        rate = resolve_rate(declared_hz, measured_hz)
-        self.rate_note = rate.note and (
-            f"the stream declares {declared_hz:g} Hz and delivers {measured_hz:.0f} Hz; correct its declared rate"
-        )
-        self._wrong_rate = Problem("poor_signal", self.rate_note) if self.rate_note and rate.hz != declared_hz else None
+        self.rate_note = self._wrong_rate = None
+        if (rates_hz := self.rechunker.rates_hz()) is None:
+            return
+        declared_hz, (measured_hz, delivered_hz) = self.layout.rate_hz, rates_hz
+        if resolve_rate(declared_hz, delivered_hz).note:
+            self.rate_note = (
+                f"the stream declares {declared_hz:g} Hz and delivers {delivered_hz:.0f} Hz; "
+                "correct its declared rate, or find where samples are lost"
+            )
+            if resolve_rate(declared_hz, measured_hz).hz != declared_hz or delivered_hz < LEAST_DELIVERED * declared_hz:
+                self._wrong_rate = Problem("poor_signal", self.rate_note)
 
     def _filtered(self, hop: RawHop) -> Floats:
         """A step never reaches the filters: all that came before it is moved to the new level."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -43,6 +44,17 @@ class Rechunker:
         self._restart()
 
     def push(self, times: Floats, samples_uv: Floats) -> Iterator[RawHop]:
+        return self._cut(times, samples_uv) if self._is_even(times) else self._mend(times, samples_uv)
+
+    def _is_even(self, times: Floats) -> bool:
+        """A quick proof that the samples follow the last without a gap or a jump."""
+        if self._last_time is None or not len(times):
+            return False
+        lateness_s = times[1:] - times[:-1] - self._period_s
+        first_s = times.item(0) - self._last_time - self._period_s
+        return bool(first_s**2 + lateness_s.dot(lateness_s) <= (self._period_s / 2) ** 2)
+
+    def _mend(self, times: Floats, samples_uv: Floats) -> Iterator[RawHop]:
         if np.count_nonzero(dated := np.isfinite(times)) < len(times):
             times, samples_uv = times[dated], samples_uv[dated]
         if not len(times):
@@ -59,6 +71,7 @@ class Rechunker:
             done = index
             if 0 < late_s <= MAX_GAP_S:
                 lost = round(late_s / self._period_s)
+                self._lost += lost
                 lost_times = times[index] - self._period_s * np.arange(lost, 0, -1)
                 yield from self._cut(lost_times, np.full((lost, len(self._held)), np.nan, samples_uv.dtype))
             else:
@@ -66,20 +79,21 @@ class Rechunker:
                 self._restart()
         yield from self._cut(times[done:], samples_uv[done:])
 
-    def measured_rate_hz(self) -> float | None:
-        """The real rate of late, with lost samples counted, or None so soon after a break."""
-        if len(self._received) < MIN_RATE_HOPS:
+    def rates_hz(self) -> tuple[float, float] | None:
+        """The real rate of late, with and without the samples that were lost; None so soon after a break."""
+        if len(self._marks) <= MIN_RATE_HOPS:
             return None
-        return sum(self._received) / (self._ends[-1] - self._ends[0])
+        span_s, samples, lost = (last - first for first, last in zip(self._marks[0], self._marks[-1], strict=True))
+        return samples / span_s, (samples - lost) / span_s
 
     def _restart(self) -> None:
-        self._times: Floats = np.empty(0)  # of the samples that wait for a full hop
-        self._samples: Floats = np.empty((0, len(self._held)), np.float32)
+        self._waiting: list[Floats] = []  # the samples that do not yet fill a hop
+        self._needed = self._hop_length(0)
         self._lead_s = 0.0  # how early the samples since the last late one were, together
         self._jitter_s = 0.0  # the largest lead so far
+        self._lost = 0  # samples filled in
         self._count = 0
-        self._ends: list[float] = []
-        self._received: list[int] = []
+        self._marks: deque[tuple[float, int, int]] = deque(maxlen=RATE_HOPS + 1)  # time, samples and lost, at each hop
 
     def _is_jitter(self, late_s: float) -> bool:
         """Jitter makes samples early as much as late, and loss only late. So the early ones tell the two apart."""
@@ -90,36 +104,34 @@ class Rechunker:
     def _cut(self, times: Floats, samples_uv: Floats) -> Iterator[RawHop]:
         if not len(times):
             return
-        self._last_time = float(times[-1])
-        while len(times) >= (needed := self._hop_length() - len(self._times)):
-            hop = np.concatenate((self._samples, samples_uv[:needed]), dtype=np.float64)
-            if not self._ends:
-                self._ends.append(float(self._times[0] if len(self._times) else times[0]) - self._period_s)
-            self._times, self._samples = self._times[:0], self._samples[:0]
-            yield self._finish(float(times[needed - 1]), hop)
-            times, samples_uv = times[needed:], samples_uv[needed:]
-        if len(times):
-            self._times = np.concatenate((self._times, times))
-            self._samples = np.concatenate((self._samples, samples_uv))
+        self._last_time = times.item(-1)
+        if not self._marks:
+            self._marks.append((times.item(0) - self._period_s, 0, 0))
+        done = 0
+        while (end := done + self._needed) <= len(times):
+            hop = np.concatenate((*self._waiting, samples_uv[done:end]), dtype=np.float64)
+            self._waiting, self._needed, done = [], self._hop_length(self._count + 1), end
+            yield self._finish(times.item(end - 1), hop)
+        if done < len(times):
+            self._waiting.append(samples_uv[done:].copy())
+            self._needed -= len(times) - done
 
-    def _hop_length(self) -> int:
+    def _hop_length(self, index: int) -> int:
         """At 250 Hz, 62 and 63 outputs in turn: a hop never ends later than its quarter of a second."""
-        return self._factor * (
-            int((self._count + 1) * self._outputs_per_hop) - int(self._count * self._outputs_per_hop)
-        )
+        return self._factor * (int((index + 1) * self._outputs_per_hop) - int(index * self._outputs_per_hop))
 
     def _finish(self, end: float, samples_uv: Floats) -> RawHop:
-        end = max(end, self._ends[-1] + self._period_s)
+        start, samples, _ = self._marks[-1]
+        end = max(end, start + self._period_s)
         missing = None
         if not np.vdot(samples_uv, samples_uv) < MAX_UV**2:  # one fast pass finds NaN, infinity and nonsense
             absent = ~(np.abs(samples_uv) < MAX_UV)
             _bridge(samples_uv, absent, self._held)
             missing = absent.mean(axis=0)
-        hop = RawHop(self._ends[-1], end, samples_uv, missing, self._held if self._count else None)
+        hop = RawHop(start, end, samples_uv, missing, self._held if self._count else None)
         self._held = samples_uv[-1]
         self._count += 1
-        self._ends = [*self._ends[-RATE_HOPS:], end]
-        self._received = [*self._received[1 - RATE_HOPS :], len(samples_uv)]
+        self._marks.append((end, samples + len(samples_uv), self._lost))
         return hop
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -56,6 +56,21 @@ def per_mask(build: Callable[[Mask], T]) -> Callable[[Mask], T]:
     return lambda mask: cached(mask.tobytes())
 
 
+def common(masks: Iterable[Mask]) -> Mask:
+    """The channels that are in all of the masks, which are mostly one object."""
+    first, *others = masks
+    for mask in others:
+        if mask is not first:
+            first = first & mask
+    return first
+
+
+def spread_out(mask: Mask, most: int) -> list[int]:
+    """The columns of a mask, or so many of them at even steps."""
+    columns: list[int] = np.flatnonzero(mask).tolist()
+    return columns if len(columns) <= most else [columns[step * len(columns) // most] for step in range(most)]
+
+
 class Referencer:
     """Fills in the faulty channels that have good neighbours, and subtracts the average of all that are then usable."""
 
@@ -65,19 +80,13 @@ class Referencer:
         near = places @ places[sources].T > np.cos(np.radians(MAX_REACH_DEG))
         filled = ~good & near.any(axis=1)
         self.usable = good | filled
-        self._average = (self.usable / max(self.usable.sum(), 1)).astype(np.float32)
-        self._matrix = None  # (channels, channels + 1), to the samples and the reference; not needed while all are good
-        if not good.all():
-            fill = np.diag(good.astype(float))
-            if filled.any():
-                fill[np.ix_(sources, filled)] = spline(places[sources], places[filled])
-            average = fill @ self._average
-            self._matrix = np.column_stack(((fill - average[:, None]) * self.usable, average)).astype(np.float32)
+        fill = np.diag(good.astype(float))
+        if filled.any():
+            fill[np.ix_(sources, filled)] = spline(places[sources], places[filled])
+        average = fill @ self.usable / max(self.usable.sum(), 1)
+        self._matrix = np.column_stack(((fill - average[:, None]) * self.usable, average)).astype(np.float32)
 
     def __call__(self, samples_uv: Floats) -> tuple[Floats, Floats]:
         """The (n, channels) samples, zero where not usable, and the (n,) reference that was subtracted."""
-        if self._matrix is None:
-            reference = samples_uv @ self._average
-            return samples_uv - reference[:, None], reference
-        both = samples_uv @ self._matrix
+        both = samples_uv.dot(self._matrix)
         return both[:, :-1], both[:, -1]

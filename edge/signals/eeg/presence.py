@@ -1,64 +1,110 @@
-"""Whether the electrodes are on a head, from the shape of the signal alone: its size may be anything."""
+"""Whether the electrodes are on a head, from how the channels relate: size and spectrum may be anything."""
 
 from __future__ import annotations
 
 import math
 from functools import lru_cache
+from itertools import combinations, pairwise
 
 import numpy as np
 
-from edge.signals.eeg.filters import LOW_PASS_HZ
+from edge.signals.base import HOP_S
+from edge.signals.eeg.montage import Mask, per_mask, spread_out
 from edge.signals.eeg.spectra import cosines
 from firmware_bridge.chunks import Floats
 
-SLOW_HZ = 13.0
-MIN_SLOW_EXCESS = 1.3  # the share of power under SLOW_HZ, over the share that white noise has
-SHARED_HZ = 45.0
-MIN_CORRELATION = 0.1  # RMS over pairs of channels: unrelated noise gives 0.05, a headband 0.3 and a cap 0.5
-MAX_REMEMBERED = 0.3  # of that correlation, so that it fades within 3 s however high it was
-MAX_COMPARED = 12  # channels; more would only cost time
-SMOOTHING = 0.1  # a memory of some 2.5 s
+STEP_HOPS = round(1 / HOP_S)
+EDGES_HZ = (1, 14, 27, 40)  # bands of equal width, which are judged apart because each has its own sources
+MAX_COMPARED = 8  # channels; more would only cost time
+MEMORY = 2 / 3  # what a step keeps of the evidence before it
+# The evidence is a mean of squared z-scores: near 1 on a desk, and mostly over 5 on a head.
+ABSENT_UNDER, PRESENT_FROM, CERTAIN_FROM = 2.0, 4.5, 7.0
+MOST_REMEMBERED = 10.0  # so that the evidence fades within 3 s, however strong it was
+FIRST_STEPS = 2  # a head is assumed until then
+
+FACTOR_CHANNELS = 6  # with fewer, one factor fits nearly any covariance
+FACTOR_STEPS = 20
+LIKE_GAINS = 2.0  # the largest ratio between two channels' shares of what is only the reference
+LEAST_RESIDUAL = 0.07  # RMS correlation: 20 s of unrelated noise leave 0.04, and a head 0.2 or more
 
 
 class OnHeadDetector:
-    """A brain puts most of its power in slow waves, and each of its sources reaches several electrodes.
+    """Tests whether bipolar derivations that share no electrode are correlated.
 
-    An electrode in the air gives white noise once the hum is gone, or a drift that is all its own.
+    Each source in a brain reaches several electrodes, unequally, so on a head they are. An electrode in the air has
+    noise of its own, of any colour, and the noise of the reference, which a derivation cancels.
     """
 
-    def __init__(self, channels: int, rate_hz: float) -> None:
+    def __init__(self, rate_hz: float) -> None:
+        self.present = True
+        self.certain = False  # seldom enough by chance to keep a sitting open
         self._rate_hz = rate_hz
-        self._white_share = (SLOW_HZ + 1) / min(rate_hz / 2, LOW_PASS_HZ)  # a hop's coarse bins reach past the edge
-        self._compared = slice(0, channels, -(-channels // MAX_COMPARED))
-        count = len(range(channels)[self._compared])
-        self._pairs = ((1 - np.eye(count)) / np.sqrt(count * (count - 1))).astype(np.float32)
-        self._correlations = np.zeros_like(self._pairs)  # scaled by `_pairs`, so that its norm is their RMS
-        self._correlation = 0.0
-        self._slow_excess = 0.0
-        self._hops = 0
+        self._hops: list[Floats] = []
+        self._steps = 0
+        self._derivations = per_mask(_derivations)
+        self._scores: Floats = np.zeros(0)  # (bands, derivations, derivations): fading sums of z-scores
 
-    @property
-    def slow(self) -> bool:
-        return self._slow_excess >= MIN_SLOW_EXCESS
+    def push(self, filtered_uv: Floats, compared: Mask) -> None:
+        """Take an (n, columns) hop, and the (columns,) to go by. Under four of them can show nothing."""
+        self._hops.append(filtered_uv)
+        if len(self._hops) < STEP_HOPS:
+            return
+        second, self._hops = np.concatenate(self._hops), []
+        if (derivations := self._derivations(compared)) is None:
+            self.present = self.certain = True
+            return
+        weights, disjoint = derivations
+        waves = _band_rows(len(second), self._rate_hz) @ second.dot(weights)  # (bands, rows, derivations)
+        waves /= np.sqrt((waves * waves).sum(axis=1, keepdims=True) + 1e-30)
+        scores = (waves.mT @ waves) * disjoint
+        if scores.shape == self._scores.shape:
+            scores += self._scores
+        else:
+            self._steps = 0
+        self._steps += 1
+        chance = (1 - MEMORY ** (2 * self._steps)) / (1 - MEMORY**2) * len(waves) / waves.shape[1]
+        evidence = float(np.vdot(scores, scores)) / chance
+        self._scores = scores * (MEMORY * math.sqrt(MOST_REMEMBERED / max(evidence, MOST_REMEMBERED)))
+        self.certain = evidence >= CERTAIN_FROM
+        if self._steps >= FIRST_STEPS:
+            self.present = evidence >= (ABSENT_UNDER if self.present else PRESENT_FROM)
 
-    @property
-    def shared(self) -> bool:
-        return self._correlation >= MIN_CORRELATION
 
-    def push(self, filtered_uv: Floats, slow_share: float) -> None:
-        """`slow_share` is the median channel's share of power under SLOW_HZ in this (n, columns) hop."""
-        self._hops += 1
-        weight = max(SMOOTHING, 1 / self._hops)
-        self._slow_excess += weight * (slow_share / self._white_share - self._slow_excess)
-        waves = _flattener(len(filtered_uv), self._rate_hz) @ filtered_uv[:, self._compared]
-        waves /= np.sqrt(np.vecdot(waves.T, waves.T) + 1e-30)
-        self._correlations *= (1 - weight) * MAX_REMEMBERED / max(self._correlation, MAX_REMEMBERED)
-        self._correlations += weight * self._pairs * (waves.T @ waves)
-        self._correlation = math.sqrt(np.vdot(self._correlations, self._correlations))
+def only_reference(covariances: Floats) -> bool:
+    """Whether channels share just one signal, in like measure, given their (bands, channels, channels) covariances.
+
+    That is the reference's noise where the channels' gains differ, so that derivations do not cancel it. It is found by
+    principal-axis factoring, which needs a whole baseline.
+    """
+    count = covariances.shape[1]
+    if count < FACTOR_CHANNELS:
+        return False
+    shared = np.einsum("bij,b->ij", covariances, 1 / np.einsum("bii->b", covariances), dtype=float)
+    variances, between = shared.diagonal().copy(), 1 - np.eye(count)
+    for _ in range(FACTOR_STEPS):
+        values, vectors = np.linalg.eigh(shared)
+        loadings = np.abs(vectors[:, -1]) * math.sqrt(values[-1])
+        np.fill_diagonal(shared, loadings**2)
+    own = np.sqrt(np.maximum(variances - loadings**2, 1e-9 * variances))
+    residuals = (shared - np.outer(loadings, loadings)) / np.outer(own, own)
+    alike = loadings.max() < LIKE_GAINS * loadings.min()
+    return bool(alike and np.average(residuals**2, weights=between) < LEAST_RESIDUAL**2)
+
+
+def _derivations(compared: Mask) -> tuple[Floats, Floats] | None:
+    """The (columns, derivations) weights, and a mask of unit norm for the pairs of them that share no electrode."""
+    channels = spread_out(compared, MAX_COMPARED)
+    if len(channels) < 4:
+        return None
+    columns = np.eye(len(compared), dtype=np.float32)
+    weights = np.array([columns[first] - columns[second] for first, second in combinations(channels, 2)]).T
+    disjoint = np.abs(weights.T) @ np.abs(weights) == 0
+    return weights, (disjoint / math.sqrt(disjoint.sum())).astype(np.float32)
 
 
 @lru_cache(maxsize=4)
-def _flattener(length: int, rate_hz: float) -> Floats:
-    """Undoes a 1/f slope. A few slow waves would correlate by chance; many waves of like size do not."""
-    rows, hz = cosines(length, rate_hz, SHARED_HZ)
-    return (rows * np.sqrt(hz)[:, None]).astype(np.float32)
+def _band_rows(length: int, rate_hz: float) -> Floats:
+    """(bands, rows, length): a DCT that undoes a 1/f slope, since a few slow waves would correlate by chance."""
+    rows, hz = cosines(length, rate_hz, EDGES_HZ[-1] + 1)
+    flattened = (rows * np.sqrt(hz)[:, None]).astype(np.float32)
+    return np.array([flattened[2 * low : 2 * high] for low, high in pairwise(EDGES_HZ)])

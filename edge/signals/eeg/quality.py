@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+from operator import eq
+
 import numpy as np
 
 from edge.signals.base import Problem
 from edge.signals.eeg.hops import RawHop
 from edge.signals.eeg.montage import Mask
-from edge.signals.eeg.presence import SLOW_HZ, OnHeadDetector
+from edge.signals.eeg.presence import OnHeadDetector
 from edge.signals.eeg.spectra import cosines
 from firmware_bridge.chunks import EegLayout, Floats
 
 FAULTS = ("good", "missing", "railed", "flat", "noisy")
 
+SLOW_HZ = 13.0
 # Amplitudes are RMS over one filtered hop.
 FLAT_UV = 0.2  # under the noise of any electrode on skin
 WILD_UV = 500.0  # over any blink
@@ -41,7 +45,9 @@ SETTLING = Problem("warming_up", "the filters are settling")
 _UNIT_CURE = 'set [eeg] unit to what the source sends, such as "V", "mV" or "nV"'
 TOO_SMALL = Problem("wrong_unit", f"the EEG is far too small for microvolts; {_UNIT_CURE}")
 TOO_LARGE = Problem("wrong_unit", f"the EEG is far too large for microvolts; if the headset is worn, {_UNIT_CURE}")
-ONLY_NOISE = Problem("poor_signal", "the channels carry noise and no EEG, as when the headset is not worn")
+ONLY_NOISE = Problem(
+    "poor_signal", "the channels carry noise or one signal, and no EEG, as when the headset is not worn"
+)
 FEW_CHANNELS = Problem("poor_signal", "too many channels are flat, railed, noisy or missing; check the electrodes")
 
 
@@ -64,23 +70,25 @@ class ChannelQuality:
         self._faults = np.zeros(columns, np.int8)  # the latest of each, as an index into FAULTS
         self._strikes = np.zeros(columns, np.int8)
         self._out: Mask = np.zeros(columns, bool)
-        self._presence = OnHeadDetector(self._scalp, rate_hz)
+        self._suspects = 0  # channels with strikes
+        self._enough = True
+        self.on_head = OnHeadDetector(rate_hz)
+        self._compared = self._is_scalp
         self._fine_hops = 0  # since the last break
 
     def push(self, hop: RawHop, filtered_uv: Floats, settled: bool) -> Problem | None:
-        """Update `good`, and say what is wrong with the stream as a whole."""
-        length = len(filtered_uv)
-        slow_part = cosines(length, self._rate_hz, SLOW_HZ)[0] @ filtered_uv
-        power, slow = np.vecdot(filtered_uv.T, filtered_uv.T) / length, np.vecdot(slow_part.T, slow_part.T) / length
-        self._judge(hop, power, power - slow)
+        """Update `good`, which is replaced only when it changes, and say what is wrong with the stream as a whole."""
+        power = _power(filtered_uv, len(filtered_uv))
+        if self._suspects or not self._plainly_good(hop, filtered_uv, power):
+            self._judge(hop, power, self._fast_power(filtered_uv, power))
         if not settled:  # the filters ring alike in every channel, which would pass for a brain
             self._fine_hops = 0
             return SETTLING
-        self._presence.push(filtered_uv, self._median(slow / (power + 1e-30)))
-        if not enough(self.good[: self._scalp]):
+        self.on_head.push(filtered_uv, self._compared)
+        if not self._enough:
             return self._diagnose(hop, self._median(power))
         self._fine_hops += 1
-        return None if self._presence.slow and self._presence.shared else ONLY_NOISE
+        return None if self.on_head.present else ONLY_NOISE
 
     def report(self) -> dict[str, str]:
         """Each channel's lasting state; a passing fault would only flicker."""
@@ -94,6 +102,25 @@ class ChannelQuality:
         limit = min(noisy_uv**2, max(outlier_uv**2, OUTLIER_RATIO**2 * self._median(power)))
         return power > limit
 
+    def _fast_power(self, filtered_uv: Floats, power: Floats) -> Floats:
+        slow_rows = cosines(len(filtered_uv), self._rate_hz, SLOW_HZ)[0]
+        return power - _power(slow_rows.dot(filtered_uv), len(filtered_uv))
+
+    def _plainly_good(self, hop: RawHop, filtered_uv: Floats, power: Floats) -> bool:
+        """A quick proof that `_judge` would find no fault."""
+        powers, raw_uv, rail_uv = power.tolist(), hop.samples_uv, self._layout.rail_uv
+        largest = max(powers)
+        return not (
+            hop.missing is not None
+            or min(powers) < FLAT_UV**2
+            or largest > OUTLIER_UV**2
+            or any(map(eq, raw_uv[0].tolist(), raw_uv[len(raw_uv) // PROBES * (PROBES - 1)].tolist()))
+            or (rail_uv and np.abs(raw_uv[:: len(raw_uv) // PROBES]).max() >= RAIL_SHARE * rail_uv)
+            or (
+                largest > OUTLIER_FAST_UV**2 and max(self._fast_power(filtered_uv, power).tolist()) > OUTLIER_FAST_UV**2
+            )
+        )
+
     def _judge(self, hop: RawHop, power: Floats, fast_power: Floats) -> None:
         """Eye channels are meant to be large, so only a wild one is noisy."""
         probes = hop.samples_uv[:: len(hop.samples_uv) // PROBES]
@@ -102,9 +129,6 @@ class ChannelQuality:
             hard["railed"] = np.abs(probes).max(axis=0) >= RAIL_SHARE * self._layout.rail_uv
         if hop.missing is not None:
             hard["missing"] = hop.missing > MAX_MISSING
-        suspects = (power > OUTLIER_UV**2, fast_power > OUTLIER_FAST_UV**2, self._strikes, *hard.values())
-        if not any(map(np.count_nonzero, suspects)):
-            return
         noisy = self._outlying(power, OUTLIER_UV, NOISY_UV) | self._outlying(fast_power, OUTLIER_FAST_UV, NOISY_FAST_UV)
         noisy &= self._is_scalp
         broken = np.logical_or.reduce([power > self._wild_power, *hard.values()])
@@ -114,11 +138,14 @@ class ChannelQuality:
         change = np.where(broken, HARD_STRIKES, np.where(noisy, 1, -1))
         self._strikes = np.minimum(np.maximum(self._strikes + change, 0), MAX_STRIKES).astype(np.int8)
         self._out = (self._strikes >= OUT_AT) | (self._out & (self._strikes > 0))
-        self.good = ~(self._out | broken)
+        self._suspects = int(np.count_nonzero(self._strikes))
+        if (good := ~(self._out | broken)).tobytes() != self.good.tobytes():
+            self.good, self._enough = good, enough(good[: self._scalp])
+            self._compared = good & self._is_scalp if self._enough else self._is_scalp  # to tell a wrong unit
 
     def _diagnose(self, hop: RawHop, typical_power: float) -> Problem:
         """Why so few channels are good."""
-        if not self._presence.slow or self._fine_hops > UNIT_PROVEN_HOPS:
+        if not self.on_head.present or self._fine_hops > UNIT_PROVEN_HOPS:
             return FEW_CHANNELS
         typical_range = self._median(np.ptp(hop.samples_uv, axis=0))
         if typical_range == 0 or FAULTS.index("railed") in self._faults[~self.good]:
@@ -126,3 +153,14 @@ class ChannelQuality:
         if typical_range < MIN_RANGE_UV:
             return TOO_SMALL
         return TOO_LARGE if typical_power > MAX_RMS_UV**2 else FEW_CHANNELS
+
+
+def _power(rows_uv: Floats, length: int) -> Floats:
+    """(columns,): the sum of squares over `length`. A product with ones costs less than NumPy's own sum."""
+    power: Floats = _mean_weights(len(rows_uv), length).dot(rows_uv * rows_uv)
+    return power
+
+
+@lru_cache(maxsize=8)
+def _mean_weights(rows: int, length: int) -> Floats:
+    return np.full(rows, 1 / length, np.float32)

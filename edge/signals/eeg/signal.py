@@ -41,7 +41,7 @@ class EegSignal(BaselineMachine[EegRest]):
         blocks = []
         for hop in self._front.push(chunk.times, chunk.samples_uv):
             assert self._blocks is not None
-            if hop.problem is None:
+            if hop.problem is None and self._front.quality.on_head.certain:
                 self.last_present = hop.end
             blocks.append(self._blocks.push(hop, self._baseline_problem(hop.end)))
             self._offer(hop, hop.end)
@@ -50,8 +50,9 @@ class EegSignal(BaselineMachine[EegRest]):
     def status(self) -> SignalStatus:
         status = SignalStatus(baseline=self._baseline_status(), detail=self._unsupported and self._unsupported.detail)
         if self._front and self._blocks:
-            problem = self._blocks.problem
-            status.channels = self._front.quality.report()
+            fit = self._blocks.fit
+            problem = self._blocks.problem or (fit.problem if fit and not self._span else None)
+            status.channels = self._front.quality.report() | dict.fromkeys(fit.bridged if fit else (), "bridged")
             scalp = [status.channels[name] for name in self._front.layout.channels]
             status.quality = 0.0 if problem else scalp.count("good") / len(scalp)
             status.breaks = self._front.rechunker.breaks

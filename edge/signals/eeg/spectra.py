@@ -43,7 +43,8 @@ class Spectrum:
 
     def push(self, samples_uv: Floats) -> Floats:
         self._segment = np.concatenate((self._segment[len(samples_uv) :], samples_uv))
-        return self._transform @ self._segment
+        coefficients: Floats = self._transform.dot(self._segment)
+        return coefficients
 
 
 class Bands:

@@ -12,7 +12,10 @@ SHARPNESS = 4.0  # times any other change between two samples of the hop; a spik
 
 def find_step(before_uv: Floats, samples_uv: Floats) -> tuple[int, Floats] | None:
     """The row of (n, columns) raw samples at which a step comes, and its (columns,) size. `before_uv` precedes them."""
-    if np.count_nonzero(np.abs(samples_uv[-1] - before_uv) > MIN_STEP_UV) <= len(before_uv) // 2:
+    moved = samples_uv[-1] - before_uv
+    if 2 * moved.dot(moved) <= len(moved) * MIN_STEP_UV**2:  # the quick proof of what follows
+        return None
+    if np.count_nonzero(np.abs(moved) > MIN_STEP_UV) <= len(moved) // 2:
         return None
     changes = np.diff(samples_uv, axis=0, prepend=before_uv[None])
     sizes = np.abs(changes).sum(axis=1)

@@ -102,7 +102,7 @@ def test_uneven_stamps_are_neither_gaps_nor_a_wrong_rate(stamps):
     rechunker, hops = hops_of(times)
     assert rechunker.breaks == 0
     assert all(hop.missing is None and hop.end > hop.start for hop in hops[8:])
-    assert rechunker.measured_rate_hz() == pytest.approx(250, rel=0.01)
+    assert rechunker.rates_hz()[0] == pytest.approx(250, rel=0.01)
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30])

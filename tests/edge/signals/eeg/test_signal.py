@@ -91,7 +91,7 @@ DESKS = {
 @pytest.mark.parametrize("desk", DESKS)
 def test_a_headset_on_the_desk_is_a_poor_signal_and_no_baseline(desk):
     run = run_eeg(DESKS[desk][:6000])
-    assert run.reasons(3) == {"poor_signal"}
+    assert run.reasons(3.5) == {"poor_signal"}
     assert run.signal.status().baseline.state == "refused"
 
 
@@ -151,7 +151,7 @@ def test_a_channel_that_failed_in_the_baseline_waits_for_the_next():
     [
         (EEG + bursts(CAP_19, 250, len(EEG), every_s=1, rms_uv=80), "movement or muscle"),
         (EEG + 300 * WHITE * (TIMES % 4 < 2.5)[:, None], "electrodes"),
-        (EEG[:, :1] + 0 * EEG, "same signal"),
+        (EEG[:, :1] + 0 * EEG, "one signal"),
         (EEG[:1500], "stopped"),
     ],
 )
@@ -258,7 +258,7 @@ def test_scipy_is_never_imported():
     code = (
         "import sys, numpy as np; from edge.signals.eeg import EegSignal; from firmware_bridge.chunks import *;"
         "s = EegSignal(); s.start_baseline(0, 20); x = np.random.default_rng(0).normal(size=(6000, 4)).cumsum(0);"
-        "x += x[:, :1];"
+        "x += x[:, [0, 0, 1, 1]];"
         f"block = s.push(EegChunk(EegLayout(name='', rate_hz=250, channels={MUSE}), np.arange(6000) / 250, x))[-2];"
         "assert block.problem is None and not {'scipy', 'mne', 'numpy.ma'} & set(sys.modules)"
     )

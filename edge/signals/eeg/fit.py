@@ -1,0 +1,180 @@
+"""Whether the baseline still fits the EEG, so that a change in the measurement is not read as one in the person.
+
+Like a Riemannian potato (Barachant et al. 2013), it compares the covariance of the last seconds with the baseline's.
+The distance is split into its size and its shape, since effort changes both a little and each fault changes one a lot.
+All limits are in natural logarithms of power.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge.signals.base import Problem
+from edge.signals.eeg.baseline import EegRest
+from edge.signals.eeg.montage import Mask, common, per_mask, spread_out
+from edge.signals.eeg.quality import MIN_GOOD
+from edge.signals.eeg.spectra import BANDS, Segment
+from firmware_bridge.chunks import Floats
+
+FIRST_SEGMENTS, STEP_SEGMENTS = 5, 8  # it judges once a window can open, and then every 2 s
+LEVEL_STEPS, SHAPE_STEPS = 2, 5
+RELEASE = 0.8  # of a limit: a misfit lasts until its measure is back under this
+
+LEVEL_BANDS = (0, 1, 4, 5)  # all but alpha, which can fall sevenfold in a healthy operator
+LARGEST_FALL, LARGEST_RISE = 0.95, 1.05  # half or twice the gain is 1.39
+SETTLING = 0.12  # the share of a step's level that the usual level takes up: dry electrodes settle for minutes
+SETTLED_ROWS = 8  # the baseline's last seconds, from which the usual level starts
+LARGEST_FAST_RISE = 1.6  # over 30 Hz
+
+SHAPE_BANDS = slice(1, -1)  # eyes and muscles fill the outer ones
+SHAPE_CHANNELS = 20
+RIDGE = 0.15  # of the mean channel's power, so that directions which hold little do not decide
+LARGEST_SHAPE = 0.85  # the standard deviation of the log eigenvalues
+
+BRIDGE_FALL = 3.2  # of the power between two electrodes, beyond that of the median pair
+BRIDGED_SHARE = 0.1  # of the channels; fewer change no estimate
+
+_AGAIN = "mend that, or take a new baseline with `opstate send baseline`"
+WEAKER = Problem("poor_signal", f"the EEG is suddenly far weaker than in the baseline, as with a lower gain; {_AGAIN}")
+STRONGER = Problem("poor_signal", f"the EEG is far stronger than in the baseline, as with a higher gain; {_AGAIN}")
+NOISIER = Problem("poor_signal", f"poor contact or tense muscles add noise that the baseline did not have; {_AGAIN}")
+OTHER_PATTERN = Problem(
+    "poor_signal",
+    "the EEG's pattern over the scalp is not the baseline's: the channels are in another order, the headset has moved, "
+    f"or someone else wears it; {_AGAIN}",
+)
+
+
+class BaselineFit:
+    """Judges a stream's segments against one baseline."""
+
+    def __init__(self, rest: EegRest) -> None:
+        self.problem: Problem | None = None
+        self.bridged: Sequence[str] = ()
+        self._names = rest.layout.channels
+        self._references = per_mask(lambda good: _Reference(rest, good))
+        self._pending: list[Segment] = []
+        self._good: deque[Mask] = deque(maxlen=SHAPE_STEPS)
+        self._covariances: deque[Floats] = deque(maxlen=SHAPE_STEPS)
+        self._levels: deque[list[float]] = deque(maxlen=LEVEL_STEPS)  # for each band, the median channel's
+        self._usual_level = 0.0
+        if len(rest.log_power):
+            rows = rest.log_power[:, LEVEL_BANDS][..., rest.measured[: len(self._names)]]
+            self._usual_level = float(rows[-SETTLED_ROWS:].mean() - rows.mean())
+
+    def restart(self) -> None:
+        """Forget the signal before a break, which is where most faults begin."""
+        for window in (self._pending, self._good, self._covariances, self._levels):
+            window.clear()
+
+    def push(self, segment: Segment) -> None:
+        self._pending.append(segment)
+        if len(self._pending) < (STEP_SEGMENTS if self._levels else FIRST_SEGMENTS):
+            return
+        segments, self._pending = self._pending[::-2], []  # those between overlap them, and add little
+        good = common(each.good for each in segments)
+        if (reference := self._references(good)).count >= MIN_GOOD:
+            levels, covariance = reference.measure(np.concatenate([each.coefficients for each in segments]))
+            self._levels.append(levels)
+            self._covariances.append(covariance)
+            self._good.append(good)
+            self.bridged = [self._names[channel] for channel in reference.bridged(covariance)]
+            self.problem = self._judge()
+
+    def _judge(self) -> Problem | None:
+        levels = [sum(band) / len(band) for band in zip(*self._levels, strict=True)]
+        level = sum(levels[band] for band in LEVEL_BANDS) / len(LEVEL_BANDS)
+        if len(self.bridged) >= BRIDGED_SHARE * len(self._names):
+            names = ", ".join(self.bridged[:8]) + (" and more" if len(self.bridged) > 8 else "")
+            return Problem("poor_signal", f"{names} carry the same signal, as when gel or sweat joins them; {_AGAIN}")
+        if self._past(min(self._usual_level - level, -2 * level), LARGEST_FALL, WEAKER):
+            return WEAKER
+        if self._past(levels[-1] - max(levels[1], 0.0), LARGEST_FAST_RISE, NOISIER):
+            return NOISIER
+        if self._past(self._shape(), LARGEST_SHAPE, OTHER_PATTERN):
+            return OTHER_PATTERN
+        if self._past(min(levels[1], levels[-2]), LARGEST_RISE, STRONGER):
+            return STRONGER
+        self._usual_level += SETTLING * (level - self._usual_level)
+        return None
+
+    def _past(self, measure: float, limit: float, problem: Problem) -> bool:
+        return measure > limit * (RELEASE if self.problem is problem else 1)
+
+    def _shape(self) -> float:
+        reference = self._references(common(self._good))
+        if len(self._covariances) < 2 or reference.count < MIN_GOOD:
+            return 0.0
+        return reference.shape(sum(self._covariances))  # type: ignore[arg-type]
+
+
+class _Reference:
+    """The baseline as one set of channels sees it, so that losing an electrode is no misfit."""
+
+    def __init__(self, rest: EegRest, good: Mask) -> None:
+        self._channels = np.flatnonzero(good)
+        self.count = len(self._channels)
+        if self.count < MIN_GOOD:
+            return
+        self._average = _average_reference(len(good), self._channels)
+        power = np.einsum("bij,ij->bj", rest.covariances @ self._average, self._average) + 1e-6
+        self._per_power = 1 / power
+        band_weights = np.zeros(len(power), np.float32)
+        band_weights[SHAPE_BANDS] = 1 / power[SHAPE_BANDS].mean(axis=1)  # so that alpha does not decide alone
+        self._row_weights = np.sqrt(band_weights @ BANDS.membership)[:, None]
+        covariance = np.einsum("b,bij->ij", band_weights, rest.covariances)
+
+        self._first, self._second = (self._channels[side] for side in np.triu_indices(self.count, 1))
+        self._per_distance = 1 / self._distances(covariance)
+
+        # An orthonormal basis of the average reference, which has one direction less than it has channels.
+        average = _average_reference(len(good), spread_out(good, SHAPE_CHANNELS))
+        self._basis = np.linalg.svd(average, full_matrices=False)[0][:, :-1]
+        self._ridge = RIDGE * np.eye(self._basis.shape[1])
+        self._whiten = np.linalg.inv(np.linalg.cholesky(self._normalised(covariance)))
+
+    def measure(self, coefficients: Floats) -> tuple[list[float], Floats]:
+        """For some segments, one under another: each band's median level, and the covariance of SHAPE_BANDS."""
+        segments = coefficients.reshape(-1, len(self._row_weights), coefficients.shape[1])
+        ratios = BANDS.powers(segments @ self._average).sum(axis=0) * self._per_power
+        ratios.sort()
+        levels = [math.log(ratio / len(segments) + 1e-9) for ratio in ratios[:, self.count // 2].tolist()]
+        weighted = (segments * self._row_weights).reshape(coefficients.shape)
+        return levels, weighted.T.dot(weighted)
+
+    def bridged(self, covariance: Floats) -> list[int]:
+        """The channels whose electrical distance (Tenke & Kayser 2001) from another has collapsed."""
+        ratios = self._distances(covariance) * self._per_distance
+        ordered = np.sort(ratios)
+        limit = ordered[len(ordered) // 2] * math.exp(-BRIDGE_FALL)
+        if ordered[0] >= limit:
+            return []
+        return sorted({*self._first[ratios < limit].tolist(), *self._second[ratios < limit].tolist()})
+
+    def shape(self, covariance: Floats) -> float:
+        """The affine-invariant distance from the baseline, without its size, for each direction."""
+        values = np.linalg.eigvalsh(self._whiten.dot(self._normalised(covariance)).dot(self._whiten.T))
+        logs = [math.log(max(value, 1e-9)) for value in values.tolist()]
+        mean = sum(logs) / len(logs)
+        return math.sqrt(sum((each - mean) ** 2 for each in logs) / len(logs))
+
+    def _normalised(self, covariance: Floats) -> Floats:
+        reduced: Floats = self._basis.T.dot(covariance).dot(self._basis)
+        return reduced * (len(reduced) / max(sum(reduced.diagonal().tolist()), 1e-12)) + self._ridge
+
+    def _distances(self, covariance: Floats) -> Floats:
+        """The power of each pair's difference, kept above the rounding error of a pair that is bridged already."""
+        variances = covariance.diagonal() * np.float32(1 + 1e-5) + np.float32(1e-9)
+        distances: Floats = variances[self._first] + variances[self._second] - 2 * covariance[self._first, self._second]
+        return distances
+
+
+def _average_reference(count: int, channels: Sequence[int] | np.ndarray) -> Floats:
+    """(count, channels): these channels, each against their average."""
+    chosen = np.eye(count, dtype=np.float32)[:, channels]
+    referenced: Floats = chosen - chosen.mean(axis=1, keepdims=True)
+    return referenced
