@@ -9,51 +9,42 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.console import Console
 from rich.table import Table
 
-from edge.estimates.base import Estimator
-from edge.messages import Estimate
-from edge.signals.base import Frame
 from firmware_bridge import UserError
+from firmware_bridge.chunks import EegLayout
 from firmware_bridge.events import Baseline
 from training.models import MODELS, find_recipe
-from training.studies.features import baseline_source, collect, why_withheld
+from training.studies.features import FeatureSeries, collect_windows
 from training.studies.labels import count_labels, shortfall
+from training.studies.playback import PersonPlayer
 from training.studies.study import Study, StudyRecording
 
-Usable = Counter[str]  # how many windows of one kind were USABLE, and how many were withheld for each reason
-USABLE = "usable"
 RARE = 0.03  # a reason for fewer windows than this is not listed
 
 
-def count_windows(study: Study) -> list[dict[str, Usable]]:
-    """For each take and each kind of frame, what the engine made of the signals."""
-    signals = sorted({signal for take in study.recordings for signal in take.signals})
-    return [counter.counts for counter in collect(study, _WindowCounter, signals)]
+def count_windows(study: Study) -> dict[str, list[FeatureSeries]]:
+    """For each model of a signal that the study holds, its windows in each recording."""
+    held = {signal for recording in study.recordings for signal in recording.signals}
+    recipes = [recipe for recipe in map(find_recipe, MODELS) if set(recipe.signals) <= held]
+    return {recipe.kind: collect_windows(study, extractor) for recipe in recipes if (extractor := recipe.extractor())}
 
 
-class _WindowCounter(Estimator):
-    name = "windows"
-
-    def __init__(self) -> None:
-        self.counts: dict[str, Usable] = {}
-
-    def on_frame(self, frame: Frame) -> Sequence[Estimate]:
-        self.counts.setdefault(frame.kind, Counter())[why_withheld(frame) if frame.values is None else USABLE] += 1
-        return ()
-
-
-def describe_study(study: Study, windows: Sequence[dict[str, Usable]] = ()) -> Iterator[str]:
+def describe_study(study: Study, windows: dict[str, list[FeatureSeries]]) -> Iterator[str]:
     """`windows` are from `count_windows`, where the signals were run."""
-    yield f"{study.name}: {study.data.origin} data; people: {len(study.people)}, recordings: {len(study.recordings)}\n"
-    counted = dict(zip(map(id, study.recordings), windows, strict=False))
+    people = f"people: {len(study.people)}, recordings: {len(study.recordings)}"
+    yield f"{study.name}: {study.data.origin} data; {people}\n"
+    usable: dict[int, list[str]] = {}
+    for kind, own_series in windows.items():
+        for series in own_series:
+            usable.setdefault(id(series.recording), []).extend(_windows(kind, series))
     for who, own in study.people.items():
-        for index, take in enumerate(own):
-            lines = [*take.notes, _events(take), *_baseline(own, index), *_windows(counted.get(id(take), {}))]
-            yield "\n  ".join([who if take.name == who else f"{who}: {take.name}", *lines])
+        for index, recording in enumerate(own):
+            lines = [*_files(recording), _events(recording), *_baseline(own, index), *usable.get(id(recording), ())]
+            yield "\n  ".join([who if recording.place == who else f"{who}: {recording.place}", *lines])
 
     reasons = {}
     for model in MODELS:
         recipe = find_recipe(model)
-        reasons[model] = shortfall(recipe, study, training=True) or _no_window(model, windows)
+        reasons[model] = shortfall(recipe, study, training=True)
         if counts := count_labels(recipe, study):
             names = list(dict.fromkeys([*recipe.classes, *(name for own in counts.values() for name in own)]))
             totals = [*counts.items(), ("(all)", sum(counts.values(), Counter[str]()))]
@@ -67,42 +58,41 @@ def describe_study(study: Study, windows: Sequence[dict[str, Usable]] = ()) -> I
         raise UserError(f"{study.name} can train no model; the table above says what each one lacks")
 
 
-def _events(take: StudyRecording) -> str:
-    if not take.events:
-        return "events: none"
-    counts = ", ".join(f"{count} {kind}" for kind, count in Counter(each.event.type for each in take.events).items())
-    first, last = take.events[0].time, take.events[-1].time
-    when = f"at {first:.1f} s" if first == last else f"from {first:.1f} to {last:.1f} s"
-    return f"events: {counts}; {when}" if take.signals else f"events: {counts}"
+def _files(recording: StudyRecording) -> Iterator[str]:
+    """Where each signal starts on the recording's clock shows how its file was aligned."""
+    if files := recording.files:
+        yield f"files: {', '.join(path.name for path in files.paths)}; {files.duration_s:.1f} s"
+        for kind, (start_s, layout) in files.layouts.items():
+            what = f"{len(layout.channels)} channels" if isinstance(layout, EegLayout) else " and ".join(layout.eyes)
+            yield f"{kind}: {layout.name}, {what}, {layout.rate_hz:g} Hz, from {start_s:.3f} s"
 
 
-def _baseline(takes: Sequence[StudyRecording], index: int) -> list[str]:
-    take = takes[index]
-    if own := take.timed(Baseline):
-        return [f"baseline: {event.duration_s:g} s from {time:.1f} s" for time, event in own]
-    if take.snapshot:
-        return ["baseline: whichever was in force when the daemon began this recording"]
-    lenders = {baseline_source(takes, index, signal) for signal in take.signals}
-    return [
-        "baseline: none; add a `baseline` event, or [baseline] to study.toml"
-        if i is None
-        else f"baseline: that of {takes[i].name}"
-        for i in lenders
-    ]
+def _events(recording: StudyRecording) -> str:
+    counts = Counter(arrival.event.type for arrival in recording.events)
+    listed = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+    if not counts or not recording.signals:
+        return f"events: {listed or 'none'}"
+    first, last = (recording.events[end].time - recording.start_s for end in (0, -1))
+    return f"events: {listed}; from {first:.1f} to {last:.1f} s"
 
 
-def _windows(counts: dict[str, Usable]) -> Iterator[str]:
-    for kind, count in sorted(counts.items()):
-        total = count.total()
-        yield f"{kind}: {count[USABLE] / total:.0%} of {total} windows usable"
-        yield from (
-            f"  {n / total:4.0%} {why}" for why, n in count.most_common() if why != USABLE and n >= total * RARE
-        )
+def _baseline(recordings: Sequence[StudyRecording], index: int) -> Iterator[str]:
+    recording = recordings[index]
+    for time, event in recording.timed(Baseline):
+        yield f"baseline: {event.duration_s:g} s from {time - recording.start_s:.1f} s"
+    if recording.own and not recording.timed(Baseline):
+        yield "baseline: whichever was in force when the daemon began this recording"
+    if not recording.has_baseline:
+        for lender in {PersonPlayer(recordings).lender(index, signal) for signal in recording.signals}:
+            none = "none; add a `baseline` event, or [baseline] to study.toml"
+            yield f"baseline: {none if lender is None else f'that of {recordings[lender].name}'}"
 
 
-def _no_window(model: str, windows: Sequence[dict[str, Usable]]) -> str | None:
-    count = sum((own[model] for own in windows if model in own), Counter[str]())
-    return f"no window is usable ({count.most_common(1)[0][0]})" if count and not count[USABLE] else None
+def _windows(kind: str, series: FeatureSeries) -> Iterator[str]:
+    withheld = Counter({why: len(times) for why, times in series.withheld.items()})
+    if total := len(series.times) + withheld.total():
+        yield f"{kind}: {len(series.times) / total:.0%} of {total} windows usable"
+        yield from (f"  {count / total:4.0%} {why}" for why, count in withheld.most_common() if count >= total * RARE)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -64,7 +64,7 @@ def check(
     """An account of a study, a paragraph at a time. It ends with a UserError if the study can train nothing."""
     with joblib.parallel_config(n_jobs=jobs):
         study = _open(study, operators, SIGNALS)
-        windows = [] if quick else count_windows(study)
+        windows = {} if quick else count_windows(study)
     return describe_study(study, windows)
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from edge.estimates.cards import Data, Model
 from firmware_bridge import UserError
 from training.reports.sections import Section
+from training.studies.features import Extractor
 from training.studies.study import Study, StudyRecording
 
 T = TypeVar("T")
@@ -73,9 +74,13 @@ class Recipe(ABC):
         """The signals to open. A study's others need no settings."""
         return self.signals
 
+    def extractor(self) -> Extractor | None:
+        """What computes its features, for a model that reads windows of a signal."""
+        return None
+
     @abstractmethod
-    def labels(self, study: Study, take: StudyRecording) -> Iterable[str]:
-        """The class, or else the name, of each label in a take. It is asked before any long work, so it is quick."""
+    def labels(self, study: Study, recording: StudyRecording) -> Iterable[str]:
+        """The class, or else the name, of each label in a recording. It is asked before any long work, so it is quick."""
 
     def shortfall(self, study: Study) -> str | None:
         """Any further reason, as quickly found, why this study will not do, with its cure."""

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from edge.estimates.cards import Model
 from edge.estimates.onnx import OnnxModel
+from edge.estimates.workload.eeg_features import EegFeatures
+from edge.estimates.workload.pupil_features import PupilFeatures
 from edge.signals.base import HOP_S
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
@@ -25,7 +27,8 @@ from training.export import sklearn_to_onnx
 from training.models.base import Recipe, Trained, answered
 from training.reports.scores import score_section
 from training.reports.sections import Section, Table
-from training.studies.features import Frames, collect_frames
+from training.studies.features import Extractor, FeatureSeries, collect_windows
+from training.studies.spans import workload_spans
 from training.studies.study import Alteration, Study, StudyRecording
 
 log = logging.getLogger(__name__)
@@ -34,12 +37,6 @@ STRIDE_S = 1.0  # windows a hop apart are near copies, so one a second is kept
 GAP_S = 30.0  # longer than a window and the smoothing behind it
 DRIFT_AUC = 0.25  # how far from chance the time alone may score before the report warns of it
 _DRIFT = "the model may have learnt fatigue or drift as well as workload."
-
-
-class Span(NamedTuple):
-    start: float
-    end: float
-    high: bool
 
 
 class Windows(NamedTuple):
@@ -65,20 +62,23 @@ class WindowClassifier(Recipe):
     classes: tuple[str, ...] = ("normal", "high")
     one_person: bool = True
 
+    def extractor(self) -> Extractor:
+        return EegFeatures if self.signals == ("eeg",) else PupilFeatures
+
     def labels(self, study: Study, take: StudyRecording) -> Iterator[str]:
-        return (self.classes[span.high] for span in rated_spans(study, take))
+        return (self.classes[span.high] for span in workload_spans(study, take))
 
     def shortfall(self, study: Study) -> str | None:
-        if any(take.snapshot or take.timed(Baseline) for take in study.recordings):
+        if any(recording.has_baseline for recording in study.recordings):
             return None
         return "no recording has a baseline; add `baseline` events, or name the rest under [baseline] in study.toml"
 
     def windows(self, study: Study) -> Windows:
-        frames = collect_frames(study, self.kind, self.signals[0])
+        frames = collect_windows(study, self.extractor())
         windows = label_frames(study, frames)
         for take_frames in frames:
-            if not len(take_frames.times) and rated_spans(study, take_frames.take):
-                log.warning("%s gives no usable window (%s)", take_frames.take.name, _commonest([take_frames]))
+            if not len(take_frames.times) and workload_spans(study, take_frames.take):
+                log.warning("%s gives no usable window (%s)", take_frames.take.place, _commonest([take_frames]))
         missing = [name for label, name in enumerate(self.classes) if label not in windows.labels]
         if missing:
             raise UserError(
@@ -89,7 +89,7 @@ class WindowClassifier(Recipe):
 
     def train(self, study: Study) -> Trained:
         windows = self.windows(study)
-        replays = (collect_frames(study.altered(alter), self.kind, self.signals[0]) for alter in self.alterations)
+        replays = (collect_windows(study.altered(alter), self.extractor()) for alter in self.alterations)
         return self.fit(study, windows, [label_frames(study, frames) for frames in replays])
 
     def fit(self, study: Study, windows: Windows, altered: Sequence[Windows] = ()) -> Trained:
@@ -126,22 +126,11 @@ class WindowClassifier(Recipe):
         ).summary
 
 
-def rated_spans(study: Study, take: StudyRecording) -> list[Span]:
-    """What each workload report covers: its `duration_s`, or else all since the report before."""
-    spans: list[Span] = []
-    for time, report in take.timed(Report):
-        if report.workload is not None:
-            since = spans[-1].end if spans else -np.inf
-            start = since if report.duration_s is None else time - report.duration_s
-            spans.append(Span(start, time, study.is_high("workload", report.workload)))
-    return spans
-
-
-def label_frames(study: Study, frames: Sequence[Frames]) -> Windows:
+def label_frames(study: Study, frames: Sequence[FeatureSeries]) -> Windows:
     """Keep the windows that lie wholly inside a rated span. Where spans overlap, the shortest rating holds."""
     parts, numbered = [], 0
     for index, (take, times, window_s, values, _) in enumerate(frames):
-        spans = rated_spans(study, take)
+        spans = workload_spans(study, take)
         span_of = np.full(len(times), -1)
         for number, span in sorted(enumerate(spans), key=lambda pair: pair[1].start - pair[1].end):
             first, last = np.searchsorted(times, [span.start, span.end + HOP_S / 2])
@@ -187,8 +176,8 @@ def _moments(windows: Windows) -> NDArray[np.int64]:
     return (windows.recordings.astype(np.int64) << 32) + (windows.times // STRIDE_S).astype(np.int64)
 
 
-def _commonest(frames: Sequence[Frames]) -> str:
-    reasons = sum((each.withheld for each in frames), Counter[str]())
+def _commonest(frames: Sequence[FeatureSeries]) -> str:
+    reasons = sum((Counter({why: len(times) for why, times in each.withheld.items()}) for each in frames), Counter[str]())
     return reasons.most_common(1)[0][0] if reasons else "no whole window of signal lies in what the reports cover"
 
 

@@ -8,7 +8,7 @@ from edge.estimates.cards import Data
 from firmware_bridge.events import Arrival, Decision, Prompt, Report
 from firmware_bridge.files.contents import Options
 from firmware_bridge.files.formats import read
-from training.studies.files import file_chunks
+from training.studies.sources import RecordingFiles
 from training.studies.study import Study, StudyRecording
 
 _TARGET = "2"
@@ -17,7 +17,7 @@ _ANSWER_S = 0.5  # the task has no response, so every stimulus gets the same tim
 
 def read_muse_p300(data: Path) -> Study:
     """Each stimulus is a prompt and a target counts as confident. A sitting stands in for a person, to be held out."""
-    takes = []
+    recordings = []
     for path in sorted((data / "eeg" / "muse_p300").glob("*/*.csv.gz")):
         contents = read(path, Options())
         events = []
@@ -29,5 +29,5 @@ def read_muse_p300(data: Path) -> Study:
                 Arrival.at(time + _ANSWER_S, Report(decision=id, confidence=float(marker.text == _TARGET))),
             ]
         events.sort(key=lambda arrival: arrival.time)
-        takes.append(StudyRecording(path.parent.name, path.name, events, ("eeg",), file_chunks([path])))
-    return Study(takes, Data(source="Barachant, NeuroTechX", licence="BSD-3-Clause", origin="real"), "muse_p300")
+        recordings.append(StudyRecording(path.parent.name, path.name, events, ("eeg",), RecordingFiles((path,))))
+    return Study(recordings, Data(source="Barachant, NeuroTechX", licence="BSD-3-Clause", origin="real"), "muse_p300")

@@ -22,16 +22,16 @@ SIGNAL_NAMES = {"eeg": "EEG", "gaze": "gaze"}
 def count_labels(recipe: Recipe, study: Study) -> dict[str, Counter[str]]:
     """For each person who has any, the labels in their recordings that hold the recipe's signals."""
     counts: dict[str, Counter[str]] = {}
-    for take in study.recordings:
-        if set(recipe.signals) <= set(take.signals) and (labels := Counter(recipe.labels(study, take))):
-            counts.setdefault(take.operator, Counter()).update(labels)
+    for recording in study.recordings:
+        if set(recipe.signals) <= set(recording.signals) and (labels := Counter(recipe.labels(study, recording))):
+            counts.setdefault(recording.operator, Counter()).update(labels)
     return counts
 
 
 def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
     """Why the study cannot train the recipe's model, or score one, with the cure."""
     for signal in recipe.signals:
-        if not any(signal in take.signals for take in study.recordings):
+        if not any(signal in recording.signals for recording in study.recordings):
             return f"no recording holds {SIGNAL_NAMES[signal]}; add the signal's files"
     counts = count_labels(recipe, study)
     classes = sum(counts.values(), Counter[str]())
@@ -64,5 +64,5 @@ def require_labels(recipe: Recipe, study: Study, *, training: bool) -> Study:
         log.warning("left out, having no labels for %s%s: %s", recipe.kind, beside, ", ".join(unlabelled))
     varied = sum(len(own) > 1 for own in counts.values())
     if recipe.classes and varied < MIN_GROUPS <= len(counts):
-        log.warning("too few people (%d) have more than one class for the model to beat its baseline", varied)
-    return replace(study, recordings=[take for take in study.recordings if take.operator in counts])
+        log.warning("too few people (%d) have more than one class for the model to beat its comparators", varied)
+    return replace(study, recordings=[recording for recording in study.recordings if recording.operator in counts])

@@ -1,21 +1,22 @@
-"""Which of a folder's files are which person's recordings."""
+"""The layout of a study: which files are which person's recordings."""
 
 from __future__ import annotations
 
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from fnmatch import fnmatch
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from firmware_bridge import UserError
 from firmware_bridge.files import formats
-from firmware_bridge.files.contents import Options
 
 log = logging.getLogger(__name__)
 
+FOLDERS = re.compile(r"(?P<operator>[^/]+)/((?P<recording>.+)/)?[^/]+")  # the layout that needs no study.toml
 _PLACES = {"{operator}": r"(?P<operator>[^/]+?)", "{recording}": r"(?P<recording>[^/]+?)", "*": r"[^/]*"}
 
 
@@ -28,13 +29,18 @@ class Found(NamedTuple):
 
     @property
     def place(self) -> Path:
-        """What messages call it."""
+        """The folder or file that messages name."""
         return self.paths[0].parent if self.paths[0].parent.name == self.recording else self.paths[0]
 
     def answers_to(self, name: str) -> bool:
-        """A spreadsheet may name it, or one of its files with or without the ending."""
+        """Whether a table's cell names this recording, or one of its files with or without the ending."""
         names = [self.recording, *(each for path in self.paths for each in (path.name, path.stem))]
-        return plain(re.split(r"[/\\]", name)[-1]) in map(plain, names)
+        return plain(PureWindowsPath(name).name) in map(plain, names)
+
+    def matches(self, pattern: str) -> bool:
+        """Whether a name in study.toml, in which * stands for anything, fits it or one of its files."""
+        names = (self.recording, *(path.name for path in self.paths))
+        return any(fnmatch(plain(name), plain(pattern)) for name in names)
 
 
 def plain(name: str) -> str:
@@ -61,7 +67,7 @@ def natural(name: str) -> list[str]:
 
 
 def list_files(folder: Path) -> list[Path]:
-    """All that may be recordings or tables, at any depth. A model trained into the study is no part of it."""
+    """The files that may be recordings or tables, at any depth. A model trained into the study is no part of it."""
     inside = sorted(folder.iterdir(), key=lambda path: natural(path.name))
     if (folder / "card.json") in inside:
         return []
@@ -72,8 +78,8 @@ def list_files(folder: Path) -> list[Path]:
     return [*sorted(own, key=lambda path: natural(path.name)), *(file for path in below for file in list_files(path))]
 
 
-def match_pattern(pattern: str, folder: Path, files: Iterable[Path]) -> dict[Path, dict[str, str]]:
-    """The files whose paths fit, each with what it has for {operator} and {recording}."""
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """A pattern of study.toml as a regular expression, with the groups `operator` and `recording`."""
     parts = re.split(r"(\{[^}]*\}|\*)", pattern.removeprefix("./"))
     if wrong := [part for part in parts[1::2] if part not in _PLACES]:
         raise UserError(f"study.toml: {pattern} holds {wrong[0]}; a pattern knows {', '.join(_PLACES)}")
@@ -81,60 +87,41 @@ def match_pattern(pattern: str, folder: Path, files: Iterable[Path]) -> dict[Pat
     for index, part in enumerate(parts):
         again = part != "*" and part in parts[1:index:2]
         expression += f"(?P={part[1:-1]})" if again else _PLACES.get(part, re.escape(part))
-    matches = {file: re.fullmatch(expression, file.relative_to(folder).as_posix(), re.IGNORECASE) for file in files}
+    return re.compile(expression, re.IGNORECASE)
+
+
+def match_files(pattern: re.Pattern[str], folder: Path, files: Iterable[Path]) -> dict[Path, dict[str, str]]:
+    """The files whose paths fit, each with what it has for `operator` and `recording`."""
+    matches = {file: pattern.fullmatch(file.relative_to(folder).as_posix()) for file in files}
     return {file: match.groupdict() for file, match in matches.items() if match}
 
 
-def by_pattern(pattern: str, folder: Path, files: Sequence[Path]) -> list[Found]:
-    if "{operator}" not in pattern:
-        raise UserError('study.toml: `recordings` must say whose each file is, as in "{operator}_{recording}.edf"')
-    groups: dict[tuple[str, str], list[Path]] = {}
-    for file, names in match_pattern(pattern, folder, files).items():
-        groups.setdefault((names["operator"], names.get("recording", _stem(file))), []).append(file)
-    if not groups:
+def find_recordings(pattern: str | None, folder: Path, files: Sequence[Path], owners: Mapping[str, str]) -> list[Found]:
+    """Group the files into recordings, in order of their names.
+
+    Without a pattern the folders tell, and a file in the study's own folder belongs to whom `owners` gives its name.
+    """
+    named = match_files(compile_pattern(pattern) if pattern else FOLDERS, folder, files)
+    if pattern and not named:
         there = f", such as {files[0].relative_to(folder)}" if files else ""
         raise UserError(f"study.toml: `recordings` is {pattern}, which fits none of the files in {folder}{there}")
-    return [Found(*key, tuple(paths)) for key, paths in groups.items()]
+    if not pattern:
+        by_stem = {plain(_stem(name)): who for name, who in owners.items()}
+        loose = {file: by_stem.get(plain(_stem(file.name))) for file in files if file.parent == folder}
+        named |= {file: {"operator": who} for file, who in loose.items() if who}
+    spellings = Spellings()
+    people: dict[str, dict[str, list[Path]]] = {}
+    for file, names in named.items():
+        own = people.setdefault(spellings[names["operator"]], {})
+        own.setdefault(names.get("recording") or _stem(file.name), []).append(file)
+    for own in people.values():
+        if "" in own and len(own) == 2:  # events.csv beside the person's only recording
+            own[max(own)] += own.pop("")
+    found = [Found(who, name or who, tuple(paths)) for who, own in people.items() for name, paths in own.items()]
+    return sorted(found, key=lambda each: (natural(each.operator), natural(each.recording)))
 
 
-def by_folders(folder: Path, files: Sequence[Path], options: Options) -> Iterator[Found]:
-    """STUDY/<operator>/<recording>/, or files that lie in the operator's folder itself."""
-    folders: dict[Path, list[Path]] = {}
-    for file in files:
-        folders.setdefault(file.parent, []).append(file)
-    for parent, paths in folders.items():
-        levels = parent.relative_to(folder).parts
-        if len(levels) == 1:
-            yield from (Found(levels[0], _stem(group[0]), group) for group in _recordings_among(paths, options))
-        elif levels:
-            yield Found(levels[0], "/".join(levels[1:]), tuple(paths))
-
-
-def by_names(files: Sequence[Path], rated: Iterable[tuple[str, str]]) -> Iterator[Found]:
-    """Files that a table's rows give to their operators, by naming them."""
-    owners = {plain(re.split(r"[/\\]", recording)[-1]): operator for operator, recording in rated}
-    stems: dict[str, list[Path]] = {}
-    for file in files:
-        stems.setdefault(_stem(file), []).append(file)
-    for stem, paths in stems.items():
-        names = (plain(name) for name in (stem, *(path.name for path in paths)))
-        if owner := next((owners[name] for name in names if name in owners), None):
-            yield Found(owner, stem, tuple(paths))
-
-
-def _recordings_among(paths: Sequence[Path], options: Options) -> list[tuple[Path, ...]]:
-    """One recording where no kind of file comes twice, and otherwise one for each name."""
-    if len(paths) > 1:
-        held = ([stream.kind for stream in formats.read(path, options).streams] for path in paths)
-        kinds = [kind for own in held for kind in own or ("events",)]
-        if len(set(kinds)) == len(kinds):
-            return [tuple(paths)]
-    groups: dict[str, list[Path]] = {}
-    for path in paths:
-        groups.setdefault(_stem(path), []).append(path)
-    return [tuple(group) for group in groups.values()]
-
-
-def _stem(path: Path) -> str:
+def _stem(name: str) -> str:
     """task.edf, task.csv.gz and task_events.csv are all of `task`."""
-    return re.sub(r"[-_ .](eeg|gaze|events)$", "", Path(path.name.removesuffix(".gz")).stem, flags=re.IGNORECASE)
+    name = re.sub(r"(\.[a-z]\w*)?(\.gz)?$", "", PureWindowsPath(name).name, count=1, flags=re.IGNORECASE)
+    return re.sub(r"(^|[-_ .])(eeg|gaze|events)$", "", name, flags=re.IGNORECASE)

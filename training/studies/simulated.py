@@ -28,18 +28,18 @@ SIMULATED = Data(source="opstate's simulated operator", licence="none needed", o
 
 
 def simulated_study(people: int = 6, duration_s: float = 240, seed: int = 0, **options: Any) -> Study:
-    """One take of each person. `options` are those of `SimulatedOperator`."""
+    """One recording of each person. `options` are those of `SimulatedOperator`."""
     signals = tuple(kind for kind in ("eeg", "gaze") if options.get(f"{kind}_rate_hz", True))
     without_signals: dict[str, Any] = {**options, "eeg_rate_hz": None, "gaze_rate_hz": None}
-    takes = []
+    recordings = []
     for person in range(seed, seed + people):
         silent = SimulatedOperator(person, **without_signals)
         arrivals = (item for item in silent.play(duration_s) if isinstance(item, Arrival))
         events = [arrival for arrival in arrivals if not isinstance(arrival.event, Operator)]
-        takes.append(
+        recordings.append(
             StudyRecording(silent.name, silent.name, events, signals, partial(_chunks, person, duration_s, options))
         )
-    return Study(takes, SIMULATED, "the simulated study")
+    return Study(recordings, SIMULATED, "the simulated study")
 
 
 def record_study(

@@ -14,10 +14,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from edge.estimates.cards import Data
-from edge.state import State
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Baseline, Event
+from training.studies.sources import RecordingFiles
 
 E = TypeVar("E", bound=Event)
 Alteration = Callable[["StudyRecording", Chunk], Chunk]
@@ -35,8 +35,8 @@ class StudyRecording:
     events: Sequence[Arrival]  # without sign-ins and refused events
     signals: tuple[str, ...] = ()  # of "eeg" and "gaze"
     chunks: Callable[[], Iterable[Chunk]] = tuple  # reads the signals afresh at each call
-    snapshot: State | None = None  # of the engine, where the daemon made the recording
-    notes: tuple[str, ...] = ()  # for `check`: its streams, and how its files were aligned
+    files: RecordingFiles | None = None
+    own: bool = False  # the daemon made it, so it holds the baseline that was in force
     start_s: float = 0.0  # the clock's value at its start
     path: str = ""  # its file or folder
 
@@ -50,11 +50,6 @@ class StudyRecording:
     def place(self) -> str:
         """What messages call it."""
         return self.path or self.name
-
-    @property
-    def own(self) -> bool:
-        """Whether the daemon made it."""
-        return self.snapshot is not None
 
     @property
     def has_baseline(self) -> bool:

@@ -20,7 +20,9 @@ TIMES = {"time", "onset", "duration_s", "reaction_time_s"}
 _TELLING = {"type"}.union(*TELLING_FIELDS.values())
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
+    """The events in one row of a table, and whose they are."""
+
     place: str  # the file and line, for messages
     operator: str  # empty where the recording's name has to tell
     recording: str
@@ -29,7 +31,7 @@ class Row(NamedTuple):
 
 def read_rows(
     path: Path, named: Mapping[str, str], settings: TableSettings, scales: Mapping[str, Scale]
-) -> Iterator[Row]:
+) -> Iterator[TableRow]:
     """`named` is what the file's name says of the operator and the recording. Rows without events come too."""
     headings = _headings(settings)
     table = Table(path, list(headings.values()) or FIELDS, settings.sheet)
@@ -51,7 +53,7 @@ def read_rows(
             recording = fields.pop("recording", "")
             empty = _TELLING.isdisjoint(name.partition(".")[0] for name in fields)
             events = [] if empty else row_events(_from_onset(fields), fallback_id=f"row-{line}")
-            yield Row(place, operator, recording, events)
+            yield TableRow(place, operator, recording, events)
         except (UserError, ValueError) as error:
             raise UserError(f"{place}: {error}") from None
 

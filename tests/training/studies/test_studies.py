@@ -16,7 +16,9 @@ from firmware_bridge.events import Baseline, Decision, Report, Trial
 from firmware_bridge.files.writer import XdfWriter
 from tests.support.eeg import simulated_eeg
 from training.models import find_recipe
-from training.studies.features import baseline_source, collect_frames
+from training.studies.features import collect_windows
+from training.studies.playback import PersonPlayer
+from edge.estimates.workload.eeg_features import EegFeatures
 from training.studies.folders import open_study
 from training.studies.study import StudyRecording
 from training.workbench import check, train
@@ -46,7 +48,7 @@ def write_workbook(path, rows):
 
 def ratings(study):
     return {
-        (take.operator, Path(take.name).stem): [
+        (take.operator, Path(take.place).stem): [
             (time, each.workload, each.duration_s) for time, each in take.timed(Report)
         ]
         for take in study.recordings
@@ -85,7 +87,7 @@ def test_the_baseline_may_be_a_stretch_of_each_file_and_the_table_may_name_the_f
     study = open_study(tmp_path)
     assert ratings(study) == {("ann", "monday"): [(40, 0.625, 40)]}
     assert study.recordings[0].timed(Baseline) == [(2, Baseline(duration_s=25))]
-    assert collect_frames(study, "eeg-workload", "eeg")[0].times.min() >= 27
+    assert collect_windows(study, EegFeatures)[0].times.min() >= 27
 
 
 def test_an_unrated_rest_file_belongs_to_the_person_in_its_row(flat):
@@ -127,11 +129,11 @@ def test_files_for_each_person_with_their_own_words_and_units(tmp_path):
     }
 
 
-def test_one_table_keeps_each_persons_order_under_any_spelling_and_drops_duplicates(tmp_path):
+def test_one_table_keeps_each_persons_order_under_any_spelling_and_its_repeated_ids(tmp_path):
     path = tmp_path / "events.csv"
     path.write_text("operator,id,trust\nann,1,0.1\nann,1,0.1\nbob,1,0.1\nANN,2,0.2\nann,3,0.3\n")
     trust = {who: [event.trust for event in events] for who, events in open_study(path).events().items()}
-    assert trust == {"ann": [0.1, 0.2, 0.3], "bob": [0.1]}
+    assert trust == {"ann": [0.1, 0.1, 0.2, 0.3], "bob": [0.1]}
 
 
 def test_a_recording_of_the_daemon_gives_the_frames_that_it_computed(tmp_path):
@@ -152,7 +154,7 @@ def test_a_recording_of_the_daemon_gives_the_frames_that_it_computed(tmp_path):
     assert study.data.origin == "simulated"
     expected = [each.values for each in live if getattr(each, "values", None) is not None]
     assert len(expected) > 30
-    np.testing.assert_allclose(collect_frames(study, "eeg-workload", "eeg")[0].values, expected, atol=1e-5)
+    np.testing.assert_allclose(collect_windows(study, EegFeatures)[0].values, expected, atol=1e-5)
 
 
 def test_gaze_needs_no_geometry_for_a_model_that_does_not_read_it(tmp_path):
@@ -173,7 +175,7 @@ def test_a_baseline_is_borrowed_from_the_same_day():
         StudyRecording("ann", name, StudyRecording.of_events("ann", [Baseline()] * ("rest" in name)).events, ("eeg",))
         for name in names
     ]
-    assert [baseline_source(takes, index, "eeg") for index in (0, 2, 4)] == [1, 3, 3]
+    assert [PersonPlayer(takes).lender(index, "eeg") for index in (0, 2, 4)] == [1, 3, 3]
 
 
 def edit(name, old, new):

@@ -38,7 +38,7 @@ from training.models.confidence.analyses.bands import Band, band_section
 from training.models.confidence.joint import Stacking
 from training.models.confidence.learners import behaviour_learners, eeg_learner, table_learner
 from training.models.confidence.table import code_behaviour
-from training.studies.files import file_chunks
+from training.studies.sources import RecordingFiles
 from training.studies.study import StudyRecording
 from training.workbench import evaluate, train
 
@@ -176,7 +176,7 @@ def test_candidates_that_are_behind_after_one_inner_fold_are_not_fitted_again():
 def real_study(data, **planting):
     takes = []
     for person in range(1, 6):
-        chunks = list(file_chunks([data / "eeg" / "eegmat" / f"Subject{person:02}_1.edf"])())
+        chunks = list(RecordingFiles((data / "eeg" / "eegmat" / f"Subject{person:02}_1.edf",))())
         layout = chunks[0].layout
         background = np.concatenate([chunk.samples_uv for chunk in chunks])[:, : len(layout.channels)]
         takes.append(planted_take(f"p{person}", background, layout.channels, layout.rate_hz, seed=person, **planting))
