@@ -25,7 +25,7 @@ def count_windows(study: Study) -> dict[str, list[FeatureSeries]]:
     """For each model of a signal that the study holds, its windows in each recording."""
     held = {signal for recording in study.recordings for signal in recording.signals}
     recipes = [recipe for recipe in map(find_recipe, MODELS) if set(recipe.signals) <= held]
-    return {recipe.kind: collect_windows(study, extractor) for recipe in recipes if (extractor := recipe.extractor())}
+    return {recipe.kind: collect_windows(study, recipe.extractor) for recipe in recipes if recipe.extractor}
 
 
 def describe_study(study: Study, windows: dict[str, list[FeatureSeries]]) -> Iterator[str]:

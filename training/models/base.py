@@ -57,6 +57,7 @@ class Recipe(ABC):
     kind: str  # the MODEL
     needs: str  # its labels, in words that follow "it needs"
     signals: Signals = ()  # those that it cannot do without
+    extractor: Extractor | None = None  # computes its features, where it reads windows of a signal
     classes: tuple[str, ...] = ()  # of a classifier, which needs two or more to occur
     one_person: bool = False  # it can be trained on one person or two, and tested on blocks of time
     seed: int = option(0, "The same seed and study give the same model.", within=(0, 2**31 - 1))
@@ -74,13 +75,9 @@ class Recipe(ABC):
         """The signals to open. A study's others need no settings."""
         return self.signals
 
-    def extractor(self) -> Extractor | None:
-        """What computes its features, for a model that reads windows of a signal."""
-        return None
-
     @abstractmethod
     def labels(self, study: Study, recording: StudyRecording) -> Iterable[str]:
-        """The class, or else the name, of each label in a recording. It is asked before any long work, so it is quick."""
+        """The class, or else the name, of each label in a recording. It is quick, and reads no signal."""
 
     def shortfall(self, study: Study) -> str | None:
         """Any further reason, as quickly found, why this study will not do, with its cure."""

@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 
 from edge.estimates.cards import Model
 from edge.estimates.onnx import OnnxModel
-from edge.estimates.workload.eeg_features import EegFeatures
-from edge.estimates.workload.pupil_features import PupilFeatures
+from edge.estimates.workload.sensors import current_features
 from edge.signals.base import HOP_S
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
-from firmware_bridge.events import Baseline, Report
 from training.evaluation.metrics import mean_auc
 from training.evaluation.scores import score_classifier
 from training.evaluation.splits import Rows, hold_out, nested
@@ -62,8 +60,9 @@ class WindowClassifier(Recipe):
     classes: tuple[str, ...] = ("normal", "high")
     one_person: bool = True
 
-    def extractor(self) -> Extractor:
-        return EegFeatures if self.signals == ("eeg",) else PupilFeatures
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "extractor", self.extractor or current_features(self.signals[0]))
 
     def labels(self, study: Study, take: StudyRecording) -> Iterator[str]:
         return (self.classes[span.high] for span in workload_spans(study, take))
@@ -74,7 +73,7 @@ class WindowClassifier(Recipe):
         return "no recording has a baseline; add `baseline` events, or name the rest under [baseline] in study.toml"
 
     def windows(self, study: Study) -> Windows:
-        frames = collect_windows(study, self.extractor())
+        frames = collect_windows(study, self.extractor)
         windows = label_frames(study, frames)
         for take_frames in frames:
             if not len(take_frames.times) and workload_spans(study, take_frames.take):
@@ -89,7 +88,7 @@ class WindowClassifier(Recipe):
 
     def train(self, study: Study) -> Trained:
         windows = self.windows(study)
-        replays = (collect_windows(study.altered(alter), self.extractor()) for alter in self.alterations)
+        replays = (collect_windows(study.altered(alter), self.extractor) for alter in self.alterations)
         return self.fit(study, windows, [label_frames(study, frames) for frames in replays])
 
     def fit(self, study: Study, windows: Windows, altered: Sequence[Windows] = ()) -> Trained:
@@ -177,7 +176,9 @@ def _moments(windows: Windows) -> NDArray[np.int64]:
 
 
 def _commonest(frames: Sequence[FeatureSeries]) -> str:
-    reasons = sum((Counter({why: len(times) for why, times in each.withheld.items()}) for each in frames), Counter[str]())
+    reasons = sum(
+        (Counter({why: len(times) for why, times in each.withheld.items()}) for each in frames), Counter[str]()
+    )
     return reasons.most_common(1)[0][0] if reasons else "no whole window of signal lies in what the reports cover"
 
 

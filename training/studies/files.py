@@ -25,6 +25,10 @@ log = logging.getLogger(__name__)
 SHORTEST_BASELINE_S = 20.0
 
 
+def file_chunks(paths: Sequence[Path]) -> RecordingFiles:
+    return RecordingFiles(tuple(paths))
+
+
 def read_recording(
     settings: StudySettings, signals: Collection[str], found: Found, rows: Sequence[TableRow]
 ) -> StudyRecording:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import msgspec
@@ -42,7 +43,7 @@ class PersonPlayer:
 
         def nearness(other: int) -> tuple[int, bool, int]:
             words = [re.split(r"[\W_]+", self._recordings[each].name) for each in (index, other)]
-            return len(commonprefix(words)), other < index, -abs(other - index)
+            return len(list(takewhile(bool, map(eq, *words)))), other < index, -abs(other - index)
 
         rests = self._rests[: self._rests.index(index)] if index in self._rests else self._rests
         return max((each for each in rests if signal in self._recordings[each].signals), key=nearness, default=None)

@@ -89,8 +89,8 @@ class ConfidenceRecipe(Recipe):
         source = REPORT if timed else label_source(study, everything)
         if models.site is None:
             decisions = collect_decisions(study, source)
-            answers = [models.reaction_time(behaviour.slowness or 0.0) for behaviour in decisions.behaviours]
-            return score_classifier(decisions.labels, answers, decisions.people, CLASSES).summary
+            guesses = [models.reaction_time(behaviour.slowness or 0.0) for behaviour in decisions.behaviours]
+            return score_classifier(decisions.labels, guesses, decisions.people, CLASSES).summary
 
         from training.models.confidence.site import comparators
 

@@ -83,7 +83,7 @@ class DecisionCollector(Estimator):
 
 
 def shared_channels(study: Study) -> tuple[str, ...]:
-    """The channels that every recording of EEG with decisions holds, if any does."""
+    """The channels that all recordings of EEG with decisions share."""
     shared: tuple[str, ...] = ()
     for recording in study.recordings:
         chunks = recording.chunks() if "eeg" in recording.signals and recording.timed(Decision) else ()
@@ -93,7 +93,7 @@ def shared_channels(study: Study) -> tuple[str, ...]:
         shared = tuple(name for name in shared or own if name in own)
         if len(shared) < MIN_CHANNELS:
             raise UserError(
-                f"{recording.place} has {len(shared)} EEG channels in common with the recordings before it, and a model "
+                f"{recording.place} has {len(shared)} EEG channels in common with those before it, and a model "
                 f"needs {MIN_CHANNELS}; train on each montage apart, or pass --no-eeg"
             )
     return shared
