@@ -47,6 +47,19 @@ def mean_auc(labels: ArrayLike, probabilities: ArrayLike, groups: ArrayLike) -> 
     return float(aucs.mean()) if len(aucs) else math.nan
 
 
+def placements(labels: NDArray[Any], values: Floats) -> Floats:
+    """For each row of two classes, the share of the other class that it is rightly ranked against (DeLong et al. 1988).
+
+    Their mean over either class is the AUC, so a part of the rows can be scored against all of them.
+    """
+    ranks, shares = stats.rankdata(values), np.full(len(labels), math.nan)
+    for label in (0, 1) if np.ptp(labels) else ():
+        own = labels == label
+        below = (ranks[own] - stats.rankdata(values[own])) / np.count_nonzero(~own)
+        shares[own] = below if label else 1 - below
+    return shares
+
+
 def calibration(happened: NDArray[np.bool_], probability: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
     """The reliability diagram: for each tenth of the scale in use, the mean forecast, its outcome and its rows."""
     bins = np.clip((probability * CALIBRATION_BINS).astype(int), 0, CALIBRATION_BINS - 1)

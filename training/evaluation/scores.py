@@ -17,10 +17,10 @@ from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, confusio
 
 from firmware_bridge.chunks import Floats
 from training.evaluation import metrics
-from training.evaluation.splits import Split, require_contrast
+from training.evaluation.splits import BLOCKS, BLOCKS_OF_TIME, Split, require_contrast
 
 ALPHA = 0.05
-CHANCE = "chance"
+CHANCE, TIME = "chance", "time since the baseline"
 UNFITTED = "the whole study, with nothing fitted to it"
 AGREEMENTS = {"balanced_accuracy": balanced_accuracy_score, "mcc": matthews_corrcoef, "kappa": cohen_kappa_score}
 
@@ -37,10 +37,6 @@ class Scores(NamedTuple):
     comparators: Mapping[str, Floats]  # each like `answers`
     folds: NDArray[np.intp]  # (n,)
     classes: Sequence[str] = ()
-
-    @property
-    def baselines(self) -> Mapping[str, Floats]:
-        return self.comparators
 
     def predictions(self, table: pd.DataFrame) -> pd.DataFrame:
         """A `Study.table` of the same rows, with their `fold`, `label` and `prediction` and the comparators' answers.
@@ -67,12 +63,14 @@ def score_classifier(
     comparators: Mapping[str, ArrayLike] | None = None,
     *,
     reports: ArrayLike | None = None,
+    elapsed: Floats | None = None,
     split: str | None = None,
 ) -> Scores:
     """Score probabilities, (n, classes) or the (n,) of the second class, against labels that index `classes`.
 
     `groups` is the Split of a cross-validation, or each row's person where nothing was fitted. Chance is always among
     the comparators. `reports` numbers the labels where one covers many rows. `split` replaces the Split's description.
+    `elapsed` is each row's time since the baseline, which a model of two classes must then beat too.
     """
     truth, columns = np.asarray(labels, dtype=int), metrics.as_columns(probabilities)
     held = _Held.of(groups, split)
@@ -87,7 +85,12 @@ def score_classifier(
         return [errors[rows].mean() for rows in held.rows.values()]
 
     require_contrast(truth, held.groups, held.unit)
-    summary, by_group = _compare("auc", aucs(columns), {name: aucs(each) for name, each in naive.items()}, held)
+    ours, theirs = aucs(columns), {name: aucs(each) for name, each in naive.items()}
+    gains = {name: ours - each for name, each in theirs.items()}
+    if elapsed is not None:
+        naive[TIME], time_auc, gains[TIME] = _against_time(truth, columns[:, 1], elapsed, held)
+        theirs[TIME] = np.where(np.isnan(ours), math.nan, time_auc)
+    summary, by_group = _compare("auc", ours, theirs, gains, held)
     if reports is not None:
         # Doubled, because a fitted model takes whichever direction most people happen to share.
         luck = metrics.shuffle_p_value(truth, columns, held.groups, np.asarray(reports)) * (2 if held.fitted else 1)
@@ -130,7 +133,8 @@ def score_regression(
     def rmses(values: Floats) -> Floats:
         return np.array([rmse(values, rows) for rows in held.rows.values()])
 
-    summary, by_group = _compare("rmse", rmses(answers), {name: rmses(values) for name, values in naive.items()}, held)
+    ours, theirs = rmses(answers), {name: rmses(values) for name, values in naive.items()}
+    summary, by_group = _compare("rmse", ours, theirs, {name: each - ours for name, each in theirs.items()}, held)
     summary["pooled_rmse"] = _plain(rmse(answers))
     summary["pooled_baselines"] = {name: _plain(rmse(values)) for name, values in naive.items()}
     return Scores(summary, "rmse", held.unit, by_group, truth, answers, naive, held.folds)
@@ -157,13 +161,33 @@ class _Held(NamedTuple):
         )
 
 
+def _against_time(truth: NDArray[Any], answers: Floats, elapsed: Floats, held: _Held) -> tuple[Floats, float, Floats]:
+    """Time as a classifier, in the direction that serves it better; its mean AUC; and each group's gain over that.
+
+    Its AUC in one person follows from their order of conditions, and is 0 or 1 even in a counterbalanced design, so
+    the mean is what must be beaten. A block of time is ranked against all of its person's rows: within the block
+    alone, drift would be perfect wherever the same class comes first.
+    """
+    people = held.groups // BLOCKS if held.unit == BLOCKS_OF_TIME else held.groups
+    share = elapsed / max(elapsed.max(), 1.0)
+    rising = metrics.mean_auc(truth, share, people)
+    placed = np.empty(len(truth))
+    for rows in metrics.group_rows(people).values():
+        placed[rows] = metrics.placements(truth[rows], answers[rows])
+    aucs = [
+        np.mean([placed[rows][truth[rows] == label].mean() for label in (0, 1)]) if np.ptp(truth[rows]) else math.nan
+        for rows in held.rows.values()
+    ]
+    time_auc = max(rising, 1 - rising)
+    return metrics.as_columns(share if rising >= 0.5 else 1 - share), time_auc, np.array(aucs) - time_auc
+
+
 def _compare(
-    metric: str, ours: Floats, comparators: Mapping[str, Floats], held: _Held
+    metric: str, ours: Floats, comparators: Mapping[str, Floats], gains: Mapping[str, Floats], held: _Held
 ) -> tuple[dict[str, Any], dict[str, tuple[float, float]]]:
     sign = 1 if metric == "auc" else -1
     means = {name: metrics.mean_interval(values)[0] for name, values in comparators.items()}
     best = max(means, key=lambda name: sign * means[name])
-    gains = {name: sign * (ours - values) for name, values in comparators.items()}
     summary = {
         "split": held.description,
         **_mean(metric, ours),

@@ -1,62 +1,70 @@
-"""The recipe of any classifier that reads one frame and says whether workload is high."""
+"""The recipe of any classifier that reads one window of features and says whether workload is high."""
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils.class_weight import compute_sample_weight
 
 from edge.estimates.cards import Model
 from edge.estimates.onnx import OnnxModel
-from edge.estimates.workload.sensors import current_features
+from edge.estimates.workload.eeg_features import EegFeatures
+from edge.estimates.workload.pupil_features import PupilFeatures
 from edge.signals.base import HOP_S
 from firmware_bridge import UserError
-from firmware_bridge.chunks import Floats
-from training.evaluation.metrics import mean_auc
+from firmware_bridge.chunks import EegLayout, Floats
+from firmware_bridge.events import Baseline
+from training.custom import describe, fit_classifier
+from training.evaluation.metrics import group_rows, mean_auc
 from training.evaluation.scores import score_classifier
-from training.evaluation.splits import Rows, hold_out, nested
+from training.evaluation.splits import Rows, Split, cross_predict, hold_out, nested
 from training.export import sklearn_to_onnx
 from training.models.base import Recipe, Trained, answered
 from training.reports.scores import score_section
 from training.reports.sections import Section, Table
 from training.studies.features import Extractor, FeatureSeries, collect_windows
-from training.studies.spans import workload_spans
-from training.studies.study import Alteration, Study, StudyRecording
-
-log = logging.getLogger(__name__)
+from training.studies.spans import LabelledSpan, workload_spans
+from training.studies.study import Alteration, LeftOut, Study, StudyRecording
 
 STRIDE_S = 1.0  # windows a hop apart are near copies, so one a second is kept
 GAP_S = 30.0  # longer than a window and the smoothing behind it
-DRIFT_AUC = 0.25  # how far from chance the time alone may score before the report warns of it
-_DRIFT = "the model may have learnt fatigue or drift as well as workload."
+SHORTEST_SPAN_S = 4.0  # from this length, a span that is shorter than a window labels the window that ends with it
+
+
+def current_features(signal: str) -> Extractor:
+    return EegFeatures if signal == "eeg" else PupilFeatures
 
 
 class Windows(NamedTuple):
-    """The labelled frames of a study, in order of time within each person."""
+    """The labelled windows of a study, in order of time within each recording."""
 
     values: Floats  # (n, features)
     labels: NDArray[np.intp]  # (n,): 1 for high
     people: NDArray[np.str_]
     recordings: Rows
     times: Floats
-    reports: Rows  # which report labelled each
+    reports: Rows  # which block or report labelled each
 
 
 @dataclass(frozen=True, kw_only=True)
 class WindowClassifier(Recipe):
+    """Nested cross-validation over candidate classifiers, each of which reads all of a window's features."""
+
     description: str
     features: Mapping[str, Any]
-    # Name -> unfitted scikit-learn classifier or pipeline, for a seed. Its last step takes `sample_weight`.
-    candidates: Callable[[int], Mapping[str, Any]]
+    candidates: Callable[[int], Mapping[str, Any]]  # for a seed: name -> unfitted scikit-learn classifier or pipeline
+    classifier: Any = None  # the user's own, in place of the candidates
+    comparators: Mapping[str, Any] = field(default_factory=dict)  # like candidates; the model must beat each
     alterations: Sequence[Alteration] = ()  # each replays the study once more, for training only
     explain: Callable[[Any, Windows], Sequence[Section]] | None = None  # more to report on the fitted winner
-    needs: str = "`report` events with `workload`"
+    needs: str = "`block` events with `load`, or `report` events with `workload`"
     classes: tuple[str, ...] = ("normal", "high")
     one_person: bool = True
 
@@ -64,43 +72,46 @@ class WindowClassifier(Recipe):
         super().__post_init__()
         object.__setattr__(self, "extractor", self.extractor or current_features(self.signals[0]))
 
-    def labels(self, study: Study, take: StudyRecording) -> Iterator[str]:
-        return (self.classes[span.high] for span in workload_spans(study, take))
+    def labels(self, study: Study, recording: StudyRecording) -> Iterator[str]:
+        return (self.classes[span.high] for span in workload_spans(study, recording))
 
     def shortfall(self, study: Study) -> str | None:
         if any(recording.has_baseline for recording in study.recordings):
             return None
         return "no recording has a baseline; add `baseline` events, or name the rest under [baseline] in study.toml"
 
-    def windows(self, study: Study) -> Windows:
-        frames = collect_windows(study, self.extractor)
-        windows = label_frames(study, frames)
-        for take_frames in frames:
-            if not len(take_frames.times) and workload_spans(study, take_frames.take):
-                log.warning("%s gives no usable window (%s)", take_frames.take.place, _commonest([take_frames]))
-        missing = [name for label, name in enumerate(self.classes) if label not in windows.labels]
-        if missing:
-            raise UserError(
-                f"{study.name} has no usable window of {' or '.join(missing)} workload ({_commonest(frames)}); "
-                "`opstate-train check` shows each recording"
-            )
-        return windows
+    def windows(self, study: Study, extractor: Extractor | None = None) -> Windows:
+        return self._labelled(study, extractor)[0]
+
+    def feature_table(self, study: Study) -> pd.DataFrame:
+        windows = self.windows(study)
+        named = dict(zip(self.features["names"], windows.values.T, strict=True))
+        return study.table(windows.recordings, windows.times, label=windows.labels, **named)
+
+    def prepare(self, study: Study) -> tuple[Windows, LeftOut]:
+        windows, left_out = self._labelled(study)
+        self._split(windows)
+        return windows, left_out
 
     def train(self, study: Study) -> Trained:
-        windows = self.windows(study)
-        replays = (collect_windows(study.altered(alter), self.extractor) for alter in self.alterations)
-        return self.fit(study, windows, [label_frames(study, frames) for frames in replays])
+        windows, left_out = self.prepare(study)
+        altered = [self.windows(study.altered(alter)) for alter in self.alterations]
+        return self.fit(study, windows, altered)._replace(left_out=left_out)
 
     def fit(self, study: Study, windows: Windows, altered: Sequence[Windows] = ()) -> Trained:
-        labels, reports = windows.labels, windows.reports
-        split = hold_out(
-            windows.people, windows.recordings, windows.times, labels, gap_s=GAP_S, reports=reports, seed=self.seed
+        labels, split, own = windows.labels, self._split(windows), self.classifier
+        estimators = self.candidates(self.seed) if own is None else {describe(own): own}
+        predict = partial(_predict, windows, altered)
+        result = nested({name: partial(predict, each) for name, each in estimators.items()}, labels, split)
+        naive = {name: cross_predict(partial(predict, each), split) for name, each in self.comparators.items()}
+        elapsed = time_since_baseline(study, windows)
+        scores = score_classifier(
+            labels, result.probabilities, split, self.classes, naive, reports=windows.reports, elapsed=elapsed
         )
-        estimators = self.candidates(self.seed)
-        candidates = {name: partial(_predict, each, windows, altered) for name, each in estimators.items()}
-        result = nested(candidates, labels, split)
-        scores = score_classifier(labels, result.probabilities, split, self.classes, reports=reports)
         winner = fit_windows(estimators[result.winner], windows, altered, np.arange(len(labels)))
+        layouts = (
+            study.recordings[index].layout("eeg") for index in np.unique(windows.recordings) if "eeg" in self.signals
+        )
         return Trained(
             description=self.description,
             features=self.features,
@@ -108,6 +119,8 @@ class WindowClassifier(Recipe):
             evaluation={**scores.summary, "chosen": result.winner},
             data=study.data,
             signals=self.signals,
+            montages=tuple(dict.fromkeys(each.channels for each in layouts if isinstance(each, EegLayout))),
+            predictions=scores.predictions(study.table(windows.recordings, windows.times)),
             sections=[
                 score_section(scores),
                 _method_section(windows, {name: result.chosen[name] for name in estimators}, result.winner),
@@ -116,57 +129,94 @@ class WindowClassifier(Recipe):
         )
 
     def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
-        model.require_features(self.features)
-        classifier = OnnxModel(model.files["model.onnx"])
         windows = self.windows(study)
-        probabilities = answered(classifier(windows.values), model, study)
+        model.require_features(self.features)
+        answers = answered(OnnxModel(model.files["model.onnx"])(windows.values), model, study)
+        elapsed = time_since_baseline(study, windows)
         return score_classifier(
-            windows.labels, probabilities, windows.people, self.classes, reports=windows.reports
+            windows.labels, answers, windows.people, self.classes, reports=windows.reports, elapsed=elapsed
         ).summary
 
+    def _labelled(self, study: Study, extractor: Extractor | None = None) -> tuple[Windows, LeftOut]:
+        series = collect_windows(study, extractor or self.extractor or current_features(self.signals[0]))
+        windows, left_out = label_frames(study, series), _withheld(study, series)
+        if missing := [name for label, name in enumerate(self.classes) if label not in windows.labels]:
+            why = left_out.most_common(1)[0][0][1] if left_out else "no whole window lies in what the labels cover"
+            raise UserError(
+                f"{study.name} has no usable window of {' or '.join(missing)} workload ({why}); "
+                "`opstate-train check` shows each recording"
+            )
+        return windows, left_out
 
-def label_frames(study: Study, frames: Sequence[FeatureSeries]) -> Windows:
-    """Keep the windows that lie wholly inside a rated span. Where spans overlap, the shortest rating holds."""
+    def _split(self, windows: Windows) -> Split:
+        _, labels, people, recordings, times, reports = windows
+        return hold_out(people, recordings, times, labels, gap_s=GAP_S, reports=reports, seed=self.seed)
+
+
+def label_frames(study: Study, series: Sequence[FeatureSeries]) -> Windows:
+    """Keep a window a second of those that lie wholly inside a labelled span."""
     parts, numbered = [], 0
-    for index, (take, times, window_s, values, _) in enumerate(frames):
-        spans = workload_spans(study, take)
-        span_of = np.full(len(times), -1)
-        for number, span in sorted(enumerate(spans), key=lambda pair: pair[1].start - pair[1].end):
-            first, last = np.searchsorted(times, [span.start, span.end + HOP_S / 2])
-            inside = times[first:last] - window_s[first:last] >= span.start - HOP_S / 2
-            span_of[first:last][inside] = number
-        rated = np.flatnonzero(span_of >= 0)
-        kept = rated[np.unique(times[rated] // STRIDE_S, return_index=True)[1]]
+    for index, (recording, times, window_s, values, _) in enumerate(series):
+        spans = workload_spans(study, recording)
+        span_of = _span_numbers(spans, times, window_s)
+        labelled = np.flatnonzero(span_of >= 0)
+        kept = labelled[np.unique(times[labelled] // STRIDE_S, return_index=True)[1]]
         if len(kept):
             labels = np.array([span.high for span in spans], dtype=np.intp)[span_of[kept]]
-            who, where = np.full(len(kept), take.operator), np.full(len(kept), index)
+            who, where = np.full(len(kept), recording.operator), np.full(len(kept), index)
             parts.append((values[kept], labels, who, where, times[kept], span_of[kept] + numbered))
         numbered += len(spans)
     columns = zip(*parts, strict=True) if parts else [[np.empty(0)]] * len(Windows._fields)
     return Windows(*map(np.concatenate, columns))
 
 
+def time_since_baseline(study: Study, windows: Windows) -> Floats:
+    """(n,) seconds. A recording that borrows its baseline counts from its own start, as the gap is not known."""
+    elapsed = np.zeros(len(windows.times))
+    for index, rows in group_rows(windows.recordings).items():
+        recording, times = study.recordings[index], windows.times[rows]
+        starts = np.sort([min(recording.start_s, times[0]), *(time for time, _ in recording.timed(Baseline))])
+        elapsed[rows] = times - starts[np.searchsorted(starts, times, side="right") - 1]
+    return elapsed
+
+
 def fit_windows(estimator: Any, windows: Windows, altered: Sequence[Windows], rows: Rows) -> Any:
     """Fit to these rows and to the altered windows of the same moments, so that none comes from a held-out one."""
-    from sklearn.base import clone
-    from sklearn.utils.class_weight import compute_sample_weight
-
     moments = _moments(windows)[rows]
-    copies = [(each, np.flatnonzero(np.isin(_moments(each), moments))) for each in altered if len(each.labels)]
-    picks = [(windows, rows), *copies]
+    picks = [(windows, rows), *((each, np.flatnonzero(np.isin(_moments(each), moments))) for each in altered)]
     values = np.concatenate([each.values[picked] for each, picked in picks])
     labels = np.concatenate([each.labels[picked] for each, picked in picks])
     people = np.concatenate([each.people[picked] for each, picked in picks])
-    if len(np.unique(labels)) < 2:
-        raise UserError("one of the classes comes from too few people to hold them out; record it in more people")
     # A long recording is no more evidence of what holds for everyone, and a station's base rate is not the study's.
     weights = compute_sample_weight("balanced", np.unique(people, return_inverse=True)[1] * 2 + labels)
     weights *= (len(labels) / 2 / np.bincount(labels, weights))[labels]
-    keyword = f"{estimator.steps[-1][0]}__sample_weight" if hasattr(estimator, "steps") else "sample_weight"
-    return clone(estimator).fit(values, labels, **{keyword: weights})
+    return fit_classifier(estimator, values, labels, weights)
 
 
-def _predict(estimator: Any, windows: Windows, altered: Sequence[Windows], train: Rows, test: Rows) -> Floats:
+def _span_numbers(spans: Sequence[LabelledSpan], times: Floats, window_s: Floats) -> Rows:
+    """For each window, its span or -1. Where spans overlap, the shortest holds."""
+    span_of = np.full(len(times), -1)
+    for number, span in sorted(enumerate(spans), key=lambda pair: pair[1].start - pair[1].end):
+        first, last = np.searchsorted(times, [span.start, span.end + HOP_S / 2])
+        inside = times[first:last] - window_s[first:last] >= span.start - HOP_S / 2
+        if last > first and span.end - span.start >= SHORTEST_SPAN_S and span.end - times[last - 1] < STRIDE_S:
+            inside[-1] = True
+        span_of[first:last][inside] = number
+    return span_of
+
+
+def _withheld(study: Study, series: Sequence[FeatureSeries]) -> LeftOut:
+    """The seconds of labelled signal that gave no window, for each person and reason."""
+    left_out: LeftOut = Counter()
+    for recording, *_, withheld in series:
+        spans = workload_spans(study, recording)
+        for why, times in withheld.items():
+            hops = np.count_nonzero(_span_numbers(spans, times, np.zeros(len(times))) >= 0)
+            left_out[recording.operator, f"seconds of labelled signal: {why}"] += round(hops * HOP_S)
+    return +left_out
+
+
+def _predict(windows: Windows, altered: Sequence[Windows], estimator: Any, train: Rows, test: Rows) -> Floats:
     probabilities: Floats = fit_windows(estimator, windows, altered, train).predict_proba(windows.values[test])
     return probabilities
 
@@ -175,26 +225,19 @@ def _moments(windows: Windows) -> NDArray[np.int64]:
     return (windows.recordings.astype(np.int64) << 32) + (windows.times // STRIDE_S).astype(np.int64)
 
 
-def _commonest(frames: Sequence[FeatureSeries]) -> str:
-    reasons = sum(
-        (Counter({why: len(times) for why, times in each.withheld.items()}) for each in frames), Counter[str]()
-    )
-    return reasons.most_common(1)[0][0] if reasons else "no whole window of signal lies in what the reports cover"
-
-
 def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str) -> Section:
     parts: list[str | Table] = [
         f"The engine computed {windows.values.shape[1]} features for each window, as the daemon does. One window a "
-        f"second was kept where a report covers all of it: {len(windows.labels):,} windows under "
-        f"{len(np.unique(windows.reports)):,} reports, {windows.labels.mean():.0%} of them high. People and classes "
-        f"were weighted alike. The exported model is: {winner}."
+        f"second was kept where a block or a report covers it: {len(windows.labels):,} windows under "
+        f"{len(np.unique(windows.reports)):,} labels, {windows.labels.mean():.0%} of them high. People and classes "
+        f"were weighted alike, where the classifier takes weights. The exported model is: {winner}."
     ]
     if len(chosen) > 1:
-        caption = "Each fold chose on its own training data, so the choice does not flatter the scores."
+        caption = "Nested cross-validation: each fold chose on its own training data."
         parts.append(Table(("Candidate", "Folds that chose it"), list(chosen.items()), caption))
-    drift_auc = mean_auc(windows.labels, windows.times, windows.recordings)
-    if np.isnan(drift_auc):
-        parts.append(f"Each recording holds one class. If they came in the same order for everyone, {_DRIFT}")
-    elif abs(drift_auc - 0.5) > DRIFT_AUC:
-        parts.append(f"The time into a recording alone gives AUC {max(drift_auc, 1 - drift_auc):.2f}, so {_DRIFT}")
+    if np.isnan(mean_auc(windows.labels, windows.times, windows.recordings)):
+        parts.append(
+            "Each recording holds one class, and the time between recordings is not known. If they came in the same "
+            "order for everyone, the model may have learnt fatigue or drift as well as workload."
+        )
     return Section("What was fitted", parts)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from edge.estimates.cards import Data
 from firmware_bridge import UserError
-from firmware_bridge.chunks import Chunk
+from firmware_bridge.chunks import Chunk, EegLayout, GazeLayout
 from firmware_bridge.events import Arrival, Baseline, Event
 from training.studies.sources import RecordingFiles
 
@@ -54,6 +54,13 @@ class StudyRecording:
     @property
     def has_baseline(self) -> bool:
         return self.own or bool(self.timed(Baseline))
+
+    def layout(self, kind: str) -> EegLayout | GazeLayout | None:
+        """The layout that one of its signals starts with."""
+        if self.files and self.chunks is self.files and kind in self.files.layouts:
+            return self.files.layouts[kind][1]
+        chunks = self.chunks() if kind in self.signals else ()
+        return next((chunk.layout for chunk in chunks if chunk.kind == kind), None)
 
     def timed(self, kind: type[E]) -> list[tuple[float, E]]:
         """The events of one type, each with its time."""
