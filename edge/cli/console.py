@@ -8,24 +8,37 @@ from edge.cli.options import config_option, port_option
 @click.command("console")
 @config_option
 @port_option
-@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="The page's port.")
-@click.option(
-    "--host",
-    default="127.0.0.1",
-    show_default=True,
-    help="The address to listen on. The page has no login: whoever reaches it can read it and sign operators in.",
-)
-def command(config: Path | None, broker_port: int | None, port: int, host: str) -> None:
-    """Serve the supervisor's web page."""
-    from edge.broker import connect
-    from edge.console import stop_on_signal
-    from edge.console.board import Board
-    from edge.console.web import serve
+@click.option("--port", type=click.IntRange(0, 65535), help="The page's port: 8765, unless [console] sets another.")
+@click.option("--host", help="The address to listen on. Beyond loopback the page needs a login and TLS.")
+@click.option("--add-user", metavar="NAME", help="Ask for a password, let this person log in with it, and exit.")
+@click.option("--remove-user", metavar="NAME", help="End this person's login, and exit.")
+def command(
+    config: Path | None,
+    broker_port: int | None,
+    port: int | None,
+    host: str | None,
+    add_user: str | None,
+    remove_user: str | None,
+) -> None:
+    """Serve the supervisor's web page, raise alarms and keep the history."""
+    from edge.console.app import console_service, users_file
+    from edge.daemon.store import become_owner
     from edge.settings import load_settings
+    from edge.web.login import set_password
+    from edge.web.server import run_until_signal
 
     settings = load_settings(config, port=broker_port)
-    board = Board()
-    with connect(settings.mqtt) as client, serve(board, client, host, port) as address:
-        board.follow(client)
-        click.echo(f"The console is at {address}", err=True)
-        stop_on_signal().wait()
+    become_owner(settings.state_dir)
+    users = users_file(settings.state_dir)
+    if add_user is not None:
+        first = not users.exists()
+        set_password(users, add_user, click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+        click.echo(f"{add_user} can log in." + " Restart the console if it is running." * first, err=True)
+    elif remove_user is not None:
+        set_password(users, remove_user, None)
+        click.echo(f"{remove_user} can no longer log in.", err=True)
+    else:
+        service = console_service(
+            settings, host or settings.console.host, settings.console.port if port is None else port
+        )
+        run_until_signal(service, lambda address: click.echo(f"The console is at {address}", err=True))

@@ -9,19 +9,20 @@ from edge.cli.options import config_option, port_option, station_option
 @config_option
 @station_option
 @port_option
-def command(config: Path | None, station: str | None, broker_port: int | None) -> None:
-    """Show the stations in the terminal.
+@click.option("--search", default="", help="Only stations with these words in their name, operator or marks.")
+@click.option(
+    "--only",
+    type=click.Choice(["attention", "occupied", "empty", "silent"]),
+    help="Only stations that need attention, have someone or nobody signed in, or are silent.",
+)
+def command(config: Path | None, station: str | None, broker_port: int | None, search: str, only: str | None) -> None:
+    """Show the stations in the terminal, the most urgent first.
 
     Every station on the broker is shown, unless --station names one.
     """
-    from edge.broker import connect
     from edge.console import stop_on_signal
-    from edge.console.board import Board
-    from edge.console.terminal import show
+    from edge.console.terminal import watch
     from edge.settings import load_settings
 
     settings = load_settings(config, station=station, port=broker_port)
-    board = Board()
-    with connect(settings.mqtt) as client:
-        board.follow(client, station or "+")
-        show(board, stop_on_signal(), f"Watching {settings.mqtt}. Ctrl-C ends it.")
+    watch(settings.mqtt, stop_on_signal(), f"Watching {settings.mqtt}. Ctrl-C ends it.", station, search, only)

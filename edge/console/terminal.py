@@ -1,100 +1,148 @@
-"""The board in a terminal."""
+"""The room in a terminal: `opstate watch`."""
 
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Sequence
+from typing import Any
 
+import msgspec
+from paho.mqtt.client import Client, MQTTMessage
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from edge.console.board import Board, Reading, View
+from edge.broker import MqttSettings, connect, topic
+from edge.console.conditions import room_conditions
+from edge.console.room import FILTERS, Gauge, RoomRow, gauge, matches, room_rows
+from edge.console.stations import ShownEstimate, StationCache, StationView, decode, subscriptions
+from edge.messages import Confidence
 from edge.status import DeviceReport, Status
 
-BAR = 16
+BAR = 10
 IN_FULL = 2  # with more stations than this, each gets one line
+_COLOURS = {"high": "bold red", "medium": "yellow", "low": "cyan"}
+_CALLS = {"under": "too little", "over": "too much"}
 
 
-def show(board: Board, stop: threading.Event, heading: str) -> None:
+def watch(
+    mqtt: MqttSettings,
+    stop: threading.Event,
+    heading: str,
+    station: str | None = None,
+    search: str = "",
+    only: str | None = None,
+) -> None:
     """Keep the view current until told to stop. Into a pipe, print it whole every two seconds."""
-    console = Console()
-    if not console.is_terminal:
+    cache, lock, console = StationCache(), threading.Lock(), Console()
+
+    def subscribe(client: Client, *_: Any) -> None:
+        with lock:
+            cache.connected(time.time())
+        client.subscribe(list(subscriptions(station or "+", stored=False).items()))
+
+    def hear(client: Client, _: Any, message: MQTTMessage) -> None:
+        received = decode(message.topic, message.payload, bool(message.retain))
+        with lock:
+            heard = received and cache.hear(received, time.time())
+            if received and heard and isinstance(received.message, Status) and not received.retained:
+                for request in heard.requests():
+                    client.publish(topic(heard.name, "events"), msgspec.json.encode(request))
+
+    def screen() -> RenderableType:
+        with lock:
+            return render(cache.views(time.time(), client.is_connected()), heading, search, only)
+
+    with connect(mqtt) as client:
+        client.on_connect, client.on_message = subscribe, hear
+        subscribe(client)
+        if console.is_terminal:
+            with Live(console=console, auto_refresh=False) as live:
+                while not stop.wait(0.25):
+                    live.update(screen(), refresh=True)
         pause_s = 0.25  # enough for what the broker retains
         while not stop.wait(pause_s):
             pause_s = 2.0
-            console.print(render(board.views(), heading))
-        return
-    with Live(console=console, auto_refresh=False) as live:
-        while not stop.wait(0.25):
-            live.update(render(board.views(), heading), refresh=True)
+            console.print(screen())
 
 
-def render(views: Sequence[View], heading: str) -> RenderableType:
-    """Names and details come from outside, so all go in as Text, never as markup."""
+def render(views: Sequence[StationView], heading: str, search: str = "", only: str | None = None) -> RenderableType:
     if not views:
         return Group(Text(heading), Text("No station has been heard yet. Is `opstate run` going?", "dim"))
-    return Group(Text(heading), *(map(_panel, views) if len(views) <= IN_FULL else [_overview(views)]))
+    rows = room_rows(views, room_conditions(views))
+    counts = ", ".join(f"{name} {sum(name in row.filters for row in rows)}" for name in FILTERS)
+    shown = [row for row in rows if matches(row, search, only)]
+    summary = Text(f"Stations {len(rows)}: {counts}." + f" Showing {len(shown)}." * (len(shown) < len(rows)))
+    if views[0].state == "unknown" and len({view.state for view in views}) == 1:
+        summary = Text("Waiting for the broker: nothing is known of the stations.", "bold red")
+    by_name = {view.name: view for view in views}
+    body = [_panel(by_name[row.name], row) for row in shown] if len(shown) <= IN_FULL else [_overview(shown)]
+    return Group(Text(heading), summary, *body)
 
 
-def _overview(views: Sequence[View]) -> Table:
-    names = ("trust", "workload", "recommendation")
-    table = Table("station", "state", "operator", *names, box=None)
-    for view in views:
-        operator = view.status.operator if view.status else None
-        figures = [_figure(view.readings[name]) for name in names]
-        table.add_row(Text(view.name), view.state, Text(operator or "nobody"), *figures)
+def _text(words: object, style: str = "") -> Text:
+    """All that comes from outside goes through here: no markup is read, and no control code reaches the terminal."""
+    return Text("".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(words)), style)
+
+
+def _overview(rows: Sequence[RoomRow]) -> Table:
+    table = Table("station", "operator", "workload", "trust", "attention", box=None)
+    for row in rows:
+        figures = [_figure(row.gauges[name]) if row.gauges else Text() for name in ("workload", "trust")]
+        table.add_row(_text(row.name), _text(row.operator or "nobody"), *figures, _marks(row))
     return table
 
 
-def _panel(view: View) -> Panel:
+def _marks(row: RoomRow) -> Text:
+    marks = Text(", ").join(_text(mark.title, _COLOURS[mark.priority]) for mark in row.marks)
+    since = time.strftime(" since %d %b %H:%M", time.localtime(row.heard)) if row.heard and row.marks else ""
+    return marks + since
+
+
+def _panel(view: StationView, row: RoomRow) -> Panel:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(no_wrap=True)
     table.add_column()
-    for name, reading in view.readings.items():
-        table.add_row(name.replace("_", "-"), _figure(reading), _remark(reading))
-    title = f"{view.name}: {view.state}"
-    lines: list[Text] = []
-    if view.status and view.state == "online":
-        title += f", operator {view.status.operator or 'nobody'}"
-        lines = [Text(), *_health(view.status)]
-    colour = {"online": "green", "stale": "yellow", "offline": "red"}[view.state]
-    return Panel(Group(table, *lines), title=Text(title), title_align="left", border_style=colour)
+    for name, estimate in view.estimates.items():
+        table.add_row(name.replace("_", "-"), _figure(gauge(estimate, name)), _remark(estimate))
+    if decision := view.decision:
+        estimate = ShownEstimate("valid" if decision.valid else "invalid", decision)
+        table.add_row("last decision", _figure(gauge(estimate, Confidence.topic)), _remark(estimate))
+    title = f"{view.name}: {view.state}" + f", operator {view.operator or 'nobody'}" * bool(view.status)
+    lines: list[RenderableType] = [_marks(row)] if row.marks else []
+    if view.status:
+        lines += [table, Text(), *_health(view, view.status)]
+    colour = _COLOURS[row.marks[0].priority] if row.marks else "dim"
+    return Panel(Group(*lines), title=_text(title), title_align="left", border_style=colour)
 
 
-def _figure(reading: Reading) -> Text:
-    if reading.state == "invalid":
-        return Text(str(reading.message.reason), "yellow")
-    if reading.state != "valid":
-        return Text("nothing yet" if reading.state == "none" else reading.state, "dim")
-    value = reading.message.value
-    if isinstance(value, str):
-        return Text(value, "cyan")
-    filled = round(value * BAR)
-    return Text.assemble(("█" * filled, "cyan"), ("░" * (BAR - filled), "dim"), f" {value:.2f}")
+def _figure(shown: Gauge) -> Text:
+    if not isinstance(shown.value, float):
+        return _text(shown.value) if shown.value else _text(shown.words, "dim")
+    filled = round(shown.value * BAR)
+    return Text.assemble(("█" * filled, "cyan"), ("░" * (BAR - filled), "dim"), f" {shown.value:.2f}")
 
 
-def _remark(reading: Reading) -> Text:
-    message = reading.message
-    if reading.state != "valid":
-        return Text(message.detail or "" if message else "", "dim")
-    calibration = getattr(message, "calibration", None)
-    queue_length = getattr(message, "queue_length", None)
+def _remark(estimate: ShownEstimate) -> Text:
+    if estimate.state != "valid":
+        return _text(estimate.message.detail or "" if estimate.message else "", "dim")
+    get = estimate.get
     remarks = [
-        message.interval and "{:.2f} to {:.2f}".format(*message.interval),
-        calibration and {"under": "too little", "over": "too much"}.get(calibration, calibration),
-        getattr(message, "level", None),
-        getattr(message, "review", None) and f"review {message.event}",
-        queue_length is not None and f"{queue_length} waiting",
+        get("interval") and "{:.2f} to {:.2f}".format(*get("interval")),
+        _CALLS.get(get("calibration"), get("calibration")),
+        get("level"),
+        get("review") and f"review {get('event')}",
+        get("queue_length") is not None and f"{get('queue_length')} waiting",
     ]
     said = ", ".join(remark for remark in remarks if remark)
-    return Text.assemble(said and f"{said} ", (f"({', '.join(message.evidence) or 'no evidence yet'})", "dim"))
+    return _text(said and f"{said} ") + _text(f"({', '.join(get('evidence')) or 'no evidence yet'})", "dim")
 
 
-def _health(status: Status) -> list[Text]:
+def _health(view: StationView, status: Status) -> list[Text]:
     lines = [_device(kind, device) for kind, device in status.devices.items()]
     baseline = status.baseline
     if any(device.baseline for device in status.devices.values()):
@@ -103,13 +151,16 @@ def _health(status: Status) -> list[Text]:
             "taking": f"being taken, {baseline.progress:.0%}",
         }.get(baseline.state, baseline.state)
         detail = f": {baseline.detail}" if baseline.detail and baseline.state != "none" else ""
-        lines.append(Text(f"baseline  {said}{detail}", "" if baseline.state == "ready" else "yellow"))
-    events = status.events
-    refused = f", {events.refused} refused (the last: {events.last_refusal})" if events.refused else ""
-    lines.append(Text(f"events    {events.applied} applied{refused}"))
+        lines.append(_text(f"baseline  {said}{detail}", "" if baseline.state == "ready" else "yellow"))
+    refused = f", {status.events.refused} refused" * bool(status.events.refused)
+    lines.append(
+        _text(
+            f"events    {status.events.applied} applied{refused}" + f" (the last: {view.refusal})" * bool(view.refusal)
+        )
+    )
     if status.recording == "on":
         lines.append(Text("raw signals are being recorded", "magenta"))
-    return lines + [Text(problem, "red") for problem in status.problems]
+    return lines + [_text(problem, "red") for problem in status.problems]
 
 
 def _device(kind: str, device: DeviceReport) -> Text:
@@ -124,4 +175,4 @@ def _device(kind: str, device: DeviceReport) -> Text:
         device.detail,
     ]
     healthy = device.state == "streaming" and not faults and not device.detail
-    return Text(f"{kind:<10}{', '.join(str(part) for part in parts if part)}", "" if healthy else "yellow")
+    return _text(f"{kind:<10}{', '.join(str(part) for part in parts if part)}", "" if healthy else "yellow")

@@ -53,7 +53,7 @@ class AsyncLink:
 
     async def __aenter__(self) -> AsyncLink:
         self._loop = asyncio.get_running_loop()
-        client, call = self._client, self._loop.call_soon_threadsafe
+        client, call = self._client, self._call
         client.on_connect = self._answered
         client.on_subscribe = lambda _, __, ___, codes, ____: call(self._subscribed, codes)
         client.on_connect_fail = lambda *_: call(self._lost, unreachable(self._settings, "it cannot be reached"))
@@ -70,11 +70,14 @@ class AsyncLink:
         self._inbox.clear()
         self.connected = False
 
+    def _call(self, callback: Callable[..., None], *arguments: Any) -> None:
+        self._loop.call_soon_threadsafe(callback, *arguments)
+
     def _answered(self, client: Client, _: Any, __: Any, code: Any, ___: Any) -> None:
         """On paho's thread."""
         self._connection += 1
         if code.is_failure:
-            self._loop.call_soon_threadsafe(self._lost, refused(self._settings, code))
+            self._call(self._lost, refused(self._settings, code))
         else:
             client.subscribe(list(self._topics.items()))
 
@@ -83,7 +86,7 @@ class AsyncLink:
         self._inbox.append((self._connection, message))
         if not self._draining:
             self._draining = True
-            self._loop.call_soon_threadsafe(self._drain)
+            self._call(self._drain)
 
     def _subscribed(self, codes: Sequence[Any]) -> None:
         denied = [topic for topic, code in zip(self._topics, codes, strict=False) if code.is_failure]

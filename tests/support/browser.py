@@ -1,24 +1,67 @@
-"""`opstate console`, and real Chromium to look at it."""
+"""`opstate console` in a process of its own, and real Chromium to look at a page."""
 
+import json
 import shutil
+import signal
 import subprocess
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
-from tests.support import OPSTATE
+from tests.support import OPSTATE, eventually, opstate
+from tests.support.broker import free_port
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 # Chromium would otherwise call its maker's services.
 FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
+class ConsoleProcess:
+    """`settings` is TOML that follows the [mqtt] section, unless `config` names a whole file."""
+
+    def __init__(self, folder, broker_port=None, settings="", config=None, options=()):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.state_dir, self.log = folder / "state", folder / "console.log"
+        self.config = config or folder / "console.toml"
+        if not config:
+            self.config.write_text(f'state_dir = "state"\n[mqtt]\nport = {broker_port}\n{settings}\n')
+        self._command = [*OPSTATE, "console", "--config", self.config, "--port", str(free_port()), *options]
+
+    def start(self):
+        with self.log.open("a") as log:
+            before = log.tell()
+            self.process = subprocess.Popen(self._command, stderr=log)
+
+        def announced():
+            assert self.process.poll() is None, self.log.read_text()
+            return self.log.read_text()[before:].partition("The console is at ")[2].split()
+
+        self.address = eventually(announced)[0]
+        return self
+
+    def kill(self, number=signal.SIGKILL):
+        self.process.send_signal(number)
+        return self.process.wait(30)
+
+    def history(self, *options, **fields):
+        """The lines of `opstate history` that have these fields."""
+        result = opstate("history", "--config", self.config, *options)
+        assert result.returncode == 0, result.stderr
+        lines = map(json.loads, result.stdout.splitlines())
+        return [line for line in lines if all(line.get(name) == value for name, value in fields.items())]
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        assert "Traceback" not in self.log.read_text(), self.log.read_text()
+
+
 @contextmanager
 def console_at(broker_port):
-    command = [*OPSTATE, "console", "--broker-port", str(broker_port), "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stderr.readline().split()[-1]
-        finally:
-            process.terminate()
+    with tempfile.TemporaryDirectory() as folder, ConsoleProcess(Path(folder), broker_port) as console:
+        yield console.address
 
 
 @contextmanager

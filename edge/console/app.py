@@ -1,0 +1,151 @@
+"""The console as a service: its MQTT session, its history's upkeep, and its page."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import logging
+import sqlite3
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+from paho.mqtt.client import MQTTMessage
+
+from edge.broker import is_loopback
+from edge.console.history import History, history_file, make_console_folder
+from edge.console.routes import action_routes, query_routes
+from edge.console.stations import decode, subscriptions
+from edge.console.supervisor import Supervisor
+from edge.settings import Settings
+from edge.web.feed import Feed
+from edge.web.login import Login
+from edge.web.mqtt import AsyncLink
+from edge.web.server import make_app, serve, tls_context
+from firmware_bridge import UserError
+
+log = logging.getLogger(__name__)
+
+PAGE = Path(__file__).parent / "page"
+TICK_S = 0.25
+UPKEEP_S = 300.0
+
+
+def users_file(state_dir: Path) -> Path:
+    return history_file(state_dir).with_name("users.json")
+
+
+@asynccontextmanager
+async def console_service(settings: Settings, host: str, port: int, notice: str = "") -> AsyncIterator[str]:
+    """Run the console, and give its page's address. `notice` stands at the top of the page."""
+    login, tls = _protection(settings, host)
+
+    def user(request: web.Request) -> str | None:
+        return login.user(request) if login else None
+
+    def hear(messages: Sequence[MQTTMessage]) -> None:
+        decoded = (decode(each.topic, each.payload, bool(each.retain)) for each in messages)
+        supervisor.hear(filter(None, decoded), time.time())
+        if any(message.qos for message in messages):  # the broker is about to be told that we have them
+            supervisor.archive.commit()
+
+    def refresh() -> None:
+        supervisor.tick(time.time(), link.connected)
+        feed.wake()
+
+    def snapshot(request: web.Request) -> dict[str, Any] | None:
+        name, now = user(request), time.time()
+        if login and not name:
+            return None
+        return {
+            "now": now,
+            "user": name,
+            "notice": notice,
+            "connected": link.connected,
+            "broker": str(settings.mqtt),
+            "link_problem": link.problem,
+            "history_problem": supervisor.archive.problem,
+            "keep_days": settings.console.keep_days,
+            "rows": supervisor.rows,
+            "alarms": list(supervisor.annunciator.alarms.values()),
+            "reviews": sum(supervisor.reviews.values()),
+            "revision": supervisor.revision,
+            "station": supervisor.detail(request.query.get("station", ""), now),
+        }
+
+    async def tick() -> None:
+        refresh()
+
+    with _only_console(settings.state_dir), History(settings.state_dir, create=True) as history:
+        supervisor = Supervisor(settings.console, history, lambda to, payload, qos: link.publish(to, payload, qos=qos))
+        link = AsyncLink(
+            settings.mqtt,
+            subscriptions("+", stored=True),
+            hear,
+            on_connect=lambda: supervisor.connected(time.time()),
+            client_id=f"opstate/{history.id}",  # no station's name has a slash
+        )
+        app = make_app(PAGE, login)
+        feed = Feed(app, snapshot, period_s=1.0)
+        app.add_routes([*query_routes(settings.state_dir), *action_routes(supervisor, user, refresh)])
+        async with serve(app, host, port, tls) as address, link:
+            chores = [
+                asyncio.create_task(_repeat(tick, TICK_S)),
+                asyncio.create_task(_repeat(lambda: asyncio.to_thread(_upkeep, settings), UPKEEP_S)),
+            ]
+            try:
+                yield address
+            finally:
+                for chore in chores:
+                    chore.cancel()
+                supervisor.archive.commit()
+
+
+def _protection(settings: Settings, host: str) -> tuple[Login | None, ssl.SSLContext | None]:
+    users, cert_file = users_file(settings.state_dir), settings.console.cert_file
+    lacking = []
+    if not users.exists():
+        lacking.append("a login (add one with `opstate console --add-user NAME`)")
+    if not cert_file:
+        lacking.append("TLS (set `cert_file` and `key_file` under [console])")
+    if lacking and not is_loopback(host):
+        raise UserError(f"on {host} the page would be open beyond this machine, so it needs {' and '.join(lacking)}")
+    login = Login(users) if users.exists() else None
+    return login, tls_context(cert_file, settings.console.key_file) if cert_file else None
+
+
+@contextmanager
+def _only_console(state_dir: Path) -> Iterator[None]:
+    """Two consoles with one history would share an MQTT session, and raise each alarm twice."""
+    file = make_console_folder(state_dir) / "lock"
+    file.touch(0o600)
+    with file.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(
+                f"a console already keeps the history in {state_dir}; open its page, or set another state_dir"
+            ) from None
+        yield
+
+
+def _upkeep(settings: Settings) -> None:
+    try:
+        with History(settings.state_dir) as history:
+            history.prune(time.time() - settings.console.keep_days * 86_400)
+            history.pack()
+    except (sqlite3.Error, UserError) as error:
+        log.error("the history could not be tidied: %s", error)
+
+
+async def _repeat(work: Callable[[], Awaitable[None]], period_s: float) -> None:
+    while True:
+        try:
+            await work()
+        except Exception:  # alarms must not stop for good over one bad turn
+            log.exception("the console met a fault, and goes on")
+        await asyncio.sleep(period_s)

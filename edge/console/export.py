@@ -1,0 +1,78 @@
+"""The history as lines of JSON and as CSV, for `opstate history` and the debrief's downloads."""
+
+from __future__ import annotations
+
+import bisect
+import csv
+import heapq
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TextIO
+
+import msgspec
+
+from edge.console.debrief import BlockSummary
+from edge.console.gaps import find_gaps
+from edge.console.history import FOREVER, History, as_line
+from edge.console.sittings import find_sittings
+from edge.console.timeline import TimelineBlock
+
+COLUMNS = (
+    *("time", "local_time", "station", "operator", "topic", "run", "seq", "event", "valid", "reason", "value"),
+    *("interval_low", "interval_high", "level", "calibration", "reliability", "p_rely", "review", "context"),
+    *("type", "fields", "online", "kind", "change", "state", "by", "note", "missing", "until", "detail"),
+)
+
+
+def history_lines(
+    history: History, station: str | None = None, operator: str | None = None, start: float = 0.0, end: float = FOREVER
+) -> Iterator[bytes]:
+    """The stored lines in order of time, and among them a `gap` line for what could not be had."""
+    gaps = find_gaps(history.db, station, start, end)
+    if operator:
+        theirs = [sitting for sitting in find_sittings(history.db, station) if sitting.operator == operator]
+        gaps = [
+            gap
+            for gap in gaps
+            if any(each.station == gap.station and gap.time <= each.end and gap.until >= each.start for each in theirs)
+        ]
+    gap_lines = [(gap.time, as_line("gap", msgspec.json.encode(gap))) for gap in gaps]
+    merged = heapq.merge(history.lines(station, operator, start, end), gap_lines, key=lambda timed: timed[0])
+    return (line for _, line in merged)
+
+
+def write_lines_csv(lines: Iterable[bytes], out: TextIO, blocks: Sequence[TimelineBlock] | None = None) -> None:
+    """A row for each line. With `blocks`, a last column names the one that the row lies in."""
+
+    def row(line: bytes) -> dict[str, Any]:
+        fields = msgspec.json.decode(line)
+        fields["local_time"] = _local(fields["time"])
+        fields["interval_low"], fields["interval_high"] = fields.get("interval") or (None, None)
+        fields.setdefault("by", fields.get(f"{fields.get('change')}_by"))
+        if blocks and (index := bisect.bisect_right(blocks, fields["time"], key=lambda block: block.start)):
+            fields["block"] = blocks[index - 1].name if fields["time"] <= blocks[index - 1].end else None
+        return fields
+
+    _write_csv(map(row, lines), COLUMNS if blocks is None else (*COLUMNS, "block"), out)
+
+
+def write_summaries_csv(summaries: Iterable[BlockSummary], out: TextIO) -> None:
+    rows = ({**msgspec.structs.asdict(summary), "start": _local(summary.start)} for summary in summaries)
+    _write_csv(rows, BlockSummary.__struct_fields__, out)
+
+
+def _write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], out: TextIO) -> None:
+    writer = csv.writer(out)
+    writer.writerow(columns)
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return msgspec.json.encode(value).decode() if isinstance(value, bool | dict | list) else value
+
+
+def _local(time: float) -> str:
+    return datetime.fromtimestamp(time).astimezone().isoformat(timespec="milliseconds")

@@ -1,0 +1,71 @@
+// What every screen shares: the address, redrawing, data from the history, and actions with their failures.
+import {get, post} from "/static/net.js";
+
+const KEPT_ANSWERS = 8;
+const answers = new Map();  // a query -> its latest answer, so that Back shows a screen at once
+const failures = new Map();  // a place on the page -> why its last action failed
+let draw, due = false, actions = 0;
+
+export const route = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+export const link = query => `#${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+export const debriefLink = ({station, operator}, at, span) => link({view: "debrief", station, operator, at: Math.ceil(at), ...span});
+
+/** Change part of the address, with no new step for Back. */
+export function refine(change) {
+  history.replaceState(history.state, "", link({...route(), ...change}));
+  redraw();
+}
+
+export function onRedraw(callback) {
+  draw = callback;
+}
+
+export function redraw() {
+  if (due) return;
+  due = true;
+  queueMicrotask(() => {
+    due = false;
+    draw();
+  });
+}
+
+/** The latest {data, error} for a query, which is asked again after an action and whenever `version` differs. */
+export function load(path, query, version) {
+  const key = JSON.stringify([path, query]), answer = answers.get(key) ?? {version: NaN};
+  answers.delete(key);
+  answers.set(key, answer);
+  if (answers.size > KEPT_ANSWERS) answers.delete(answers.keys().next().value);
+  if (!answer.asking && (answer.version !== version || answer.actions !== actions)) {
+    Object.assign(answer, {asking: true, version, actions});
+    get(path, query).then(
+      data => Object.assign(answer, {data, error: null}),
+      error => {
+        answer.error = error.message;
+        if (error.status) answer.data = undefined;
+        else setTimeout(() => { answer.version = NaN; }, 2000);
+      },
+    ).finally(() => {
+      answer.asking = false;
+      redraw();
+    });
+  }
+  return answer;
+}
+
+/** Post an action, and say whether it was taken. If not, `failure(place)` tells why. */
+export async function act(place, path, body) {
+  failures.delete(place);
+  try {
+    await post(path, body);
+    actions += 1;
+    return true;
+  } catch (error) {
+    failures.set(place, error.message);
+    return false;
+  } finally {
+    redraw();
+  }
+}
+
+export const failure = place => failures.get(place);
+addEventListener("hashchange", () => failures.clear());

@@ -1,0 +1,138 @@
+"""The console's core: messages in; the room, alarms and history out. It opens no socket and reads no clock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from edge.broker import topic
+from edge.console.alarms import Alarm, Annunciator
+from edge.console.archive import Archive, stored_alarms
+from edge.console.buttons import ButtonPress, Buttons, baseline_hindrance
+from edge.console.conditions import AlarmCondition, plain_words, room_conditions
+from edge.console.history import History
+from edge.console.reviews import close_review, open_counts
+from edge.console.room import RoomRow, gauge, room_rows
+from edge.console.settings import ConsoleSettings
+from edge.console.stations import Received, StationCache, StationView
+from edge.messages import Activity, Estimate
+from edge.status import Status
+from firmware_bridge import UserError
+
+COMMIT_EVERY_S = 1.0
+REPEAT_EVERY_S = 60.0  # standing alarms are published again, for a subscriber that came late
+
+Publish = Callable[[str, bytes, int], None]  # topic, payload, QoS
+
+
+class Supervisor:
+    """Everything that a console knows and does."""
+
+    def __init__(self, settings: ConsoleSettings, history: History, publish: Publish) -> None:
+        self.cache = StationCache()
+        # A request at QoS 0 does not wait at the broker for a station that has gone.
+        self.archive = Archive(history, lambda station, request: self._send(station, "events", request, qos=0))
+        self.annunciator = Annunciator(settings.on_delay_s, self._alarm_changed, stored_alarms(history, "standing"))
+        self.rows: list[RoomRow] = []
+        self.reviews: dict[str, int] = {}
+        self.revision = 0  # changes whenever the review queue may have
+        self._history = history
+        self._publish = publish
+        self._buttons = Buttons(self._send)
+        self._views: dict[str, StationView] = {}
+        self._conditions: dict[str, list[AlarmCondition]] = {}
+        self._online: set[str] = set()
+        self._committed = self._repeated = 0.0
+        self._erasures: list[Any] = []
+        self._counted = -1
+        for row in history.db.execute("SELECT station, operator, time FROM stations"):
+            self.cache.add(*row)
+
+    def connected(self, now: float) -> None:
+        self.cache.connected(now)
+        self.archive.reconnected()
+        self._repeated = 0.0
+
+    def hear(self, messages: Iterable[Received], now: float) -> None:
+        for received in messages:
+            name, message = received.station, received.message
+            station = self.cache.hear(received, now)
+            self._buttons.hear(received, now)
+            if station is None:
+                if message is None and received.topic == Status.topic:
+                    self.archive.retire(name)
+            elif isinstance(message, Estimate | Activity):
+                self.archive.add_message(received, station.skew_s)
+            elif isinstance(message, Status):
+                self.archive.add_status(name, message, station.skew_s, not received.retained, now)
+                for request in () if received.retained else station.requests():
+                    self._send(name, "events", request, qos=0)
+
+    def tick(self, now: float, connected: bool) -> None:
+        """Bring the alarms, the history and the room up to date. Call it a few times a second."""
+        views = self.cache.views(now, connected)
+        self._views = {view.name: view for view in views}
+        self._conditions = room_conditions(views)
+        self.annunciator.update(views, self._conditions, now)
+        for view in views:
+            if view.state == "online":
+                self._online.add(view.name)
+            elif view.state != "unknown" and view.name in self._online:
+                self._online.remove(view.name)
+                self.archive.add_silence(view.name, view.operator, view.heard or now)
+        if abs(now - self._committed) >= COMMIT_EVERY_S:
+            self._committed = now
+            self.archive.commit()
+            self._follow_erasures()
+        if self._counted != self.archive.decisions:
+            self._counted, self.reviews = self.archive.decisions, open_counts(self._history)
+            self.revision += 1
+        if connected and abs(now - self._repeated) >= REPEAT_EVERY_S:
+            self._repeated = now
+            for alarm in self.annunciator.alarms.values():
+                self._send(alarm.station, Alarm.topic, msgspec.structs.replace(alarm, change="standing", time=now))
+        self.rows = room_rows(views, self._conditions, self.annunciator.alarms.values(), self.reviews)
+
+    def press(self, press: ButtonPress, now: float) -> None:
+        if press.station not in self._views:
+            raise UserError(f"Not sent: there is no station {press.station}.")
+        self._buttons.press(press, self._views[press.station], now)
+
+    def close_review(self, id: int, note: str, user: str | None, now: float) -> None:
+        close_review(self._history, id, note, user, now)
+        self._counted = -1
+
+    def detail(self, name: str, now: float) -> dict[str, Any] | None:
+        """All that the page shows of one station."""
+        view = self._views.get(name)
+        if view is None:
+            return None
+        return {
+            **msgspec.structs.asdict(view),
+            "gauges": {topic: gauge(estimate, topic) for topic, estimate in view.estimates.items()},
+            "conditions": self._conditions[name],
+            "problems": [(plain_words(each), each) for each in view.status.problems] if view.status else [],
+            "answer": self._buttons.answer(view, now),
+            "baseline_hindrance": baseline_hindrance(view),
+        }
+
+    def _follow_erasures(self) -> None:
+        """Drop from memory whoever has been erased, by a `forget` event or by another process."""
+        erasures = self._history.db.execute("SELECT * FROM erased").fetchall()
+        if erasures == self._erasures:
+            return
+        self._erasures, self._counted = erasures, -1
+        for operator in {alarm.operator for alarm in self.annunciator.alarms.values() if alarm.operator}:
+            self.annunciator.forget(operator, self._history.erased_until(operator))
+        for station in self.cache.stations.values():
+            if station.status is None and (station.heard or 0) <= self._history.erased_until(station.operator):
+                station.operator = None
+
+    def _alarm_changed(self, alarm: Alarm) -> None:
+        self.archive.add_alarm(alarm)
+        self._send(alarm.station, Alarm.topic, alarm)
+
+    def _send(self, station: str, name: str, message: msgspec.Struct, qos: int = 1) -> None:
+        self._publish(topic(station, name), msgspec.json.encode(message), qos)
