@@ -1,15 +1,20 @@
 #!/usr/bin/env bash
-# Installs this checkout as a service, or upgrades it. Settings and stored state are never overwritten.
+# Installs this checkout as a service, or upgrades it. Stored state is kept, and so are the settings unless new
+# ones are given.
 set -euo pipefail
 
 usage() {
   cat <<EOF
-usage: sudo systemd/install.sh [--tobii]
+usage: sudo systemd/install.sh [--tobii] [--desk] [--console] [--no-station] [--settings FOLDER]
        sudo systemd/install.sh --uninstall [--purge]
 
-  --tobii      also install Tobii's SDK, with the Python 3.10 that it needs (x86-64 only; it has its own licence)
-  --uninstall  remove the service and the program, and keep the settings and the operators' data
-  --purge      with --uninstall: erase those too
+  --tobii       also install Tobii's SDK, with the Python 3.10 that it needs (x86-64 only; it has its own licence)
+  --desk        also start the operator's page
+  --console     also start the supervisor's console
+  --no-station  do not start the station's daemon, as on a machine that has only the console
+  --settings    replace the settings with the files in a folder that \`opstate fleet\` wrote
+  --uninstall   remove the services and the program, and keep the settings and the operators' data
+  --purge       with --uninstall: erase those too
 
 PYTHON names the interpreter (python3). DESTDIR stages the files under a folder and leaves the system alone.
 EOF
@@ -23,13 +28,14 @@ root=${DESTDIR:-}
 program=$root/opt/opstate
 settings=$root/etc/opstate
 state=$root/var/lib/opstate
-unit=$root/etc/systemd/system/opstate.service
+units=$root/etc/systemd/system
+all_services=(opstate opstate-desk opstate-console)
 rules=$root/etc/udev/rules.d/70-opstate.rules
 command=$root/usr/local/bin/opstate
 
 install_program() {
   [[ -x $program/venv/bin/pip ]] || "${PYTHON:-python3}" -m venv "$program/venv" ||
-    fail "Python 3.10 to 3.13 with venv is needed: apt install python3-venv"
+    fail "Python 3.10 to 3.14 with venv is needed: apt install python3-venv"
   "$program/venv/bin/pip" install --quiet --upgrade "$here/.."
   mkdir -p "$settings"
   if ! "$program/venv/bin/python" -c 'import pylsl' 2>/dev/null; then
@@ -69,19 +75,36 @@ install_service() {
     --home-dir /var/lib/opstate --shell /usr/sbin/nologin opstate
   install -d -m 700 "$state"
   on_system chown opstate: "$state"
-  [[ -e $settings/station.toml ]] || install -m 644 "$here/station.toml" "$settings/station.toml"
-  install -D -m 644 "$here/opstate.service" "$unit"
+  for file in ${given:+"$given"/*}; do
+    if [[ $file == *password ]]; then
+      install -m 640 "$file" "$settings"
+      on_system chgrp opstate "$settings/${file##*/}"
+    else
+      install -m 644 "$file" "$settings"
+    fi
+  done
+  for file in station.toml console.toml; do
+    [[ -e $settings/$file ]] || install -m 644 "$here/$file" "$settings"
+  done
+  # An upgrade starts nothing that was switched off.
+  [[ -e $units/opstate.service ]] || ! $station || start+=(opstate)
+  install -D -m 644 -t "$units" "$here"/*.service
   install -D -m 644 "$here/70-opstate.rules" "$rules"
   with_systemd udevadm control --reload || true
   with_systemd systemctl daemon-reload
-  with_systemd systemctl enable opstate
-  with_systemd systemctl restart opstate
-  echo "Installed. Name the devices in $settings/station.toml, then run: sudo systemctl restart opstate"
+  with_systemd systemctl try-restart "${all_services[@]}"
+  for service in "${start[@]}"; do
+    with_systemd systemctl enable --now "$service"
+  done
+  echo "Installed. The settings are in $settings. After a change, restart the service: sudo systemctl restart opstate"
 }
 
 remove() {
-  [[ ! -e $unit ]] || with_systemd systemctl disable --now opstate
-  rm -rf "$program" "$unit" "$rules" "$command"
+  for service in "${all_services[@]}"; do
+    [[ ! -e $units/$service.service ]] || with_systemd systemctl disable --now "$service"
+    rm -f "$units/$service.service"
+  done
+  rm -rf "$program" "$rules" "$command"
   with_systemd systemctl daemon-reload
   if $purge; then
     rm -rf "$settings" "$state"
@@ -92,15 +115,24 @@ remove() {
   fi
 }
 
-tobii=false uninstall=false purge=false
-for option; do
-  case $option in
+tobii=false uninstall=false purge=false station=true given="" start=()
+while (($#)); do
+  case $1 in
     --tobii) tobii=true ;;
+    --desk | --console) start+=("opstate-${1#--}") ;;
+    --no-station) station=false ;;
+    --settings)
+      given=${2:-}
+      [[ -f $given/station.toml || -f $given/console.toml ]] ||
+        fail "--settings takes a folder with a station.toml or a console.toml, such as fleet/desks/desk-1"
+      shift
+      ;;
     --uninstall) uninstall=true ;;
     --purge) purge=true ;;
     -h | --help) usage; exit ;;
     *) usage >&2; exit 2 ;;
   esac
+  shift
 done
 [[ -n $root || $EUID == 0 ]] || fail "run it with sudo"
 umask 022
