@@ -16,13 +16,14 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 
 from edge.broker import connect, topic
-from edge.console import terminal, web
-from edge.console.board import Board
+from edge.console import terminal
+from edge.console.app import console_service
 from edge.daemon.loop import run
 from edge.demo.broker import start_broker
 from edge.demo.operator import SimulatedOperator
 from edge.messages import ESTIMATES
 from edge.settings import Settings, parse_settings
+from edge.web.server import run_in_thread
 from firmware_bridge.chunks import Chunk
 from firmware_bridge.devices.base import Device, DeviceStatus
 from firmware_bridge.events import Arrival, EventError
@@ -56,7 +57,7 @@ class SimulatedDevice:
 
 def run_demo(duration_s: float | None, broker_port: int, console_port: int) -> None:
     port = start_broker(broker_port)
-    board, stop = Board(), threading.Event()
+    stop = threading.Event()
     with tempfile.TemporaryDirectory(prefix="opstate-demo-") as state_dir:
         settings = parse_settings(
             {
@@ -68,20 +69,20 @@ def run_demo(duration_s: float | None, broker_port: int, console_port: int) -> N
                 "models": {**SHOW_MODELS, "allow": list(SHOW_MODELS.values())},
             }
         )
-        with connect(settings.mqtt) as client, web.serve(board, client, "127.0.0.1", console_port, NOTICE) as page:
-            board.follow(client)
+        console = console_service(settings, "127.0.0.1", console_port, NOTICE)
+        with connect(settings.mqtt) as client, run_in_thread(console) as page:
             heading = (
                 f"{NOTICE} Ctrl-C ends the demo.\n"
                 f"Web console:  {page}\n"
                 f"Subscribe:    mosquitto_sub -h 127.0.0.1 -p {port} -t 'opstate/v1/#' -v"
             )
-            view = threading.Thread(target=terminal.show, args=(board, stop, heading))
+            view = threading.Thread(target=terminal.watch, args=(settings.mqtt, stop, heading))
             if sys.stdout.isatty():
                 logging.disable(logging.INFO)  # a line of log would tear the view
                 view.start()
             else:
                 print(heading, file=sys.stderr, flush=True)
-                _print_lines(client, board)
+                _print_lines(client)
             try:
                 run(lambda: settings, _open_simulated, duration_s=duration_s, reloads=False)
             finally:
@@ -100,9 +101,8 @@ def _open_simulated(_: Settings, __: Callable[[], None]) -> dict[str, Device]:
     return {"eeg": SimulatedDevice(EEG_RATE_HZ, operator), "gaze": SimulatedDevice(GAZE_RATE_HZ)}
 
 
-def _print_lines(client: Client, board: Board) -> None:
+def _print_lines(client: Client) -> None:
     def hear(_: Client, __: Any, message: MQTTMessage) -> None:
-        board.hear(message.topic, message.payload, message.retain)
         try:
             print(json.dumps({"topic": message.topic.rpartition("/")[2], **json.loads(message.payload)}), flush=True)
         except BrokenPipeError:  # the reader has seen enough
@@ -111,3 +111,4 @@ def _print_lines(client: Client, board: Board) -> None:
 
     for kind in ESTIMATES:
         client.message_callback_add(topic(STATION, kind.topic), hear)
+        client.subscribe(topic(STATION, kind.topic))
