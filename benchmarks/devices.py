@@ -15,7 +15,8 @@ from edge.signals.base import HOP_S
 from firmware_bridge.clock import CounterClock
 from firmware_bridge.devices.cgx import CgxDecoder, CgxSettings
 from firmware_bridge.devices.cyton import CytonDecoder, CytonSettings
-from firmware_bridge.devices.lsl import LslEegSettings, LslMarkerSettings
+from firmware_bridge.devices.lsl import LslEegSettings
+from firmware_bridge.devices.lsl_markers import LslMarkerSettings
 from tests.support.devices import Reader, unique
 from tests.support.outlet import Outlet
 from tests.support.serial_devices import Cgx, Cyton, cgx_packets, cyton_packets

@@ -26,6 +26,7 @@ from firmware_bridge.columns import Column
 from firmware_bridge.devices import DEFAULT_SOURCES, EegSource, GazeSource, MarkerSource
 from firmware_bridge.events import NAME_RULE, Name
 from firmware_bridge.settings import Section, TriggerSettings, read_toml
+from firmware_bridge.triggers import PRESETS
 
 
 class ModelSettings(Section, frozen=True, kw_only=True):
@@ -38,6 +39,10 @@ class RecordingSettings(Section, frozen=True, kw_only=True):
     folder: Path | None = None
     budget_mb: Annotated[float, Meta(gt=0)] = 10_000.0
     rotate_minutes: Annotated[float, Meta(gt=0)] = 60.0
+
+
+class OutletSettings(Section, frozen=True, kw_only=True):
+    enabled: bool = False  # the estimates as LSL streams
 
 
 def _default_state_dir() -> Path:
@@ -60,6 +65,7 @@ class Settings(Section, frozen=True, kw_only=True):
     queue: QueueSettings = QueueSettings()
     confidence: ConfidenceSettings = ConfidenceSettings()
     recording: RecordingSettings = RecordingSettings()
+    outlet: OutletSettings = OutletSettings()
     console: ConsoleSettings = ConsoleSettings()
     desk: DeskSettings = DeskSettings()
 
@@ -100,6 +106,11 @@ def parse_settings(table: Mapping[str, Any], folder: Path = Path()) -> Settings:
         return name if not isinstance(name, str) or name in (OFF, *shipped_names()) else str(path(Path, name))
 
     table = dict(table)
+    preset = (
+        PRESETS.get(str(table["triggers"].get("preset")).lower()) if isinstance(table.get("triggers"), dict) else None
+    )
+    if preset:  # naming it is enough
+        table.setdefault("markers", {"name": preset.stream})
     for section, source in DEFAULT_SOURCES.items():
         if isinstance(table.get(section), dict):
             table[section] = {"source": source, **table[section]}

@@ -48,10 +48,6 @@ class EegColumns(NamedTuple):
     as_is: bool  # every column is used, in its order, and is in microvolts
     lost: tuple[float, ...]  # stored values that mean no signal
 
-    @property
-    def trigger(self) -> int | None:
-        return self.triggers[0] if self.triggers else None
-
     def chunk(self, times: Floats, samples: NDArray[Any]) -> EegChunk:
         """`samples` is (n, the source's columns). Where nothing needs changing, the chunk shares its memory."""
         if not self.as_is or samples.dtype.kind != "f":

@@ -17,10 +17,10 @@ _RECENT = 8  # the points that fix the offset
 _LEAST_FOR_SLOPE = 15
 _MAX_SLEW = 0.01  # of the sample period
 _STEP_S = 0.15  # an error beyond any delay of delivery: the clock is set, not slewed
-_ASTRAY_S = 2.0  # how far from now the newest stamp of a live stream can be
-_PATIENCE_S = 0.7  # a backlog clears sooner than this; another clock does not
-_SETTINGS = 3  # stamps whose clock has to be set this often
-_SETTLED_S = 60.0  # within this time follow no clock at all
+_MAX_SKEW_S = 2.0  # how far from now the newest stamp of a live stream can be
+_BACKLOG_S = 0.7  # a backlog clears sooner than this; another clock does not
+_MAX_RESETS = 3  # stamps whose clock has to be set this often
+_RESETS_WITHIN_S = 60.0  # within this time follow no clock at all
 _LEAST_GAP_S = 0.03  # what a rate that is a little off builds up in one read
 _MAX_STRETCH = 0.1  # of the sample period: as much as a stream's rate may be off
 _JITTER_HALF_LIFE_S = 60.0
@@ -62,7 +62,7 @@ class CounterClock:
         steps = np.mod(np.diff(counters.astype(np.int64), prepend=previous) - 1, self._modulus) + 1
         ahead = np.cumsum(steps)
         if not first:
-            ahead += self._modulus * self._hidden_turns(steps, arrived - self._time - ahead * self._period_s)
+            ahead += self._modulus * self._missed_wraparounds(steps, arrived - self._time - ahead * self._period_s)
         times = self._time + ahead * self._period_s
         promptest = int(np.argmin(arrived - times))
         lateness = float(arrived[promptest] - times[promptest])
@@ -79,15 +79,15 @@ class CounterClock:
             self._steer(float(arrived[-1]))
         return times
 
-    def _hidden_turns(self, steps: NDArray[Any], lateness: Floats) -> NDArray[np.int64] | int:
-        """How often the counter went right round unseen before each packet: lateness that is never made up."""
-        turn_s = self._modulus * self._period_s
-        turns = np.floor(np.minimum.accumulate(lateness[::-1])[::-1] / turn_s + 0.25).astype(np.int64).clip(0)
+    def _missed_wraparounds(self, steps: NDArray[Any], lateness: Floats) -> NDArray[np.int64] | int:
+        """The counter's wraparounds lost in a dropout before each packet, inferred from its latency."""
+        wrap_s = self._modulus * self._period_s
+        wraps = np.floor(np.minimum.accumulate(lateness[::-1])[::-1] / wrap_s + 0.25).astype(np.int64).clip(0)
         # Where the counter runs on unbroken, lateness is a mere delay unless the next batch shows it too.
         may_jump = steps > 1
         may_jump[0] |= self._was_late
-        granted = np.maximum.accumulate(np.where(may_jump, turns, 0))
-        self._was_late = bool(turns[-1] > granted[-1])
+        granted = np.maximum.accumulate(np.where(may_jump, wraps, 0))
+        self._was_late = bool(wraps[-1] > granted[-1])
         return granted
 
     def _restart(self, now: float) -> None:
@@ -124,30 +124,30 @@ class StampClock:
 
     def __init__(self) -> None:
         self.offset_s = 0.0
-        self._astray_since: float | None = None
-        self._set_at: deque[float] = deque(maxlen=_SETTINGS)
+        self._skewed_since: float | None = None
+        self._reset_at: deque[float] = deque(maxlen=_MAX_RESETS)
         self._last_read = -np.inf
 
     def date(self, stamps: Floats, now: float) -> tuple[Floats, NDArray[np.bool_] | slice]:
         """The times of some samples, and which to keep: not those that are stale or cannot be placed yet."""
         newest = float(stamps[-1])
-        before, self._last_read = max(self._last_read, now - _ASTRAY_S), now
-        erratic = len(self._set_at) == _SETTINGS and self._set_at[-1] - self._set_at[0] < _SETTLED_S
-        if erratic and self.offset_s and abs(newest - now) > _ASTRAY_S:
+        before, self._last_read = max(self._last_read, now - _MAX_SKEW_S), now
+        erratic = len(self._reset_at) == _MAX_RESETS and self._reset_at[-1] - self._reset_at[0] < _RESETS_WITHIN_S
+        if erratic and self.offset_s and abs(newest - now) > _MAX_SKEW_S:
             return np.linspace(before, now, len(stamps) + 1)[1:], slice(None)
-        if abs(newest + self.offset_s - now) <= _ASTRAY_S:
-            self._astray_since = None
-        elif self._astray_since is None:
-            self._astray_since = now
-        elif now - self._astray_since >= _PATIENCE_S and np.isfinite(newest):
-            known = (offset for offset in (0.0, from_unix(0.0)) if abs(newest + offset - now) <= _ASTRAY_S)
-            self.offset_s, self._astray_since = next(known, now - newest), None
-            self._set_at.append(now)
+        if abs(newest + self.offset_s - now) <= _MAX_SKEW_S:
+            self._skewed_since = None
+        elif self._skewed_since is None:
+            self._skewed_since = now
+        elif now - self._skewed_since >= _BACKLOG_S and np.isfinite(newest):
+            known = (offset for offset in (0.0, from_unix(0.0)) if abs(newest + offset - now) <= _MAX_SKEW_S)
+            self.offset_s, self._skewed_since = next(known, now - newest), None
+            self._reset_at.append(now)
         times = stamps + self.offset_s if self.offset_s else stamps
-        if self._astray_since is not None:
+        if self._skewed_since is not None:
             return times, slice(0)
         # Stamps that jump ahead and back within one read; a NaN fails the same test.
-        return times, slice(None) if times.max() <= now + _ASTRAY_S else times <= now + _ASTRAY_S
+        return times, slice(None) if times.max() <= now + _MAX_SKEW_S else times <= now + _MAX_SKEW_S
 
 
 class Dejitter:
@@ -165,11 +165,11 @@ class Dejitter:
         self._promptest: deque[tuple[float, float]] = deque(maxlen=256)  # for each read: (date, lateness + _moved_s)
 
     def date(self, stamps: Floats) -> Floats:
-        times = stamps if self._are_true(stamps) else self._by_count(stamps)
+        times = stamps if self._are_regular(stamps) else self._by_count(stamps)
         self._last = stamps[-1], times[-1]
         return times
 
-    def _are_true(self, stamps: Floats) -> bool:
+    def _are_regular(self, stamps: Floats) -> bool:
         """The quick answer for most streams: no stamp has come early."""
         if self._last is None or self._jitter_s >= self._period_s:
             return False
@@ -202,34 +202,3 @@ class Dejitter:
         moves = counted * np.clip(error_s / counted[-1], -_MAX_STRETCH, _MAX_STRETCH)
         self._moved_s += moves[-1]
         return moves
-
-
-class RateMeter:
-    """The rate at which samples really come, over the last few seconds."""
-
-    _WINDOW_S = 8.0
-    _LEAST_S = 2.5
-
-    def __init__(self) -> None:
-        self._marks: deque[tuple[float, int]] = deque(maxlen=1024)  # (time, samples so far)
-
-    def add(self, count: int, newest: float) -> float | None:
-        """Note `count` samples, the last at `newest`, and give the rate once it can be told."""
-        marks = self._marks
-        if marks and not 0 <= newest - marks[-1][0] <= _ASTRAY_S:  # an outage or a jump says nothing of the rate
-            marks.clear()
-        marks.append((newest, count + (marks[-1][1] if marks else 0)))
-        while newest - marks[0][0] > self._WINDOW_S:
-            marks.popleft()
-        span_s = newest - marks[0][0]
-        if span_s < self._LEAST_S:
-            return None
-        rough_hz = (marks[-1][1] - marks[0][1]) / span_s
-
-        def promptest(near: float) -> tuple[float, int]:
-            """A mark in the middle of a burst is late, and would pass for another rate."""
-            quarter = (mark for mark in marks if abs(mark[0] - near) <= span_s / 4)
-            return min(quarter, key=lambda mark: mark[0] * rough_hz - mark[1])
-
-        (start, before), (end, after) = promptest(marks[0][0]), promptest(newest)
-        return (after - before) / (end - start)

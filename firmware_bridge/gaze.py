@@ -144,10 +144,10 @@ def map_gaze(
     def optional(indices: list[Any]) -> NDArray[np.intp] | None:
         return np.array(indices) if np.max(indices) >= 0 else None
 
-    sides = tuple(eye for eye in ("left", "right") if any((eye, role) in places for role in ("x", *_SIZES)))
+    sides = tuple(eye for eye in ("left", "right") if any((eye, role) in places for role in ("x", "pupil")))
     eyes = sides or ("both",)
     position = np.array([[find(eye, "x"), find(eye, "y")] for eye in eyes])
-    pupil = np.array([find(eye, *_SIZES) for eye in eyes])
+    pupil = np.array([find(eye, "pupil") for eye in eyes])
     if position.min(axis=1).max() < 0 and pupil.max() < 0:
         if ("both", "scene x") not in places:
             raise UserError(
@@ -217,7 +217,7 @@ def _places(columns: Sequence[Column], settings: GazeSettings) -> dict[tuple[str
         # A scene camera's picture serves as angles, or where the user states that it is the screen.
         if role.startswith("scene") and (settings.unit or _unit(columns[index]) == "deg"):
             role = role[-1]
-        places.setdefault((_eye(columns[index]), role), index)
+        places.setdefault((_eye(columns[index]), "pupil" if role in _SIZES else role), index)
     return places
 
 

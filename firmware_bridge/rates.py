@@ -36,7 +36,7 @@ USUAL_HZ = (
 )
 
 _WINDOW_S = 8.0  # a live stream's rate is measured over this time,
-_FIRST_S = 2.5  # first after this,
+FIRST_S = 2.5  # first after this,
 _EVERY_S = 1.0  # and then this often
 _OUTAGE_S = 2.0
 _LASTING_S = 10.0  # longer than the window, so that one stall cannot pass for a new rate
@@ -86,7 +86,7 @@ class RateTracker:
         if marks and not 0 <= newest - marks[-1][0] <= _OUTAGE_S:  # an outage or a jump says nothing of the rate
             marks.clear()
         if not marks:
-            self._due = newest + _FIRST_S
+            self._due = newest + FIRST_S
             self._agreed_at = newest if self.measured_hz else -np.inf
         marks.append((newest, len(times) + (marks[-1][1] if marks else 0)))
         if newest >= self._due:

@@ -1,19 +1,23 @@
-"""From trigger codes and plain markers to events."""
+"""From markers to events: our own JSON, the codes and patterns of the [triggers] section, and presets."""
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from firmware_bridge import UserError
-from firmware_bridge.chunks import Floats
-from firmware_bridge.events import Arrival, Decision, Event, EventError, Prompt, Report, convert_event
+from firmware_bridge.events import Arrival, Decision, Event, EventError, Marker, Prompt, Report, decode_marker
+from firmware_bridge.openmatb import OpenMatb
+from firmware_bridge.patterns import MarkerPattern, event_from, is_pattern
 from firmware_bridge.settings import TriggerSettings
 
-_PAUSE_S = 0.1  # longer than the bursts in which a sampled channel comes
+PRESETS = {"openmatb": OpenMatb}
+ECHO_S = 0.1  # a code like one from another source, and this close to it, was sent by both routes
+
+_CODE = re.compile(r"(?:(?:stimulus/)?(?:s|ttl|trig|trigger|sync)[ _:]*)?(\d{1,15})(?:[.,]0*)?", re.I)
+_NO_ID = "unset"
 
 
 class Triggers:
@@ -24,80 +28,117 @@ class Triggers:
     """
 
     def __init__(self, settings: TriggerSettings) -> None:
-        self._events = {
-            _key(code): [_template(code, fields) for fields in (entry if isinstance(entry, list) else [entry])]
-            for code, entry in settings.items()
-        }
-        self._open_prompt: str | None = None
-        self._last_decision: str | None = None
+        entries = dict(settings)
+        preset = entries.pop("preset", None)
+        if preset is not None and str(preset).lower() not in PRESETS:
+            raise UserError(f"[triggers] preset must be one of {', '.join(PRESETS)}")
+        self._preset = PRESETS[str(preset).lower()]() if preset else None
+        self._codes: dict[str, list[Event]] = {}
+        self._patterns: list[MarkerPattern] = []
+        for key, entry in entries.items():
+            listed = entry if isinstance(entry, list) else [entry]
+            templates: list[dict[str, Any]] = [{"type": each} if isinstance(each, str) else each for each in listed]
+            try:
+                if is_pattern(key):
+                    self._patterns.append(MarkerPattern(key, templates, _NO_ID))
+                else:
+                    self._codes[_key(key)] = [_fixed_event(fields) for fields in templates]
+            except UserError as error:
+                raise UserError(f"[triggers] {key}: {error}") from None
+        self._open_prompt: str | int | None = None
+        self._last_decision: str | int | None = None
+        self._last_codes: dict[str, Marker] = {}
+        self._announced: str | None = None  # a marker that a preset's row has quoted, and that may also come bare
 
     def __bool__(self) -> bool:
-        return bool(self._events)
+        return bool(self._codes or self._patterns or self._preset)
+
+    def is_urgent(self, text: str) -> bool:
+        """Whether a marker may give an event. This changes nothing, so any thread may ask."""
+        return text.lstrip().startswith("{") or self._names(text) or bool(self._preset and self._preset.acts_on(text))
+
+    def knows(self, text: str) -> bool:
+        """Whether the settings account for a marker, even if they make no event of it."""
+        return self._names(text) or bool(self._preset and self._preset.knows(text)) or _is_event(text)
+
+    def events(self, marker: Marker) -> list[Arrival]:
+        """The events that a marker stands for, as a rule at its time. Raises EventError for one that is wrong."""
+        if marker.text == self._announced:
+            self._announced = None
+            return []
+        if event := decode_marker(marker.text):
+            return [Arrival.at(marker.time, event)]
+        own = self._own_events(marker)
+        if own is not None:
+            new_id = f"{_key(marker.text)[:64]}@{marker.time:.3f}"
+            return [Arrival.at(marker.time, self._identify(event, new_id)) for event in own]
+        if not self._preset:
+            return []
+        if quoted := self._preset.quoted(marker.text):
+            self._announced = None
+            try:
+                return self.events(marker._replace(text=quoted))
+            finally:
+                self._announced = quoted
+        return self._preset.events(marker)
 
     def arrivals(self, code: float | str, time: float, arrived: float | None = None) -> list[Arrival]:
-        """The events that a code or a marker's text stands for: none, unless the settings name it."""
-        key = _key(code)
-        return [
-            Arrival(self._identify(event, f"{key[:64]}@{time:.3f}"), time, time if arrived is None else arrived)
-            for event in self._events.get(key, ())
-        ]
+        return self.events(Marker(time, code if isinstance(code, str) else _key(str(code))))
+
+    def _code(self, text: str) -> str | None:
+        """The key that names a marker. BrainVision writes 7 as "S  7", and a tracker may be sent "TTL 7"."""
+        if not self._codes:
+            return None
+        if (key := _key(text)) in self._codes:
+            return key
+        spelt = _CODE.fullmatch(text.strip())
+        return key if spelt and (key := _key(spelt[1])) in self._codes else None
+
+    def _names(self, text: str) -> bool:
+        return self._code(text) is not None or any(pattern.match(text) for pattern in self._patterns)
+
+    def _own_events(self, marker: Marker) -> list[Event] | None:
+        """By the user's codes, or else their first pattern that fits; None where they name no such marker."""
+        if (key := self._code(marker.text)) is not None:
+            last = self._last_codes.get(key)
+            if last and last.source != marker.source and abs(marker.time - last.time) < ECHO_S:
+                return []
+            self._last_codes[key] = marker
+            return self._codes[key]
+        for pattern in self._patterns:
+            if match := pattern.match(marker.text):
+                return pattern.events(match)
+        return None
 
     def _identify(self, event: Event, new_id: str) -> Event:
+        own_id = None if event.id == _NO_ID else event.id
         if isinstance(event, Prompt):
-            self._open_prompt = new_id
-            return msgspec.structs.replace(event, id=new_id)
+            self._open_prompt = own_id or new_id
+            return msgspec.structs.replace(event, id=self._open_prompt)
         if isinstance(event, Decision):
-            self._last_decision, self._open_prompt = self._open_prompt or new_id, None
+            self._last_decision, self._open_prompt = own_id or self._open_prompt or new_id, None
             return msgspec.structs.replace(event, id=self._last_decision)
-        if isinstance(event, Report) and event.confidence is not None:
+        if isinstance(event, Report) and event.confidence is not None and event.decision is None:
             return msgspec.structs.replace(event, decision=self._last_decision)
         return event
 
 
-class TriggerChannel:
-    """Finds the codes in a sampled trigger channel, under any chunking. A code starts where the value changes to it."""
-
-    def __init__(self) -> None:
-        self._last: float | None = None  # what is held at the first sample began at an unknown time, and is no onset
-
-    def onsets(self, times: Floats, values: NDArray[Any]) -> list[tuple[float, int]]:
-        """The (time, code) of each change to a value other than 0."""
-        if not len(values):
-            return []
-        codes = np.rint(np.where(np.isfinite(values), values, 0))
-        before = np.concatenate([codes[:1] if self._last is None else [self._last], codes[:-1]])
-        self._last = codes[-1]
-        return [(float(times[index]), int(codes[index])) for index in np.flatnonzero((codes != before) & (codes != 0))]
-
-
-class SampledMarkers(TriggerChannel):
-    """Numeric markers that declare a rate: a trigger channel, or single codes from a program that has to state one."""
-
-    def __init__(self, rate_hz: float) -> None:
-        super().__init__()
-        self._pause_s = max(_PAUSE_S, 2 / rate_hz)
-        self._newest = -np.inf
-
-    def onsets(self, times: Floats, values: NDArray[Any]) -> list[tuple[float, int]]:
-        """A pause counts as a return to 0."""
-        pauses = np.flatnonzero(np.diff(times, prepend=self._newest) > self._pause_s)
-        self._newest = times[-1] if len(times) else self._newest
-        return super().onsets(np.insert(times, pauses, times[pauses]), np.insert(values, pauses, 0))
-
-
-def _key(code: float | str) -> str:
+def _key(text: str) -> str:
     """7, 7.0 and "007" are one code, and so are "S  1" and "s 1"."""
     try:
-        return f"{float(code):.15g}"
+        return f"{float(text):.15g}"
     except ValueError:
-        return " ".join(str(code).casefold().split())
+        return " ".join(text.casefold().split())
 
 
-def _template(code: str, entry: str | dict[str, Any]) -> Event:
-    fields = {"type": entry} if isinstance(entry, str) else entry
+def _fixed_event(fields: dict[str, Any]) -> Event:
     if fields.keys() & {"id", "time"}:
-        raise UserError(f"[triggers] {code}: leave out `id` and `time`, which are set when the code comes")
+        raise UserError("leave out `id` and `time`, which are set when the code comes")
+    return event_from(fields, _NO_ID)
+
+
+def _is_event(text: str) -> bool:
     try:
-        return convert_event({**fields, "id": "unset"} if fields.get("type") in ("prompt", "decision") else fields)
-    except EventError as error:
-        raise UserError(f"[triggers] {code}: {error}") from None
+        return decode_marker(text) is not None
+    except EventError:  # it is counted as refused
+        return True

@@ -8,7 +8,8 @@ from edge.daemon.store import become_owner, replace_privately
 from edge.engine import ANONYMOUS
 from edge.settings import Settings
 from firmware_bridge import UserError
-from firmware_bridge.devices.tobii import TobiiSettings, calibration_path, retrieve_calibration
+from firmware_bridge.devices.tobii import TobiiSettings, retrieve_calibration
+from firmware_bridge.devices.tobii_calibration import calibration_path
 from firmware_bridge.events import operator_name
 
 

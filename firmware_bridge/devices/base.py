@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple, Protocol
 import msgspec
 
 from firmware_bridge.chunks import Chunk
-from firmware_bridge.events import Arrival, EventError
+from firmware_bridge.events import Arrival, EventError, Marker
 from firmware_bridge.triggers import Triggers
 
-Reading = Chunk | Arrival | EventError
+Reading = Chunk | Marker | Arrival | EventError
 
 
-class Station(NamedTuple):
+class DeviceContext(NamedTuple):
     """What a driver may need of the station around it."""
 
     wake: Callable[[], None]  # has `read` called at once; safe from any thread
@@ -31,6 +31,10 @@ class DeviceStatus(msgspec.Struct, kw_only=True):
     rate_hz: float | None = None  # measured
     lost_samples: int = 0
     reconnections: int = 0
+    identity: str | None = None  # the device to which this sitting is bound
+    markers: int = 0  # from its marker streams or trigger channels
+    unmatched_markers: int = 0  # those that are no event, and that [triggers] does not name
+    last_unmatched: str | None = None
 
 
 class Device(Protocol):
@@ -41,7 +45,10 @@ class Device(Protocol):
 
     def status(self) -> DeviceStatus: ...
 
-    def sign_in(self, operator: str | None) -> None:
-        """Learn who is at the station, for devices that are calibrated to a person."""
+    def sign_in(self, operator: str | None, identity: str | None = None) -> None:
+        """A sitting begins, or with None ends. It is bound to the first device that is read, and no other is taken up.
+
+        After a restart, `identity` is the one that the status gave for this sitting.
+        """
 
     def close(self) -> None: ...

@@ -14,11 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import Column, map_eeg
-from firmware_bridge.devices.base import Device, Station
-from firmware_bridge.devices.link import Absent
-from firmware_bridge.devices.packets import Bytes, Framer, Samples, SerialHeadset, words
-from firmware_bridge.devices.port import Port, open_port
+from firmware_bridge.channels import map_eeg
+from firmware_bridge.columns import Column
+from firmware_bridge.devices.base import Device, DeviceContext
+from firmware_bridge.devices.driver import DeviceAbsentError
+from firmware_bridge.devices.packets import Bytes, DecodedSamples, Framer, SerialHeadset, words
+from firmware_bridge.devices.port import SerialPort, open_port
+from firmware_bridge.rates import RateTracker, resolve_rate
 from firmware_bridge.settings import EegSettings
 
 SYNC = 0xFF
@@ -29,6 +31,7 @@ RATES_HZ = np.array([250.0, 500.0, 1000.0, 2000.0])
 QUICK_20 = tuple("F7 Fp1 Fp2 F8 F3 Fz F4 C3 Cz P8 P7 Pz P4 T3 P3 O1 O2 C4 T4 A2".split())  # noqa: SIM905
 _KNOWN_LABELS = {20: QUICK_20, 23: (*QUICK_20, "ACC X", "ACC Y", "ACC Z")}
 _LISTEN_S = 0.8
+_LEAST_SHARE = 0.7  # half way to the next rate down
 
 
 class CgxSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", tag="cgx"):
@@ -36,8 +39,8 @@ class CgxSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", ta
     baud: Annotated[int, msgspec.Meta(ge=9600, le=12_000_000)] = 3_000_000
     rate_hz: Annotated[float, msgspec.Meta(ge=100, le=2000)] | None = None  # else the nearest of RATES_HZ
 
-    def open(self, station: Station) -> Device:
-        return _Cgx(self, station)
+    def open(self, context: DeviceContext) -> Device:
+        return _Cgx(self, context)
 
 
 class CgxDecoder:
@@ -63,12 +66,12 @@ class CgxDecoder:
                         return cls(*shape)
         return None
 
-    def decode(self, data: bytes) -> Samples:
+    def decode(self, data: bytes) -> DecodedSamples:
         packets, ends = self._framer.feed(data)
         raw = words(packets, self.channels)
         values = (raw & -0x02000000) | (raw & 0xFE0000) << 1 | (raw & 0xFE00) << 2  # bit 0 of each byte is padding
         codes = packets[:, self._tail + 2].astype(np.int32) << 8 | packets[:, self._tail + 3]
-        return Samples(packets[:, 1], values.astype(np.float32) * np.float32(UV_PER_UNIT), ends, codes)
+        return DecodedSamples(packets[:, 1], values.astype(np.float32) * np.float32(UV_PER_UNIT), ends, codes)
 
     def _well_formed(self, packets: Bytes) -> NDArray[np.bool_]:
         check = packets[:, self._tail]
@@ -77,18 +80,19 @@ class CgxDecoder:
 
 
 class _Cgx(SerialHeadset):
-    def __init__(self, settings: CgxSettings, station: Station) -> None:
-        super().__init__("cgx", station)
+    def __init__(self, settings: CgxSettings, context: DeviceContext) -> None:
+        super().__init__("cgx", context)
         self._settings = settings
 
     def _serve(self) -> None:
         settings = self._settings
         with open_port(settings.port, "eeg", settings.baud, rtscts=True) as port:
+            self._connect(f"CGX {port.serial_number}".strip())
             port.write(bytes([IMPEDANCE_OFF]))  # its carrier, at a quarter of the rate, outweighs the EEG
             data, span_s = self._listen(port)
             decoder = CgxDecoder.fitting(data)
             if decoder is None:
-                raise Absent(
+                raise DeviceAbsentError(
                     f"no CGX packets come on {port.name}; switch the headset on, or correct [eeg] port or baud"
                 )
             labels = _KNOWN_LABELS.get(decoder.channels, ("",) * decoder.channels)
@@ -99,16 +103,20 @@ class _Cgx(SerialHeadset):
                 )
             # By the counter, which also runs through lost packets.
             steps = np.diff(decoder.decode(data).counters) % decoder.modulus
-            nearest_hz = RATES_HZ[np.argmin(abs(np.log(RATES_HZ * span_s / steps.sum())))]
-            columns = map_eeg("CGX", settings.rate_hz or nearest_hz, [*map(Column, labels)], settings, RAIL_UV)
+            measured_hz = steps.sum() / span_s
+            nearest_hz = RATES_HZ[np.argmin(abs(np.log(RATES_HZ / measured_hz)))]
+            as_set = settings.rate_hz and resolve_rate(settings.rate_hz, measured_hz).hz == settings.rate_hz
+            rate_hz = settings.rate_hz if settings.rate_hz and as_set else nearest_hz
+            columns = map_eeg("CGX", rate_hz, [*map(Column, labels)], settings, RAIL_UV, source_id=port.serial_number)
             self._stream(port, decoder, columns)
 
-    def _check_session(self, rate_hz: float) -> None:
-        measured_hz = self._status.rate_hz
-        if measured_hz and not self._settings.rate_hz and not 0.7 < measured_hz / rate_hz < 1.4:
-            raise Absent(f"the headset gives {measured_hz:g} Hz, not {rate_hz:g}; if this lasts, set [eeg] rate_hz")
+    def _check_session(self, rate: RateTracker) -> None:
+        """The counter cannot tell a headset that was set to a lower rate from one that loses packets."""
+        if rate.measured_hz and rate.measured_hz < _LEAST_SHARE * rate.hz:
+            cure = "if this lasts, set [eeg] rate_hz"
+            raise DeviceAbsentError(f"the headset gives {rate.measured_hz:g} Hz, not {rate.hz:g}; {cure}")
 
-    def _listen(self, port: Port) -> tuple[bytes, float]:
+    def _listen(self, port: SerialPort) -> tuple[bytes, float]:
         """A stretch of the stream, and its seconds. What the first read gives may have waited in a buffer."""
         blocks, (_, start) = [], port.read(_LISTEN_S)
         newest = start

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from firmware_bridge.channels import EegColumns
 from firmware_bridge.chunks import Floats
-from firmware_bridge.clock import CounterClock, RateMeter
-from firmware_bridge.devices.base import Reading, Station
-from firmware_bridge.devices.link import SILENCE_S, Absent, Inbox, Link
-from firmware_bridge.devices.port import Port
-from firmware_bridge.triggers import TriggerChannel
+from firmware_bridge.clock import CounterClock
+from firmware_bridge.columns import Column
+from firmware_bridge.devices.base import DeviceContext, Reading
+from firmware_bridge.devices.driver import SILENCE_S, BoundedQueue, DeviceAbsentError, Driver
+from firmware_bridge.devices.port import SerialPort
+from firmware_bridge.markers import TriggerReader
+from firmware_bridge.rates import RateTracker
 
 Bytes = NDArray[np.uint8]
 
@@ -66,7 +68,7 @@ class Framer:
             end = starts[index] + self._length if keep[index] else end
 
 
-class Samples(NamedTuple):
+class DecodedSamples(NamedTuple):
     counters: NDArray[Any]  # (n,): rises by one a sample, up to the decoder's modulus
     values_uv: Floats  # (n, columns)
     ends: NDArray[np.intp]  # (n,): as the Framer gives them
@@ -77,34 +79,36 @@ class Decoder(Protocol):
     modulus: int
     bytes_per_sample: int
 
-    def decode(self, data: bytes) -> Samples: ...
+    def decode(self, data: bytes) -> DecodedSamples: ...
 
 
-class _Session(NamedTuple):
+class _SerialSession(NamedTuple):
     decoder: Decoder
     columns: EegColumns
     clock: CounterClock
-    codes: TriggerChannel
-    inbox: Inbox[tuple[bytes, float]]  # (bytes, the time by which they had come)
+    rate: RateTracker
+    triggers: TriggerReader
+    queue: BoundedQueue[tuple[bytes, float]]  # (bytes, the time by which they had come)
 
 
-class SerialHeadset(Link):
+class SerialHeadset(Driver):
     """The driver's thread only empties the port. The loop decodes a hop's worth at a time."""
 
-    def __init__(self, source: str, station: Station) -> None:
-        super().__init__(source, station)
-        self._session: _Session | None = None
+    def __init__(self, source: str, context: DeviceContext) -> None:
+        super().__init__(source, context)
+        self._session: _SerialSession | None = None
         self._undecoded_since: float | None = None
 
-    def _check_session(self, rate_hz: float) -> None:
-        """Raise Absent if what was learnt at the connection no longer holds."""
+    def _check_session(self, rate: RateTracker) -> None:
+        """Raise DeviceAbsentError if what was learnt at the connection no longer holds."""
 
-    def _stream(self, port: Port, decoder: Decoder, columns: EegColumns) -> None:
+    def _stream(self, port: SerialPort, decoder: Decoder, columns: EegColumns) -> None:
         rate_hz = columns.layout.rate_hz
         nap_s = min(_LONGEST_NAP_S, _READ_BYTES / (rate_hz * decoder.bytes_per_sample))
         clock = CounterClock(rate_hz, decoder.modulus)
-        session = _Session(decoder, columns, clock, TriggerChannel(), Inbox(int(_HELD_S / nap_s)))
-        self._status.name, self._advice, self._meter = port.name, port.advice(), RateMeter()
+        rate, triggers = RateTracker(rate_hz), TriggerReader([Column("Trigger")])
+        session = _SerialSession(decoder, columns, clock, rate, triggers, BoundedQueue(int(_HELD_S / nap_s)))
+        self._status.name, self._advice = port.name, port.advice()
         self._session, self._undecoded_since = session, None
         heard = time.monotonic()
         try:
@@ -112,19 +116,25 @@ class SerialHeadset(Link):
                 time.sleep(nap_s)
                 data, now = port.read()
                 if data:
-                    session.inbox.put((data, now))
+                    session.queue.put((data, now))
                     heard = now
                 if now - heard > SILENCE_S:
-                    raise Absent(f"the headset on {port.name} has gone silent; check its switch and its battery")
+                    raise DeviceAbsentError(
+                        f"the headset on {port.name} has gone silent; check its switch and its battery"
+                    )
                 if heard - (self._undecoded_since or heard) > SILENCE_S:
-                    raise Absent(f"{port.name} sends bytes that are not its packets; check [eeg] source and port")
-                self._check_session(rate_hz)
+                    raise DeviceAbsentError(
+                        f"{port.name} sends bytes that are not its packets; check [eeg] source and port"
+                    )
+                if rate.doubted or rate.hz != rate_hz:
+                    raise DeviceAbsentError(f"the headset on {port.name} gives {rate.measured_hz} Hz, not {rate_hz:g}")
+                self._check_session(rate)
         finally:
             self._session = None
 
     def _collect(self) -> list[Reading]:
         session = self._session
-        reads = session.inbox.take() if session else None
+        reads = session.queue.take() if session else None
         if not session or not reads:
             return []
         blocks, read_at = zip(*reads, strict=True)
@@ -137,10 +147,14 @@ class SerialHeadset(Link):
         lost = session.clock.lost
         times = session.clock.date(samples.counters, arrived)
         self._status.lost_samples += session.clock.lost - lost
-        self._check_rate(times, read_at[-1], session.columns.layout.rate_hz)
+        session.rate.update(times, read_at[-1])
+        self._status.rate_hz = session.rate.measured_hz
+        if session.rate.doubted or session.rate.hz != session.columns.layout.rate_hz:  # the thread connects afresh
+            return []
+        self._flowing(session.rate.note)
         readings: list[Reading] = [session.columns.chunk(times, samples.values_uv)]
-        if samples.codes is not None and self._station.triggers:
-            readings += self._triggered(session.codes.onsets(times, samples.codes))
+        if samples.codes is not None:
+            readings += self._interpret(session.triggers.markers(times, samples.codes[:, None]), read_at[-1])
         return readings
 
 

@@ -19,9 +19,11 @@ import numpy as np
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
-from firmware_bridge.devices.base import Device, Reading, Station
-from firmware_bridge.devices.link import SILENCE_S, Absent, Inbox, Link
-from firmware_bridge.gaze import require_geometry, to_degrees
+from firmware_bridge.devices.base import Device, DeviceContext, Reading
+from firmware_bridge.devices.driver import SILENCE_S, BoundedQueue, DeviceAbsentError, Driver
+from firmware_bridge.devices.tobii_calibration import CalibrationGuard
+from firmware_bridge.gaze import mean_distance, require_geometry, to_degrees
+from firmware_bridge.rates import RateTracker
 from firmware_bridge.settings import GazeSettings
 
 SEARCH_HANG_S = 10.0  # the SDK's own search takes about 2 s
@@ -33,12 +35,13 @@ _DISTANCE_S = 2.0  # smoothing keeps the noise of the eyes' distance out of the 
 class TobiiSettings(GazeSettings, frozen=True, kw_only=True, tag_field="source", tag="tobii"):
     serial: str | None = None
     python: str | None = None  # an interpreter that has the SDK; by default our own
+    license_file: Path | None = None  # for a tracker that needs one to give gaze data
 
-    def open(self, station: Station) -> Device:
-        return _Tobii(self, station)
+    def open(self, context: DeviceContext) -> Device:
+        return _Tobii(self, context)
 
 
-class Child:
+class TobiiChild:
     """One run of tobii_child.py, as a context manager."""
 
     def __init__(self, settings: TobiiSettings) -> None:
@@ -47,6 +50,10 @@ class Child:
         self._unread = b""
         self._hang_s = SEARCH_HANG_S
         command = [self._python, str(Path(__file__).with_name("tobii_child.py")), settings.serial or ""]
+        if settings.license_file:
+            if not os.access(settings.license_file, os.R_OK):
+                raise UserError(f"{settings.license_file} cannot be read; correct [gaze] license_file")
+            command.append(str(settings.license_file))
         try:
             self._process = subprocess.Popen(
                 command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
@@ -54,7 +61,7 @@ class Child:
         except OSError as error:
             raise UserError(f"{self._python} cannot be run ({error.strerror}); correct [gaze] python") from None
 
-    def __enter__(self) -> Child:
+    def __enter__(self) -> TobiiChild:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -78,7 +85,9 @@ class Child:
         while select.select([self._process.stdout], [], [], self._hang_s)[0]:
             data = os.read(self._process.stdout.fileno(), 1 << 16)
             if not data:
-                raise Absent(f"the Tobii reader ended; if it keeps doing so, check that {self._python} is Python 3.10")
+                raise DeviceAbsentError(
+                    f"the Tobii reader ended; if it keeps doing so, check that {self._python} is Python 3.10"
+                )
             *lines, self._unread = (self._unread + data).split(b"\n")
             for message in map(json.loads, lines):
                 if "error" in message:
@@ -86,14 +95,18 @@ class Child:
                 if "tracker" in message:
                     self._hang_s = CALL_HANG_S
                 yield message
-        raise Absent("a call to the Tobii SDK hung; if it keeps doing so, restart Tobii's runtime")
+        raise DeviceAbsentError("a call to the Tobii SDK hung; if it keeps doing so, restart Tobii's runtime")
 
     def no_tracker(self, serials: list[str]) -> UserError:
         """What to say when the search, which found these, gave no single tracker."""
         if not serials:
-            return Absent("no Tobii tracker was found; plug it in, and install and start Tobii's runtime for its model")
+            return DeviceAbsentError(
+                "no Tobii tracker was found; plug it in, and install and start Tobii's runtime for its model"
+            )
         if self._settings.serial:
-            return Absent(f"Tobii {self._settings.serial} was not found, only {', '.join(serials)}; see [gaze] serial")
+            return DeviceAbsentError(
+                f"Tobii {self._settings.serial} was not found, only {', '.join(serials)}; see [gaze] serial"
+            )
         return UserError(f"there are several Tobii trackers: {', '.join(serials)}; set [gaze] serial to one of them")
 
     def _failure(self, kind: str, text: str) -> UserError:
@@ -103,26 +116,24 @@ class Child:
                 "and set [gaze] python to that interpreter"
             )
         if kind == "EyeTrackerLicenseError":
-            return UserError("this Tobii tracker is not licensed to give gaze data; ask Tobii for a licence")
+            return UserError("the tracker may not give gaze data; set [gaze] license_file, or ask Tobii for a licence")
+        if kind == "LicenceRefused":
+            return UserError(f"the tracker refused [gaze] license_file ({text}); ask Tobii for a licence")
         if kind == "EyeTrackerConnectionFailedError":
-            return Absent("the connection to the Tobii tracker was lost; check its cable")
+            return DeviceAbsentError("the connection to the Tobii tracker was lost; check its cable")
         return UserError(f"the Tobii SDK failed with {kind} ({text}); restart the tracker and Tobii's runtime")
-
-
-def calibration_path(state_dir: Path, operator: str) -> Path:
-    return state_dir / "operators" / operator / "tobii.calibration"
 
 
 def find_trackers(settings: TobiiSettings) -> list[str]:
     """The serial numbers that one search finds."""
-    with Child(settings) as child:
+    with TobiiChild(settings) as child:
         message = next(child.messages())
     return message["found"] if "found" in message else [message["tracker"]["serial"]]
 
 
 def retrieve_calibration(settings: TobiiSettings) -> bytes:
     """The calibration that the tracker holds now."""
-    with Child(settings) as child:
+    with TobiiChild(settings) as child:
         child.send(retrieve=True)
         message = next(message for message in child.messages() if message.keys() & {"found", "calibration"})
     if "found" in message:
@@ -132,11 +143,13 @@ def retrieve_calibration(settings: TobiiSettings) -> bytes:
     return base64.b64decode(message["calibration"])
 
 
-class _Display:
+class _TobiiDisplay:
     """Turns one tracker's samples into degrees. The settings fill in what the tracker does not know."""
 
     def __init__(self, tracker: dict[str, Any], settings: GazeSettings) -> None:
-        self.layout = GazeLayout(name=tracker["serial"], rate_hz=tracker["rate_hz"], eyes=("left", "right"))
+        serial = tracker["serial"]
+        self.layout = GazeLayout(name=serial, rate_hz=tracker["rate_hz"], eyes=("left", "right"), source_id=serial)
+        self.rate = RateTracker(tracker["rate_hz"])
         self._corner, top_right, bottom_left = np.array(tracker["corners"] or np.zeros((3, 3)), float)
         across, down = top_right - self._corner, bottom_left - self._corner
         width, height = float(np.linalg.norm(across)), float(np.linalg.norm(down))
@@ -144,7 +157,7 @@ class _Display:
             self._normal = np.cross(across, down) / (width * height)
             self._settings = msgspec.structs.replace(settings, screen_mm=(width, height))
         else:
-            require_geometry(f"Tobii {tracker['serial']} has no display area and", "normalized", settings)
+            require_geometry(f"Tobii {serial} has no display area and", "normalized", settings)
             self._normal, self._settings = np.full(3, np.nan), settings
         self._distance_mm = settings.distance_mm or np.nan
         self._measured = False
@@ -161,23 +174,23 @@ class _Display:
             self._distance_mm, self._measured = before + share * (median - before), True
         distance_mm = np.linspace(before, self._distance_mm, len(samples))[:, None, None]
         position = to_degrees(eyes[:, :, :2], "normalized", self._settings, distance_mm)
-        return GazeChunk(
-            self.layout, samples[:, 0].copy(), position, np.where(eyes[:, :, 2] > 0, eyes[:, :, 2], np.nan)
-        )
+        pupil = np.where(eyes[:, :, 2] > 0, eyes[:, :, 2], np.nan)
+        return GazeChunk(self.layout, samples[:, 0].copy(), position, pupil, mean_distance(measured))
 
 
-class _Tobii(Link):
-    def __init__(self, settings: TobiiSettings, station: Station) -> None:
-        super().__init__("tobii", station)
+class _Tobii(Driver):
+    def __init__(self, settings: TobiiSettings, context: DeviceContext) -> None:
+        super().__init__("tobii", context)
         self._settings = settings
-        self._operator: str | None = None
         self._sign_ins = 0
-        self._child: Child | None = None
-        self._inbox: Inbox[tuple[_Display, bytes]] = Inbox(_BATCHES_HELD)
+        self._child: TobiiChild | None = None
+        # With each batch: the sign-in for which the tracker's calibration was right, if any.
+        self._queue: BoundedQueue[tuple[_TobiiDisplay, bytes, int | None]] = BoundedQueue(_BATCHES_HELD)
         self._newest = np.nan
+        self._found: str | None = None  # the identity of the last tracker that was found
 
-    def sign_in(self, operator: str | None) -> None:
-        self._operator = operator
+    def sign_in(self, operator: str | None, identity: str | None = None) -> None:
+        super().sign_in(operator, identity)
         self._sign_ins += 1
 
     def close(self) -> None:
@@ -188,15 +201,16 @@ class _Tobii(Link):
 
     def _serve(self) -> None:
         try:
-            with Child(self._settings) as self._child:
+            with TobiiChild(self._settings) as self._child:
                 self._follow(self._child)
         except UserError as error:
             self._report(error)
-            if not isinstance(error, Absent):
+            if not isinstance(error, DeviceAbsentError) or self._status.identity not in (None, self._found):
                 self._closed.wait(2.5)  # starting an interpreter twice a second would cost more than all the rest
 
-    def _follow(self, child: Child) -> None:
-        calibrated, heard = None, 0.0
+    def _follow(self, child: TobiiChild) -> None:
+        guard = CalibrationGuard(self._context.state_dir)
+        asked, answered, heard = 0, True, 0.0  # the sign-in whose calibration was sent last
         for message in child.messages():
             if self._closed.is_set():
                 return
@@ -204,40 +218,37 @@ class _Tobii(Link):
                 self._report(child.no_tracker(message["found"]))
                 continue
             if "tracker" in message:
-                display, heard = _Display(message["tracker"], self._settings), time.monotonic()
+                display, heard = _TobiiDisplay(message["tracker"], self._settings), time.monotonic()
+                self._found = f"Tobii {display.layout.name}"
+                self._connect(self._found)
                 self._status.name, self._newest = display.layout.name, np.nan
-            elif "applied" in message:
-                heard = time.monotonic()
-                if not message["applied"]:
-                    self._advice = f"the tracker refused the calibration of {self._operator}; make and save it again"
+            elif "held" in message:
+                guard.update(message["held"], message.get("applied"))
+                answered, heard, self._advice = answered or "applied" in message, time.monotonic(), guard.advice
             elif message["gaze"]:
-                self._inbox.put((display, base64.b64decode(message["gaze"])))
+                calibrated = asked if answered and not guard.foreign else None
+                self._queue.put((display, base64.b64decode(message["gaze"]), calibrated))
                 self._flowing()
                 heard = time.monotonic()
             elif time.monotonic() - heard > SILENCE_S:  # samples come even when nobody is there
-                raise Absent("the Tobii tracker has gone silent; check its cable")
-            if calibrated != self._sign_ins:
-                calibrated = self._sign_ins
-                child.send(apply=base64.b64encode(self._saved_calibration()).decode())
-
-    def _saved_calibration(self) -> bytes:
-        operator, state_dir, self._advice = self._operator, self._station.state_dir, None
-        if operator is None or operator == "anonymous" or state_dir is None:
-            return b""
-        try:
-            return calibration_path(state_dir, operator).read_bytes()
-        except OSError:
-            self._advice = f"{operator} has no saved calibration; calibrate, then run `opstate save-calibration`"
-            return b""
+                raise DeviceAbsentError("the Tobii tracker has gone silent; check its cable")
+            if answered and asked != self._sign_ins:
+                asked, answered = self._sign_ins, False
+                child.send(apply=base64.b64encode(guard.sign_in(self._operator)).decode())
 
     def _collect(self) -> list[Reading]:
-        batches = self._inbox.take()
+        batches = self._queue.take()
         if not batches:
             return []
         display = batches[-1][0]
-        samples = np.frombuffer(b"".join(data for source, data in batches if source is display), "<f8").reshape(-1, 13)
+        batches = [batch for batch in batches if batch[0] is display]
+        samples = np.frombuffer(b"".join(data for _, data, _ in batches), "<f8").reshape(-1, 13)
         missing = np.rint(np.diff(samples[:, 0], prepend=self._newest) * display.layout.rate_hz) - 1
         self._status.lost_samples += int(missing[missing > 0].sum())
         self._newest = samples[-1, 0]
-        self._measure_rate(len(samples), self._newest)
-        return [display.chunk(samples)]
+        display.rate.update(samples[:, 0], self._newest)
+        self._status.rate_hz = display.rate.measured_hz
+        chunk = display.chunk(samples)
+        if any(calibrated != self._sign_ins for *_, calibrated in batches):  # the pupil needs no calibration
+            chunk.position_deg[:] = np.nan
+        return [chunk]

@@ -1,4 +1,4 @@
-"""Reads a Tobii tracker in a process of its own: `python3.10 tobii_child.py [SERIAL]`.
+"""Reads a Tobii tracker in a process of its own: `python3.10 tobii_child.py [SERIAL [LICENCE_FILE]]`.
 
 It needs only the standard library and the SDK. Each line of stdin is a JSON request, each line of stdout a JSON
 message, and the end of stdin ends it. No call of the SDK has a time limit, so the parent kills it when it falls silent.
@@ -7,6 +7,7 @@ message, and the end of stdin ends it. No call of the SDK has a time limit, so t
 from __future__ import annotations
 
 import base64
+import hashlib
 import json
 import os
 import queue
@@ -16,6 +17,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 # The time in seconds; then for each eye x and y on the display (0 to 1), the pupil in mm and the eye's place in mm.
@@ -23,6 +25,10 @@ SAMPLE = struct.Struct("<13d")
 _BATCH_S = 0.125
 _HELD = 12_000  # ten seconds of the fastest tracker
 _NAN = float("nan")
+
+
+def digest(calibration: bytes) -> str:
+    return hashlib.sha256(calibration).hexdigest()
 
 
 def pack(gaze: dict[str, Any]) -> bytes:
@@ -60,11 +66,20 @@ class Calibrations:
 
     def __init__(self, sdk: Any, tracker: Any) -> None:
         self._tracker = tracker
-        self._refusals = ValueError, sdk.EyeTrackerOperationFailedError, sdk.EyeTrackerInvalidOperationError
+        refusals = "OperationFailed", "InvalidOperation", "Internal", "License", "FeatureNotSupported"
+        self._refusals = ValueError, *(getattr(sdk, f"EyeTracker{name}Error") for name in refusals)
         self._given = self._displaced = b""
 
     def held(self) -> bytes:
         return self._tracker.retrieve_calibration_data() or b""
+
+    def digest(self) -> str | None:
+        """A hash of the calibration that the tracker holds, if it will say."""
+        try:
+            held = self.held()
+        except self._refusals:
+            return None
+        return digest(held) if held else None
 
     def apply(self, calibration: bytes) -> bool:
         """An empty one only takes the last back. False if the tracker refuses."""
@@ -93,6 +108,7 @@ def stream(sdk: Any, tracker: Any, requests: queue.SimpleQueue[dict[str, Any]], 
     subscribe(sdk.EYETRACKER_NOTIFICATION_CONNECTION_LOST, lambda _: requests.put({"lost": True}))
     subscribe(sdk.EYETRACKER_NOTIFICATION_DISPLAY_AREA_CHANGED, lambda _: requests.put({"describe": True}))
     subscribe(sdk.EYETRACKER_NOTIFICATION_GAZE_OUTPUT_FREQUENCY_CHANGED, lambda _: requests.put({"describe": True}))
+    subscribe(sdk.EYETRACKER_NOTIFICATION_CALIBRATION_CHANGED, lambda _: requests.put({"recalibrated": True}))
     subscribe(sdk.EYETRACKER_STREAM_ERRORS, lambda error: requests.put({"stream_error": error["error"]}))
     subscribe(sdk.EYETRACKER_GAZE_DATA, lambda gaze: samples.append(pack(gaze)))
     while True:
@@ -109,7 +125,9 @@ def stream(sdk: Any, tracker: Any, requests: queue.SimpleQueue[dict[str, Any]], 
             if "retrieve" in request:
                 send(calibration=_text(calibrations.held()))
             if "apply" in request:
-                send(applied=calibrations.apply(base64.b64decode(request["apply"])))
+                send(applied=calibrations.apply(base64.b64decode(request["apply"])), held=calibrations.digest())
+            if "recalibrated" in request:
+                send(held=calibrations.digest())
 
 
 def _text(data: bytes) -> str:
@@ -134,7 +152,13 @@ def main() -> None:
     try:
         import tobii_research as sdk
 
-        stream(sdk, find(sdk, "".join(sys.argv[1:]), send), requests, send)
+        serial, licence_file, *_ = *sys.argv[1:], "", ""
+        tracker = find(sdk, serial, send)
+        failed = tracker.apply_licenses(Path(licence_file).read_bytes()) if licence_file else ()
+        if failed:
+            send(error="LicenceRefused", text=failed[0].validation_result)
+        else:
+            stream(sdk, tracker, requests, send)
     except Exception as error:  # the SDK's exceptions share no other base
         send(error="ImportError" if isinstance(error, ImportError) else type(error).__name__, text=str(error))
     finally:

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import msgspec
 
-from firmware_bridge import UserError
-from firmware_bridge.devices.base import Device, Reading, Station
-from firmware_bridge.devices.link import Inbox, Link
+from firmware_bridge.devices.base import Device, DeviceContext, Reading
+from firmware_bridge.devices.driver import BoundedQueue, Driver
 from firmware_bridge.devices.port import open_port
+from firmware_bridge.events import Marker
 from firmware_bridge.settings import Section
 
 _CODES_HELD = 4000
@@ -20,29 +20,28 @@ class TriggerBoxSettings(Section, frozen=True, kw_only=True, tag_field="source",
     port: str | None = None
     baud: Annotated[int, msgspec.Meta(ge=300, le=12_000_000)] = 115_200
 
-    def open(self, station: Station) -> Device:
-        return _TriggerBox(self, station)
+    def open(self, context: DeviceContext) -> Device:
+        return _TriggerBox(self, context)
 
 
-class _TriggerBox(Link):
-    def __init__(self, settings: TriggerBoxSettings, station: Station) -> None:
-        super().__init__("trigger", station)
+class _TriggerBox(Driver):
+    def __init__(self, settings: TriggerBoxSettings, context: DeviceContext) -> None:
+        super().__init__("trigger", context)
         self._settings = settings
-        self._inbox: Inbox[tuple[int, float]] = Inbox(_CODES_HELD)
+        self._queue: BoundedQueue[Marker] = BoundedQueue(_CODES_HELD)
 
     def _serve(self) -> None:
-        if not self._station.triggers:
-            raise UserError('no trigger code has a meaning; add a [triggers] section, with lines such as 1 = "prompt"')
         with open_port(self._settings.port, "markers", self._settings.baud) as port:
             self._status.name, self._advice = port.name, port.advice()
-            self._flowing()
+            unnamed = 'no trigger code has a meaning; add a [triggers] section, with lines such as 1 = "prompt"'
+            self._flowing(None if self._context.triggers else unnamed)
             while not self._closed.is_set():
                 data, now = port.read(_IDLE_S)
                 for code in data.replace(b"\0", b""):  # 0 only clears the lines
-                    self._inbox.put((code, now))
+                    self._queue.put(Marker(now, str(code), "trigger box"))
                 if data:
-                    self._status.lost_samples = self._inbox.dropped
-                    self._station.wake()
+                    self._status.lost_samples = self._queue.dropped
+                    self._context.wake()
 
     def _collect(self) -> list[Reading]:
-        return [arrival for code, now in self._inbox.take() for arrival in self._station.triggers.arrivals(code, now)]
+        return [reading for marker in self._queue.take() for reading in self._interpret([marker], marker.time)]

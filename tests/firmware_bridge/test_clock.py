@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firmware_bridge.clock import CounterClock, Dejitter, RateMeter, StampClock, from_unix
+from firmware_bridge.clock import CounterClock, Dejitter, StampClock, from_unix
 
 
 def deliver(true_times, burst_s=0.016, poll_s=0.08):
@@ -133,15 +133,3 @@ def test_true_stamps_keep_their_gaps_and_jumps(lost, jump_s):
     true = 5 + np.delete(np.arange(3000), slice(1000, 1000 + lost)) / 250.02
     stamps = true + jump_s * (true > 13)
     assert (dejittered(stamps, true) == stamps).all()
-
-
-def test_a_read_in_the_middle_of_a_burst_is_no_change_of_rate():
-    meter = RateMeter()
-    reads = [(50, 0.0), (200, 0.001), *((250, 0.001 + second) for second in range(1, 12))]
-    assert {round(rate) for read in reads if (rate := meter.add(*read))} == {250}
-
-
-def test_the_measured_rate_leaves_outages_out():
-    meter = RateMeter()
-    rates = [meter.add(25, now) for now in [*np.arange(0, 5, 0.25), *np.arange(60, 65, 0.25)]]
-    assert set(rates) == {None, 100}

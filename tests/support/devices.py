@@ -8,6 +8,7 @@ import numpy as np
 
 from firmware_bridge.chunks import EegChunk, GazeChunk
 from firmware_bridge.devices import open_device
+from firmware_bridge.events import Marker
 from firmware_bridge.triggers import Triggers
 
 
@@ -20,7 +21,7 @@ class Reader:
     def __init__(self, settings, triggers=None, state_dir=None):
         self.woken = threading.Event()
         self.device = open_device(settings, self.woken.set, Triggers(triggers or {}), state_dir)
-        self.chunks, self.events = [], []
+        self.chunks, self.events, self.markers = [], [], []
 
     def __enter__(self):
         return self
@@ -41,7 +42,8 @@ class Reader:
         deadline = time.monotonic() + timeout_s
         while True:
             for reading in self.device.read():
-                (self.chunks if isinstance(reading, EegChunk | GazeChunk) else self.events).append(reading)
+                others = self.markers if isinstance(reading, Marker) else self.events
+                (self.chunks if isinstance(reading, EegChunk | GazeChunk) else others).append(reading)
             if condition():
                 return self
             assert time.monotonic() < deadline, self.status

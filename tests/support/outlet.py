@@ -19,7 +19,19 @@ class Outlet:
     it plays, where that is not the declared one, and `shift_s` moves its stamps off LSL's clock.
     """
 
-    def __init__(self, name, type="EEG", samples=None, rate_hz=0, channels=(), *, true_hz=None, shift_s=0.0):
+    def __init__(
+        self,
+        name,
+        type="EEG",
+        samples=None,
+        rate_hz=0,
+        channels=(),
+        *,
+        true_hz=None,
+        shift_s=0.0,
+        source_id=None,
+        format="float32",
+    ):
         self._samples = samples
         self._plan = {
             "name": name,
@@ -27,6 +39,8 @@ class Outlet:
             "rate_hz": rate_hz,
             "true_hz": true_hz or rate_hz,
             "shift_s": shift_s,
+            "source_id": name if source_id is None else source_id,
+            "format": format,
             "channels": [{"label": each} if isinstance(each, str) else each for each in channels],
         }
 
@@ -41,7 +55,10 @@ class Outlet:
         """Returns when the stream can be found."""
         with tempfile.TemporaryDirectory() as folder:
             if self._samples is not None:
-                np.save(Path(folder, "samples.npy"), np.asarray(self._samples, np.float32))
+                np.save(
+                    Path(folder, "samples.npy"),
+                    np.asarray(self._samples, self._plan["format"].replace("double", "float")),
+                )
             self._process = subprocess.Popen(
                 [sys.executable, __file__, json.dumps(self._plan), folder],
                 stdin=subprocess.PIPE,
@@ -71,8 +88,8 @@ def _play(plan, folder):
 
     file = Path(folder, "samples.npy")
     samples = np.load(file) if file.exists() else None
-    shape = (1, plan["rate_hz"], "string") if samples is None else (samples.shape[1], plan["rate_hz"], "float32")
-    info = pylsl.StreamInfo(plan["name"], plan["type"], *shape, plan["name"])
+    shape = (1, plan["rate_hz"], "string") if samples is None else (samples.shape[1], plan["rate_hz"], plan["format"])
+    info = pylsl.StreamInfo(plan["name"], plan["type"], *shape, plan["source_id"])
     channels = info.desc().append_child("channels")
     for fields in plan["channels"]:
         channel = channels.append_child("channel")

@@ -4,18 +4,19 @@ from pathlib import Path
 
 import pytest
 
-from firmware_bridge.devices import cyton, link, lsl, packets, tobii
+from firmware_bridge import rates
+from firmware_bridge.devices import cyton, driver, lsl, packets, stamped, tobii
 from tests.support.devices import unique
 
-SILENCES = [(lsl, "SILENCE_S"), (packets, "SILENCE_S"), (tobii, "SILENCE_S")]
-ANSWERS = [(cyton, "_RESET_S"), (tobii, "SEARCH_HANG_S"), (tobii, "CALL_HANG_S")]
+SILENCES = [(stamped, "SILENCE_S"), (packets, "SILENCE_S"), (tobii, "SILENCE_S")]
+ANSWERS = [(cyton, "RESET_S"), (tobii, "SEARCH_HANG_S"), (tobii, "CALL_HANG_S")]
 
 
 @pytest.fixture(autouse=True)
 def patient_drivers(monkeypatch):
     """The drivers try again at once, and never take a busy machine for a dead device."""
-    monkeypatch.setattr(link, "_RETRY_S", 0.05)
-    monkeypatch.setattr(lsl, "_WATCH_S", 0.1)
+    monkeypatch.setattr(driver, "RETRY_S", 0.05)
+    monkeypatch.setattr(lsl, "WATCH_S", 0.1)
     for module, name in SILENCES + ANSWERS:
         monkeypatch.setattr(module, name, 30.0)
 
@@ -37,7 +38,7 @@ def impatience():
 @pytest.fixture
 def quick_rates(monkeypatch):
     """Exact stamps, or a rate that is out by half, show in less time than real ones need."""
-    monkeypatch.setattr(link.RateMeter, "_LEAST_S", 0.5)
+    monkeypatch.setattr(rates, "FIRST_S", 0.5)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from edge.commands import init as scaffold
+from edge.commands import init
 from edge.settings import load_settings
 from tests.support import eventually, opstate
 from tests.support.broker import Listener
@@ -64,8 +64,8 @@ def test_init_writes_what_doctor_then_passes(tmp_path, broker, own_lsl_session):
             .replace('# state_dir = "/var/lib/', 'state_dir = "')
         )
         checked = opstate("doctor", "--config", file)
-    assert "choose one in the file" in done.stderr
-    assert (load_settings(file).eeg.name, load_settings(file).markers) == (name, None)
+    assert "markers: lsl a and b" in done.stderr
+    assert (load_settings(file).eeg.name, load_settings(file).markers.name) == (name, ("a", "b"))
     assert checked.returncode == 0, checked.stdout
     assert "250 Hz measured, 0 samples lost, 8 of 8 channels good" in checked.stdout
     assert re.search(r"ok +model +eeg-workload: eeg-workload@", checked.stdout)
@@ -76,17 +76,17 @@ def test_init_writes_what_doctor_then_passes(tmp_path, broker, own_lsl_session):
 
 
 def test_every_commented_example_of_init_is_a_valid_setting(tmp_path):
-    text = scaffold.settings_text(scaffold.Survey({kind: [] for kind in scaffold.HINTS}, ["a note\nkey = 1"]))
+    text = init.settings_text(init.Survey({kind: [] for kind in init.HINTS}, ["a note\nkey = 1"]))
     (tmp_path / "all.toml").write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", text))
     settings = load_settings(tmp_path / "all.toml")
-    assert (settings.eeg.mains_hz, settings.gaze.distance_mm, len(settings.triggers)) == (50, 650, 2)
+    assert (settings.eeg.mains_hz, settings.gaze.distance_mm, len(settings.triggers)) == (50, 650, 3)
 
 
 def test_init_knows_the_cytons_dongle_and_only_mentions_other_ports(monkeypatch):
-    monkeypatch.setattr(scaffold, "usb_ports", lambda: {"one": "FT231X USB UART", "two": "Arduino"})
-    monkeypatch.setattr(scaffold.liblsl, "find_streams", lambda _: [])
-    monkeypatch.setattr(scaffold, "find_trackers", lambda _: ["T-1"])
-    text = scaffold.settings_text(scaffold.survey("py"))
+    monkeypatch.setattr(init, "usb_ports", lambda: {"one": "FT231X USB UART", "two": "Arduino"})
+    monkeypatch.setattr(init.liblsl, "find_streams", lambda _: [])
+    monkeypatch.setattr(init, "find_trackers", lambda _: ["T-1"])
+    text = init.settings_text(init.survey("py"))
     assert '\n[eeg]\nsource = "cyton"\nport = "one"\n' in text
     assert '\n[gaze]\nsource = "tobii"\nserial = "T-1"\npython = "py"\n' in text
     assert "# serial port two (Arduino)" in text

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from firmware_bridge.devices import liblsl, lsl
-from firmware_bridge.devices.lsl import LslEegSettings, LslGazeSettings, LslMarkerSettings
+from firmware_bridge.devices import liblsl
+from firmware_bridge.devices.lsl import LslEegSettings, LslGazeSettings
+from firmware_bridge.devices.lsl_markers import LslMarkerSettings
 from firmware_bridge.events import EventError
 from tests.support import eventually, need
 from tests.support.devices import Reader, unique
@@ -67,21 +68,21 @@ def test_a_frozen_outlet_is_lost_and_either_thaws_or_is_replaced(impatience):
 def test_an_outlet_that_dies_between_discovery_and_the_first_read_hangs_nothing(monkeypatch, fate):
     name, find_streams = unique("cap"), liblsl.find_streams
 
-    def find_then_strike():
-        streams = find_streams()
-        if name in [stream.name() for stream in streams]:
+    def find_then_strike(*wait_s):
+        streams = find_streams(*wait_s)
+        if name in [stream.header.name for stream in streams]:
             getattr(outlet, fate)()
         return streams
 
     monkeypatch.setattr(liblsl, "find_streams", find_then_strike)
-    monkeypatch.setattr(lsl, "_ANSWER_S", 0.2)
-    with Outlet(name, "EEG", RAMP, 250, LABELS) as outlet, Reader(LslEegSettings(name=name)) as reader:
+    monkeypatch.setattr(liblsl, "ANSWER_S", 0.2)
+    with Outlet(name, "EEG", RAMP, 250, LABELS) as outlet, Reader(LslEegSettings(source_id=name)) as reader:
         assert reader.until_state("searching", "has gone").chunks == []
 
 
 def test_several_streams_are_listed_and_none_is_guessed(own_lsl_session):
     code = """
-liblsl.THOROUGH_S = 4  # for a busy machine
+liblsl.THOROUGH_S = 2  # for a busy machine
 with Reader(LslEegSettings()) as reader:
     print(reader.until_state("failed").status.detail)
 """
@@ -90,11 +91,68 @@ with Reader(LslEegSettings()) as reader:
     assert detail == "several LSL streams match: one (EEG), two (eeg); set [eeg] name to one of them"
 
 
-def test_eeg_at_half_its_declared_rate_is_refused(quick_rates):
+@pytest.mark.parametrize(("declared_hz", "note"), [(250, "250 Hz is declared and 125 Hz measured"), (0, "")])
+def test_eeg_with_a_wrong_rate_or_none_is_read_at_its_measured_one(quick_rates, declared_hz, note):
     name = unique("cap")
-    with Outlet(name, "EEG", RAMP, 250, LABELS, true_hz=125), Reader(LslEegSettings(name=name)) as reader:
-        reader.until_state("failed", "should give 250 Hz and gives 125")
-        assert (reader.device.read(), reader.status.rate_hz) == ([], 125)
+    with Outlet(name, "EEG", RAMP, declared_hz, LABELS, true_hz=125), Reader(LslEegSettings(name=name)) as reader:
+        reader.until(lambda: reader.chunks and reader.chunks[-1].layout.rate_hz == 125)
+        assert reader.status.state == "streaming"
+        assert note in (reader.status.detail or "")
+
+
+def test_a_sitting_keeps_to_its_headset_through_its_restart_and_the_daemons():
+    name = unique("Muse")
+    own, other = (Outlet(name, "EEG", RAMP * sign, 250, LABELS, source_id=f"{name}{sign}") for sign in (1, -1))
+    with Reader(LslEegSettings(name=name)) as reader:
+        reader.device.sign_in("ana")
+        with own:
+            identity = reader.until_samples(20).status.identity
+        with other:
+            reader.until_state("lost", "may be someone else's; to use it, sign in again")
+            with Reader(LslEegSettings(name=name)) as restarted:
+                restarted.device.sign_in("ana", identity)
+                assert restarted.until_state("searching", "sign in again").chunks == []
+            with own:
+                assert {chunk.layout.source_id for chunk in reader.until_samples(20).chunks} == {f"{name}1"}
+            reader.until_state("lost", "sign in again")
+            reader.device.sign_in("ben")
+            assert reader.until_samples(20).chunks[-1].samples_uv[-1, 0] < 0
+            assert reader.status.identity not in (None, identity)
+
+
+def test_a_source_id_chooses_between_streams_of_one_name():
+    name = unique("Muse")
+    with Outlet(name, "EEG", RAMP, 250, source_id="AA"), Outlet(name, "EEG", -RAMP, 250, source_id="BB"):
+        with Reader(LslEegSettings(name=name)) as reader:
+            assert "(AA)" in reader.until_state("failed", "set [eeg] source_id").status.detail
+        with Reader(LslEegSettings(name=name, source_id="BB")) as reader:
+            assert reader.until_samples(20).chunks[-1].samples_uv[-1, 0] < 0
+
+
+def test_a_counter_shows_the_losses_that_stamps_hide():
+    samples = np.zeros((5000, 17))
+    samples[:, 15] = np.arange(5000) + np.arange(5000) // 100 * 3
+    name = unique("cap")
+    with Outlet(name, "Data", samples, 250, true_hz=250 / 1.03), Reader(LslEegSettings(name=name)) as reader:
+        reader.until_samples(320)
+    steps = np.rint(np.diff(reader.times) * 250)
+    assert set(steps[-220:]) == {1, 4}
+    assert reader.status.lost_samples >= 6
+
+
+def test_the_users_own_session_is_kept_and_discovery_stays_confined(tmp_path, monkeypatch):
+    text = f"; ours\n[lab]\nSessionID = {unique('lab')}\n"
+    (tmp_path / "lsl_api").mkdir()
+    (tmp_path / "lsl_api" / "lsl_api.cfg").write_text(text + "[multicast]\nResolveScope = machine\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("LSLAPICFG")
+    (tmp_path / "outlet.cfg").write_text(liblsl.configuration(()))
+    monkeypatch.setenv("LSLAPICFG", str(tmp_path / "outlet.cfg"))
+    with Outlet("cap", "EEG", RAMP, 250):
+        assert in_child("with Reader(LslEegSettings()) as r: print(r.until_samples(1).status.name)") == ["cap"]
+    monkeypatch.delenv("LSLAPICFG")
+    (tmp_path / "lsl_api" / "lsl_api.cfg").write_text(text + "[multicast]\nResolveScope = global\n")
+    assert "global" not in liblsl.configuration(())
 
 
 def test_samples_pushed_one_by_one_in_bursts_are_dated_evenly():
@@ -159,18 +217,41 @@ def test_markers_wake_the_loop_and_keep_their_own_times(declared_hz):
     assert before - 0.1 <= trial.time + 100 <= trial.arrived + 0.1
 
 
+def test_several_marker_streams_are_read_and_what_matches_nothing_is_counted():
+    names = unique("task"), unique("box")
+    with Outlet(names[0], "Markers") as task, Reader(LslMarkerSettings(name=names), {"go {id}": "prompt"}) as reader:
+        reader.until_state("streaming", f"no LSL stream named {names[1]}")
+        for count in (2, 4):  # the second time, after its restart
+            with Outlet(names[1], "Markers") as box:
+                reader.until(lambda: reader.status.detail is None)
+                task.push("go 7")
+                box.push("S 99")
+                reader.until(lambda count=count: len(reader.markers) == count)
+            reader.until_state("streaming", names[1])
+    assert {(marker.source, marker.text) for marker in reader.markers} == {(names[0], "go 7"), (names[1], "S 99")}
+    assert [arrival.event.id for arrival in reader.events] == ["7", "7"]
+    assert (reader.status.markers, reader.status.unmatched_markers, reader.status.last_unmatched) == (4, 2, "S 99")
+
+
+def test_two_marker_streams_of_one_name_are_not_mixed():
+    name = unique("task")
+    with Outlet(name, "Markers"), Outlet(name, "Markers"), Reader(LslMarkerSettings(name=name)) as reader:
+        assert reader.until_state("failed", "several LSL streams match").markers == []
+
+
 def test_a_flood_of_markers_is_bounded_and_counted():
     name = unique("task")
     with Outlet(name, "Markers") as outlet, Reader(LslMarkerSettings(name=name)) as reader:
         reader.until_state("streaming")
         outlet.push(*['{"type": "trial"}'] * 5000)
         eventually(lambda: reader.status.lost_samples == 1000)
-        assert len(reader.device.read()) == 4000
+        assert len(reader.until(lambda: True).events) == 4000
 
 
 def in_child(code, **environment):
     """Run with the product's own configuration of liblsl, not that of the tests."""
-    imports = "from firmware_bridge.devices.lsl import *\nfrom tests.support.devices import Reader\n"
+    imports = "".join(f"from firmware_bridge.devices.{module} import *\n" for module in ("lsl", "lsl_markers"))
+    imports += "from tests.support.devices import Reader\n"
     env = {key: value for key, value in os.environ.items() if key != "LSLAPICFG"} | environment
     root = Path(__file__).parents[3]
     done = subprocess.run(

@@ -1,12 +1,14 @@
 """The serial drivers against emulators on pseudo-terminals."""
 
-import importlib.resources
 import importlib.util
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from firmware_bridge.devices import port
+from firmware_bridge.devices.brainflow import load_brainflow
 from firmware_bridge.devices.cgx import CgxSettings
 from firmware_bridge.devices.cyton import CytonSettings
 from firmware_bridge.devices.trigger import TriggerBoxSettings
@@ -31,18 +33,14 @@ def at_rate(reader, rate_hz):
 
 
 @pytest.mark.parametrize(("board", "channels"), [(0, 8), (2, 16)])
-def test_cyton_and_daisy_agree_with_brainflow(tmp_path, monkeypatch, board, channels):
+def test_cyton_and_daisy_agree_with_brainflow(tmp_path, board, channels):
     need(importlib.util.find_spec("brainflow"), "install brainflow")
-    from brainflow.board_shim import BoardShim, BrainFlowInputParams
-
-    # Before Python 3.12, BrainFlow looks for its library through pkg_resources, which setuptools no longer has.
-    monkeypatch.setattr("brainflow.board_shim.files", lambda _: importlib.resources.files("brainflow"), raising=False)
+    BoardShim, BrainFlowInputParams = load_brainflow().BoardShim, load_brainflow().BrainFlowInputParams
     samples = np.random.default_rng(2).uniform(-200_000, 200_000, (300, channels))  # past the rails
     with Cyton(tmp_path / "tty", samples) as cyton:
         cyton.patience_s = 30
         parameters = BrainFlowInputParams()
         parameters.serial_port = str(cyton.path)
-        BoardShim.disable_board_logger()
         oracle = BoardShim(board, parameters)
         oracle.prepare_session()
         oracle.start_stream()
@@ -129,12 +127,12 @@ def test_a_cgx_whose_rate_changes_is_measured_again(tmp_path, quick_rates):
         assert at_rate(reader, 1000).status.reconnections >= 1
 
 
-def test_a_wrong_rate_in_the_settings_is_refused(tmp_path, quick_rates):
+def test_a_wrong_rate_in_the_settings_gives_way_to_the_measured_one(tmp_path, quick_rates):
     with (
         Cgx(tmp_path / "tty", cgx_packets(noise(20))) as cgx,
         Reader(CgxSettings(port=str(cgx.path), rate_hz=250)) as reader,
     ):
-        assert "should give 250 Hz" in reader.until_state("failed").status.detail
+        assert at_rate(reader, 500).status.state == "streaming"
 
 
 def test_a_trigger_box_wakes_the_loop_for_each_code(tmp_path):
@@ -148,6 +146,17 @@ def test_a_trigger_box_wakes_the_loop_for_each_code(tmp_path):
         assert (prompt.type, decision.type, decision.id) == ("prompt", "decision", prompt.id)
         with Reader(TriggerBoxSettings(port=str(box.path)), triggers) as second:
             second.until_state("failed", "is in use")
+
+
+def test_a_port_that_another_program_holds_without_a_lock_is_left_alone(tmp_path):
+    hold = "import os, sys; os.open(sys.argv[1], os.O_RDWR | os.O_NOCTTY); print(flush=True); sys.stdin.read()"
+    with Cyton(tmp_path / "tty", noise(8)) as cyton, Reader(CytonSettings(port=str(cyton.path))) as reader:
+        command = [sys.executable, "-c", hold, cyton.path]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+            other.stdout.readline()
+            assert f"(process {other.pid})" in reader.until_state("failed", "is in use").status.detail
+            assert cyton.commands == b""
+        reader.until_samples(1)
 
 
 def test_a_file_is_no_serial_port(tmp_path):

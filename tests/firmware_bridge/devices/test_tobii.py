@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 from firmware_bridge.devices import tobii, tobii_child
-from firmware_bridge.devices.tobii import TobiiSettings, calibration_path
+from firmware_bridge.devices.tobii import TobiiSettings
+from firmware_bridge.devices.tobii_calibration import calibration_path
 from tests.support import eventually, need, opstate
 from tests.support.devices import Reader
 
@@ -58,6 +59,7 @@ def test_each_eye_has_its_own_validity_and_each_sample_its_own_stamp(world):
     angle = np.degrees(np.arctan(125 / 600))  # by the tracker's display area and the distance that it measures
     np.testing.assert_allclose(chunk.position_deg[-1], [[angle, 0], [np.nan, np.nan]])
     assert (chunk.pupil == 3.5).all()
+    assert (chunk.distance_mm == 600).all()
     np.testing.assert_allclose(np.diff(reader.times), 1 / 120, atol=2e-6)
     eventually(lambda: not children())
 
@@ -111,6 +113,43 @@ def test_a_calibration_is_saved_applied_at_sign_in_and_not_passed_on(world, tmp_
         reader.device.sign_in("cy")
         reader.until_state("streaming", "refused the calibration of cy")
     assert world.calibration.read_bytes() == b"just made"
+
+
+def test_after_a_restart_nobody_is_tracked_with_the_last_persons_calibration(world, tmp_path):
+    save(tmp_path, "ana", b"ana's")
+    with Reader(TobiiSettings(), state_dir=tmp_path) as reader:
+        reader.device.sign_in("ana")
+        reader.until(lambda: reader.chunks and np.isfinite(reader.chunks[-1].position_deg).any())
+    calibration_path(tmp_path, "ana").unlink()  # she is forgotten, and the tracker still holds it
+    with Reader(TobiiSettings(), state_dir=tmp_path) as reader:
+        reader.device.sign_in("ben")
+        reader.until_state("streaming", "holds another person's").until(lambda: len(reader.times) > 60)
+        assert all(np.isnan(chunk.position_deg).all() and (chunk.pupil == 3.5).all() for chunk in reader.chunks)
+        world.calibration.write_bytes(b"ben's, just made")
+        reader.until(lambda: np.isfinite(reader.chunks[-1].position_deg).any())
+
+
+@pytest.mark.parametrize("error", ["EyeTrackerInternalError", "EyeTrackerLicenseError"])
+def test_a_calibration_call_that_fails_does_not_end_the_gaze(world, tmp_path, error):
+    world(calibration_error=error)
+    save(tmp_path, "ana", b"ana's")
+    with Reader(TobiiSettings(), state_dir=tmp_path) as reader:
+        reader.device.sign_in("ana")
+        assert reader.until_state("streaming", "refused the calibration").until_samples(30).status.reconnections == 0
+
+
+def test_a_licence_is_applied_and_its_refusal_is_named(world, tmp_path):
+    world(unlicensed=True)
+    for text, state, detail in (("old", "failed", "license_expired"), ("valid", "streaming", "")):
+        (tmp_path / "licence").write_text(text)
+        with Reader(TobiiSettings(license_file=tmp_path / "licence")) as reader:
+            assert reader.until_state(state, detail).status.state == state
+
+
+def test_another_tracker_is_not_taken_up_in_a_sitting(world):
+    with Reader(TobiiSettings()) as reader:
+        reader.device.sign_in("ana", "Tobii TPSP1-02")
+        assert reader.until_state("searching", "sign in again").chunks == []
 
 
 def test_a_hung_call_costs_only_the_child(world, tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ EYETRACKER_STREAM_ERRORS = "eyetracker_stream_errors"
 EYETRACKER_NOTIFICATION_CONNECTION_LOST = "eyetracker_notification_connection_lost"
 EYETRACKER_NOTIFICATION_DISPLAY_AREA_CHANGED = "eyetracker_notification_display_area_changed"
 EYETRACKER_NOTIFICATION_GAZE_OUTPUT_FREQUENCY_CHANGED = "eyetracker_notification_gaze_output_frequency_changed"
+EYETRACKER_NOTIFICATION_CALIBRATION_CHANGED = "eyetracker_notification_calibration_changed"
 STREAM_ERROR_INSUFFICIENT_LICENSE = "stream_error_insufficient_license"
 
 _WORLD = Path(os.environ["FAKE_TOBII"])
@@ -30,6 +31,12 @@ class EyeTrackerDisplayAreaNotValidError(Exception): ...
 
 
 class EyeTrackerFeatureNotSupportedError(Exception): ...
+
+
+class EyeTrackerInternalError(Exception): ...
+
+
+class EyeTrackerLicenseError(Exception): ...
 
 
 class EyeTrackerInvalidOperationError(Exception): ...
@@ -59,6 +66,7 @@ class EyeTracker:
     def __init__(self, serial):
         self._serial = serial
         self._callbacks = {}
+        self._licensed = False
 
     @property
     def serial_number(self):
@@ -72,7 +80,16 @@ class EyeTracker:
             raise EyeTrackerDisplayAreaNotValidError
         return SimpleNamespace(top_left=(-250, 320, 0), top_right=(250, 320, 0), bottom_left=(-250, 20, 0))
 
+    def apply_licenses(self, license_key_ring):
+        self._licensed = license_key_ring == b"valid"
+        return () if self._licensed else (SimpleNamespace(validation_result="license_expired"),)
+
     def retrieve_calibration_data(self):
+        if error := _world().get("calibration_error"):
+            raise globals()[error]
+        return self._held()
+
+    def _held(self):
         return _CALIBRATION.read_bytes() if _CALIBRATION.exists() else None
 
     def apply_calibration_data(self, calibration_data):
@@ -90,11 +107,13 @@ class EyeTracker:
 
     def _stream(self):
         """Samples come in bursts, well after their stamps."""
-        stamp = time.monotonic()
+        stamp, held = time.monotonic(), self._held()
         while self._serial in (world := _world())["serials"]:
-            if world.get("unlicensed"):
+            if world.get("unlicensed") and not self._licensed:
                 return self._callbacks[EYETRACKER_STREAM_ERRORS]({"error": STREAM_ERROR_INSUFFICIENT_LICENSE})
             time.sleep(0.05)
+            if held != (held := self._held()):
+                self._callbacks[EYETRACKER_NOTIFICATION_CALIBRATION_CHANGED]({"system_time_stamp": int(stamp * 1e6)})
             while stamp < time.monotonic():
                 eyes = _eye("left", -30.0, looking=True) | _eye("right", 30.0, looking=False)
                 stamps = {"device_time_stamp": int(stamp * 1e6) + 10**12, "system_time_stamp": int(stamp * 1e6)}

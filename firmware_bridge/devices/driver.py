@@ -1,4 +1,4 @@
-"""What the drivers share: a thread that finds the hardware again and again, and the status that it keeps."""
+"""What the drivers share: a thread that finds the hardware again and again, its status, and the sitting's device."""
 
 from __future__ import annotations
 
@@ -6,31 +6,31 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 import msgspec
-import numpy as np
 
 from firmware_bridge import UserError
-from firmware_bridge.chunks import Floats
-from firmware_bridge.clock import RateMeter
-from firmware_bridge.devices.base import DeviceStatus, Reading, Station
+from firmware_bridge.clock import from_unix
+from firmware_bridge.devices.base import DeviceContext, DeviceStatus, Reading
+from firmware_bridge.events import Arrival, EventError, Marker
 
 SILENCE_S = 1.5  # longer than any burst of a working signal
-RATE_TOLERANCE = 0.1
-_RETRY_S = 0.5
+RETRY_S = 0.5
 _CLOSE_S = 0.15  # enough to stop a headset; a thread that waits in a library is left to end by itself
+_SHOWN_CHARACTERS = 200
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Absent(UserError):
+class DeviceAbsentError(UserError):
     """The hardware is not there, or has gone. Any other UserError is a fault that waiting will not mend."""
 
 
-class Inbox(Generic[T]):
-    """A bounded queue from a driver's thread to the loop. When it is full, the oldest goes."""
+class BoundedQueue(Generic[T]):
+    """A queue from a driver's thread to the loop. When it is full, the oldest item is dropped and counted."""
 
     def __init__(self, size: int) -> None:
         self.dropped = 0
@@ -44,16 +44,17 @@ class Inbox(Generic[T]):
         return [self._items.popleft() for _ in range(len(self._items))]
 
 
-class Link:
+class Driver:
     """A Device made of two methods: `_serve`, which may block and fail, and `_collect`, which does neither."""
 
-    def __init__(self, source: str, station: Station) -> None:
-        self._station = station
+    def __init__(self, source: str, context: DeviceContext) -> None:
+        self._context = context
         self._status = DeviceStatus(source=source, state="searching")
         self._advice: str | None = None  # shown while streaming, when nothing worse is wrong
         self._heard: float | None = None  # when data last came
         self._interrupted = False
-        self._meter = RateMeter()
+        self._operator: str | None = None
+        self._identity: str | None = None  # of the device that is connected; the sitting's is in the status
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._keep_serving, name=source, daemon=True)
 
@@ -69,16 +70,23 @@ class Link:
         if self._thread.ident is None:
             self._thread.start()
         try:
-            return self._collect()
+            identity, readings = self._identity, self._collect()
+            if readings and identity != self._identity:  # the device changed meanwhile, so they may be either's
+                return []
+            if readings and self._operator is not None:
+                self._admit(identity)
+                self._status.identity = identity
         except Exception as error:
             self._report(error)
             return []
+        return readings
 
     def status(self) -> DeviceStatus:
         return msgspec.structs.replace(self._status)
 
-    def sign_in(self, operator: str | None) -> None:
-        pass
+    def sign_in(self, operator: str | None, identity: str | None = None) -> None:
+        self._operator, self._status.identity = operator, None if operator is None else identity
+        self._status.last_unmatched = None  # it may say something of the person before
 
     def close(self) -> None:
         self._closed.set()
@@ -91,14 +99,27 @@ class Link:
                 self._serve()
             except Exception as error:
                 self._report(error)
-            self._closed.wait(_RETRY_S)
+            self._closed.wait(RETRY_S)
+
+    def _admit(self, identity: str | None) -> None:
+        """Raise DeviceAbsentError unless this device is the sitting's, or the sitting has none yet."""
+        bound = self._status.identity
+        if bound is not None and bound != identity:
+            raise DeviceAbsentError(
+                f"this sitting began with {bound}, so {identity} may be someone else's; to use it, sign in again"
+            )
+
+    def _connect(self, identity: str) -> None:
+        """On the driver's thread, before a device's first samples are queued."""
+        self._admit(identity)
+        self._identity = identity
 
     def _report(self, error: Exception) -> None:
         status = self._status
         detail = str(error) if isinstance(error, UserError) else f"the driver failed with {error!r}"
         if not isinstance(error, UserError) and detail != status.detail:
             log.error("the %s driver failed", status.source, exc_info=error)
-        if isinstance(error, Absent):
+        if isinstance(error, DeviceAbsentError):
             self._interrupted = self._heard is not None
             status.state, status.rate_hz = "lost" if self._interrupted else "searching", None
         else:
@@ -110,25 +131,20 @@ class Link:
         self._status.state, self._status.detail = "streaming", warning or self._advice
         self._heard, self._interrupted = time.monotonic(), False
 
-    def _measure_rate(self, count: int, newest: float) -> float | None:
-        rate_hz = self._meter.add(count, float(newest))
-        self._status.rate_hz = rate_hz and round(rate_hz, 1)
-        return rate_hz
-
-    def _triggered(self, onsets: list[tuple[float, int]]) -> list[Reading]:
-        """The events that the codes of a sampled trigger channel stand for."""
-        now = time.monotonic()
-        return [arrival for onset, code in onsets for arrival in self._station.triggers.arrivals(code, onset, now)]
-
-    def _check_rate(self, times: Floats, newest: float, nominal_hz: float) -> None:
-        """Note that EEG came. Raises UserError where its rate is not the declared one: every band would be shifted."""
-        rate_hz = self._measure_rate(len(times), newest)
-        if rate_hz is None or abs(rate_hz / nominal_hz - 1) <= RATE_TOLERANCE:
-            return self._flowing()
-        finding = f"{self._status.name} should give {nominal_hz:g} Hz and gives {rate_hz:.0f}"
-        # Lost samples leave the usual step between stamps as it should be; a wrong rate does not.
-        step_s = float(np.median(np.diff(times))) if len(times) > 1 else 1 / rate_hz
-        if rate_hz > nominal_hz or step_s * nominal_hz > 1 + RATE_TOLERANCE:
-            self._heard = time.monotonic()
-            raise UserError(f"{finding}; correct the rate that is declared, or play a recording in real time")
-        return self._flowing(f"{finding}; samples are being lost, or the declared rate is wrong")
+    def _interpret(self, markers: Iterable[Marker], arrived: float) -> list[Reading]:
+        """Each marker as it came, followed by the events that it stands for. Those that match nothing are counted."""
+        readings: list[Reading] = []
+        triggers, status = self._context.triggers, self._status
+        for marker in markers:
+            status.markers += 1
+            try:
+                arrivals = triggers.events(marker)
+            except EventError as error:
+                readings.append(error)
+                continue
+            for event, happened, *_ in arrivals:
+                readings.append(Arrival(event, happened if event.time is None else from_unix(event.time), arrived))
+            if not arrivals and not triggers.knows(marker.text):
+                status.unmatched_markers += 1
+                status.last_unmatched = marker.text[:_SHOWN_CHARACTERS]
+        return readings
