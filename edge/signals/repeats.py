@@ -6,38 +6,38 @@ from collections import deque
 
 from edge.signals.base import HOP_S
 
-MEMORY_S = 12.0  # the longest buffer that is found
-STEP_HOPS = 4
-LASTING_STEPS = 2  # one packet that came twice is no fault
+MEMORY_HOPS = round(12 / HOP_S)  # the longest buffer that is found
+STEP_HOPS = 4  # it looks once a second, and all of that second must have come before
+SOUGHT_SAMPLES = 16
+LEAST_DISTINCT = 3  # among those; a flat or lost signal comes again by itself
 
 
 class RepeatDetector:
     """Looks for the newest samples, bit for bit, among those before them. Measured noise never comes again."""
 
-    def __init__(self, sample_bytes: int, compared_samples: int) -> None:
-        self._sample_bytes, self._compared_bytes = sample_bytes, sample_bytes * compared_samples
-        self._hops: deque[bytes] = deque(maxlen=round(MEMORY_S / HOP_S) + STEP_HOPS)
-        self._count = 0
-        self._repeats = 0  # in a row
+    def __init__(self) -> None:
+        self.repeating = False
+        self._history = bytearray()
+        self._lengths: deque[int] = deque()  # of the steps in the history, in bytes
+        self._step_bytes = self._hops = 0
 
-    @property
-    def repeating(self) -> bool:
-        return self._repeats >= LASTING_STEPS
-
-    def restart(self) -> None:
-        """Forget the samples before a break."""
-        self._hops.clear()
-        self._repeats = 0
-
-    def push(self, samples: bytes) -> None:
+    def push(self, samples: bytes, sample_bytes: int) -> None:
         """Take one hop of raw samples, row after row."""
-        self._hops.append(samples)
-        self._count += 1
-        if self._count % STEP_HOPS and self._repeats != 1:
+        self._history += samples
+        self._step_bytes += len(samples)
+        self._hops += 1
+        if self._hops % STEP_HOPS:
             return
-        history, size = b"".join(self._hops), self._sample_bytes
-        newest = history[-self._compared_bytes :]
-        # A flat, lost or coarsely measured signal comes again by itself.
-        varied = 2 * len({newest[at : at + size] for at in range(0, len(newest), size)}) * size > self._compared_bytes
-        found = varied and history.find(newest, 0, len(history) - size) >= 0
-        self._repeats = self._repeats + 1 if found else 0
+        self.repeating = self._came_before(sample_bytes)
+        self._lengths.append(self._step_bytes)
+        self._step_bytes = 0
+        if len(self._lengths) * STEP_HOPS > MEMORY_HOPS + STEP_HOPS:
+            del self._history[: self._lengths.popleft()]
+
+    def _came_before(self, size: int) -> bool:
+        history = self._history
+        sought = bytes(history[-SOUGHT_SAMPLES * size :])
+        end = history.rfind(sought, 0, len(history) - size) + len(sought)
+        if end < len(sought) or len({sought[at : at + size] for at in range(0, len(sought), size)}) < LEAST_DISTINCT:
+            return False
+        return 0 < self._step_bytes <= end and history.endswith(history[end - self._step_bytes : end])

@@ -21,7 +21,7 @@ from edge.signals.eeg.spectra import BANDS, Segment
 from firmware_bridge.chunks import Floats
 
 FIRST_SEGMENTS, STEP_SEGMENTS = 5, 8  # it judges once a window can open, and then every 2 s
-LEVEL_STEPS, SHAPE_STEPS = 2, 5
+LEVEL_STEPS, SHAPE_STEPS = 2, 4
 RELEASE = 0.8  # of a limit: a misfit lasts until its measure is back under this
 
 LEVEL_BANDS = (0, 1, 4, 5)  # all but alpha, which can fall sevenfold in a healthy operator

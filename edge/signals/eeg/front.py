@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from edge.signals.base import Problem
 from edge.signals.eeg.filters import BlockFilter, decimation_factor
 from edge.signals.eeg.hops import RawHop, Rechunker
-from edge.signals.eeg.montage import Mask, Referencer, per_mask, positions
+from edge.signals.eeg.montage import Mask, Referencer, per_mask, positions, spread_out
 from edge.signals.eeg.quality import SETTLING, ChannelQuality
 from edge.signals.eeg.steps import find_step
 from edge.signals.repeats import RepeatDetector
@@ -20,7 +22,7 @@ MIN_RATE_HZ, MAX_RATE_HZ = 99.0, 5000.0  # a file's measured rate may fall just 
 SETTLE_HOPS = 4  # the high-pass forgets its start by a factor of 80 in this second
 RATE_CHECK_HOPS = 4
 LEAST_DELIVERED = 0.75  # of the samples; the lines drawn over more would take the power out of the faster bands
-REPEAT_CHANNELS, REPEAT_SAMPLES = 4, 16
+REPEAT_CHANNELS = 2
 REPEATING = Problem("poor_signal", "the same samples keep coming; restart the amplifier and its software")
 
 
@@ -57,16 +59,17 @@ class FrontEnd:
         self._filter = BlockFilter(layout.rate_hz, mains_hz)
         self.rate_note: str | None = None
         self._wrong_rate: Problem | None = None
-        self._probed = slice(0, len(places), -(-len(places) // REPEAT_CHANNELS))
-        self._repeats = RepeatDetector(places[self._probed, 0].nbytes, REPEAT_SAMPLES)
+        self._probed = per_mask(lambda good: np.array(spread_out(good, REPEAT_CHANNELS) or [0]))
+        self._repeats = RepeatDetector()
         self._hops = 0  # since the last break
 
     def push(self, times: Floats, samples_uv: Floats) -> Iterator[FilteredHop]:
         for hop in self.rechunker.push(times, samples_uv):
             self._hops = 1 if hop.first else self._hops + 1
             if hop.first:
-                self._repeats.restart()
-            self._repeats.push(hop.samples_uv[:, self._probed].tobytes())
+                self._repeats = RepeatDetector()
+            probes = hop.samples_uv.take(self._probed(self.quality.good), axis=1)
+            self._repeats.push(probes.tobytes(), probes.strides[0])
             filtered = self._filtered(hop)
             problem = self.quality.push(hop, filtered, settled=self._hops > SETTLE_HOPS)
             if self._hops % RATE_CHECK_HOPS == 1:

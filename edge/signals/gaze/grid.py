@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import sys
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
+from operator import sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,12 +40,16 @@ class Cells(NamedTuple):
     position: Points  # (eyes, n)
     pupil: Floats  # (eyes, n)
     step_s: Floats  # (n,): the time between the samples on either side
+    whole: bool = False  # true proves that nothing is lost
 
     def hops(self) -> Iterator[Cells]:
         """Its whole hops, one by one."""
+        if len(self.step_s) == HOP:
+            yield self
+            return
         for start in range(0, len(self.step_s) - HOP + 1, HOP):
             part = slice(start, start + HOP)
-            yield Cells(self.first + start, self.position[:, part], self.pupil[:, part], self.step_s[part])
+            yield Cells(self.first + start, self.position[:, part], self.pupil[:, part], self.step_s[part], self.whole)
 
 
 def unbroken_runs(chunk: GazeChunk, latest: float | None) -> Iterator[tuple[bool, GazeChunk]]:
@@ -50,6 +57,11 @@ def unbroken_runs(chunk: GazeChunk, latest: float | None) -> Iterator[tuple[bool
 
     `latest` is the time of the last sample that this function gave. Times within a part never fall.
     """
+    if latest is not None and 0 < len(chunk.times) <= PART_SAMPLES:
+        listed = [latest, *chunk.times.tolist()]
+        if listed[-1] - latest <= BREAK_AHEAD_S and math.isfinite(sum(listed)) and listed == sorted(listed):
+            yield False, chunk  # as nearly every live chunk is
+            return
     dated = np.isfinite(chunk.times)
     if not dated.all():
         chunk = take_rows(chunk, dated)
@@ -96,22 +108,45 @@ class Grid:
 
     def take(self, end: int) -> Cells:
         """The cells up to `end`. The samples that later cells do not need are dropped."""
-        position = np.ascontiguousarray(self._position).view(complex)[..., 0].T
-        position = np.where(np.abs(position) <= WIDEST_ANGLE_DEG, position, np.nan)
-        least, most = self._pupil_range
-        pupil = np.where((self._pupil > least) & (self._pupil < most), self._pupil, np.nan).T
-        knots, owner = self._times, np.rint(self._times * CELL_HZ)
-        starts = np.concatenate(([True], owner[1:] != owner[:-1])).nonzero()[0]
-        if len(starts) < len(knots):
-            counts = np.diff(starts, append=len(knots))
-            knots, position, pupil = (np.add.reduceat(each, starts, -1) / counts for each in (knots, position, pupil))
         first, self.next_cell = self.next_cell, max(end, self.next_cell)
-        times = np.arange(first, end) / CELL_HZ
-        after = knots.searchsorted(times)
-        step_s = knots.take(after, mode="clip") - knots.take(after - 1, mode="clip")
-        kept = min(int(owner.searchsorted(end - 2 * SETTLE)), starts[-1])
+        times = np.arange(first, end, dtype=float) / CELL_HZ
+        knots, position, pupil = (
+            self._times,
+            np.ascontiguousarray(self._position).view(complex)[..., 0].T,
+            self._pupil.T,
+        )
+        listed, sizes = knots.tolist(), pupil.ravel().tolist()
+        steps_s = list(map(sub, listed[1:], listed)) or [math.inf]
+        least, most = self._pupil_range
+        whole = (
+            max(steps_s) <= BRIDGE_S
+            and listed[0] <= first / CELL_HZ <= end / CELL_HZ <= listed[-1]
+            and least < min(sizes) <= max(sizes) < most
+            and math.isfinite(sum(sizes))
+            and (np.vdot(position, position).real <= WIDEST_ANGLE_DEG**2 or np.abs(position).max() <= WIDEST_ANGLE_DEG)
+        )
+        if not whole:
+            position = np.where(np.abs(position) <= WIDEST_ANGLE_DEG, position, np.nan)
+            pupil = np.where((pupil > least) & (pupil < most), pupil, np.nan)
+        if min(steps_s) < 1.01 / CELL_HZ:
+            knots, position, pupil = _averaged(knots, position, pupil)
+        edges = np.concatenate((knots[:1], knots, knots[-1:]))
+        step_s = (edges[1:] - edges[:-1])[knots.searchsorted(times)]
+        kept = bisect_left(listed, min(end - 2 * SETTLE, cell_at(listed[-1])), key=cell_at)
         self._times, self._position, self._pupil = self._times[kept:], self._position[kept:], self._pupil[kept:]
-        return Cells(first, _bridge(times, knots, position), _bridge(times, knots, pupil), step_s)
+        interpolate = _interpolate if whole else _bridge
+        return Cells(first, interpolate(times, knots, position), interpolate(times, knots, pupil), step_s, bool(whole))
+
+
+def _averaged(knots: Floats, *tracks: NDArray[Any]) -> list[NDArray[Any]]:
+    """One knot for the samples of each cell."""
+    owner = np.rint(knots * CELL_HZ)
+    bounds = np.concatenate(([True], owner[1:] != owner[:-1], [True])).nonzero()[0]
+    return [np.add.reduceat(each, bounds[:-1], -1) / (bounds[1:] - bounds[:-1]) for each in (knots, *tracks)]
+
+
+def _interpolate(times: Floats, knots: Floats, tracks: NDArray[Any]) -> NDArray[Any]:
+    return np.array([np.interp(times, knots, track) for track in tracks])
 
 
 def _bridge(times: Floats, knots: Floats, tracks: NDArray[Any]) -> NDArray[Any]:

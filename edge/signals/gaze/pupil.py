@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from math import log
+from math import log, nan
+from operator import sub
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from edge.signals.base import HOP_S
-from edge.signals.gaze.events import BLINK_S
-from edge.signals.gaze.grid import CELL_HZ, HOP, Cells
+from edge.signals.gaze.blinks import KEPT_POINTS, STRIDE, BlinkCounter
+from edge.signals.gaze.grid import HOP, Cells
 from firmware_bridge.chunks import Floats
 
 WAVE_HOPS = round(3 / HOP_S)  # half a period of the pupil's slow waves
 
-STRIDE = 5  # the pupil is slow, so it is cleaned at one point in 10 ms
 BEFORE, AFTER = 5, 10  # the points spoiled on either side of a fault; the lid opens more slowly than it shuts
 JUMP_LAG = 2
 JUMP = 0.02  # in log diameter over JUMP_LAG points, faster than the light reflex
 JUMP_MEDIANS = 6  # added to it for the tracker's noise
 LEAST_POINTS = 5
+HOP_POINTS = HOP // STRIDE
 STEADY = 0.002  # in log diameter; added to each spread, so that a pupil reported in coarse steps has a logarithm
 
 # The columns of a hop's row. The rest hold each eye's log diameter, NaN where none of it was clean.
@@ -39,33 +40,28 @@ class PupilCleaner:
     """Turns each hop into one row. The eyes stay apart, since they differ in size and either may drop out."""
 
     def __init__(self, eyes: int) -> None:
-        self._tail: Floats = np.full((eyes, JUMP_LAG + AFTER + BEFORE), np.nan)
-        self._shut_cells = round(BLINK_S[1] * CELL_HZ)  # what is shut at the start may have been so for long
+        self._points = [[nan] * KEPT_POINTS for _ in range(eyes)]  # log diameters; so few cost less as lists
+        self._blinks = BlinkCounter()
 
     def row(self, hop: Cells) -> Floats:
-        return np.concatenate((self._blinks(hop), self._sizes(hop)))
+        for points, diameters in zip(self._points, hop.pupil[:, ::STRIDE].tolist(), strict=True):
+            del points[:HOP_POINTS]
+            points += map(log, diameters)
+        return np.array([*self._blinks.count(hop, self._points), *map(_clean_size, self._points)])
 
-    def _sizes(self, hop: Cells) -> Floats:
-        points = np.concatenate((self._tail, np.log(hop.pupil[:, ::STRIDE])), axis=1)
-        self._tail = points[:, HOP // STRIDE :]
-        jumps = np.abs(points[:, JUMP_LAG:] - points[:, :-JUMP_LAG])
-        median = np.sort(jumps, axis=1)[np.arange(len(jumps)), np.isfinite(jumps).sum(axis=1) // 2]
-        sound = (jumps <= JUMP + JUMP_MEDIANS * median[:, None]).cumsum(axis=1)
-        clean = sound[:, AFTER + BEFORE :] - sound[:, : -AFTER - BEFORE] == AFTER + BEFORE
-        counts = clean.sum(axis=1)
-        totals = points[:, JUMP_LAG + AFTER : -BEFORE].sum(axis=1, where=clean)
-        return totals / np.where(counts >= LEAST_POINTS, counts, np.nan)
 
-    def _blinks(self, hop: Cells) -> tuple[int, float, float]:
-        """The blinks that ended in this hop, their length, and the time for which an eye was open."""
-        opened = np.flatnonzero((np.isfinite(hop.pupil) | np.isfinite(hop.position)).any(axis=0))
-        if len(opened) == HOP and not self._shut_cells:
-            return 0, 0.0, HOP_S
-        shut = np.diff(opened, prepend=-1 - self._shut_cells, append=HOP) - 1
-        self._shut_cells = int(shut[-1])
-        ended_s = shut[:-1] / CELL_HZ
-        blinks_s = ended_s[(ended_s >= BLINK_S[0]) & (ended_s < BLINK_S[1])]
-        return len(blinks_s), blinks_s.sum(), len(opened) / CELL_HZ
+def _clean_size(points: list[float]) -> float:
+    """The mean of the last hop's points, BEFORE late, that have no loss or jump near them."""
+    points = points[-(JUMP_LAG + AFTER + HOP_POINTS + BEFORE) :]
+    jumps = list(map(abs, map(sub, points[JUMP_LAG:], points)))
+    known = sorted(jumps if sum(jumps) >= 0 else [jump for jump in jumps if jump >= 0])  # NaN is not
+    if not known:
+        return nan
+    limit, sizes = JUMP + JUMP_MEDIANS * known[len(known) // 2], points[JUMP_LAG + AFTER : -BEFORE]
+    if len(known) < len(jumps) or known[-1] > limit:
+        sound = [jump <= limit for jump in jumps[1:]]
+        sizes = [size for index, size in enumerate(sizes) if all(sound[index : index + AFTER + BEFORE])]
+    return sum(sizes) / len(sizes) if len(sizes) >= LEAST_POINTS else nan
 
 
 def dilation(rows: Floats, levels: Floats) -> Floats:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import deque
+from operator import sub
+
 import numpy as np
-from numpy.typing import NDArray
 
 from edge.signals.base import HOP_S
-from edge.signals.gaze.grid import HOP, Cells, Points
+from edge.signals.gaze.grid import HOP, Cells
 
 RECENT_HOPS = round(2 / HOP_S)
 STRIDE = 25  # one cell in 50 ms is kept: further apart than any tracker's samples, so that their noise shows whole
+KEPT = RECENT_HOPS * HOP // STRIDE
 LOST_SHARE = 0.1
 INTERMITTENT_SHARE = 0.6  # three blinks in two seconds leave more than this
 NOISY_DEG = 2.0  # the median jump between kept cells; at this, most saccades on a screen are lost in the noise
@@ -18,52 +21,69 @@ STILL = 1e-9  # above the rounding error of averaging equal samples
 CURES = {
     "lost": "is not seen; check that the operator faces the tracker, within its range",
     "frozen": "repeats one value; restart the tracker's software",
+    "repeating": "gives the same samples again and again; restart the tracker's software",
     "intermittent": "comes and goes; check the operator's distance, and glasses or hair in the way",
     "noisy": "jumps about; calibrate the tracker, keep sunlight off it, and check the screen's size in the settings",
 }
+
+
+class _Eye:
+    """One eye's last two seconds. So few numbers cost less in Python than in NumPy."""
+
+    def __init__(self) -> None:
+        self.seen: deque[bool] = deque(maxlen=KEPT)
+        self._noisy: deque[int] = deque(maxlen=KEPT - 1)  # for each jump: 1 if large, -1 if small, 0 if unknown
+        self._position = complex("nan")
+        self._still_hops = 0
+
+    @property
+    def frozen(self) -> bool:
+        return self._still_hops >= RECENT_HOPS
+
+    def push(self, positions: list[complex], pupils: list[float]) -> None:
+        seen = [place == place or size == size for place, size in zip(positions, pupils, strict=True)]  # NaN is not
+        jumps = list(map(abs, map(sub, positions, [self._position, *positions])))
+        self.seen += seen
+        self._noisy += [(jump > NOISY_DEG) - (jump <= NOISY_DEG) for jump in jumps]
+        self._position = positions[-1]
+        moved = jumps[1] > STILL or any(abs(each - track[0]) > STILL for track in (pupils, positions) for each in track)
+        self._still_hops = self._still_hops + 1 if not moved and all(seen) else 0
+
+    def verdict(self) -> str:
+        share = sum(self.seen) / len(self.seen)
+        if share < LOST_SHARE:
+            return "lost"
+        if self.frozen:
+            return "frozen"
+        if share < INTERMITTENT_SHARE:
+            return "intermittent"
+        return "noisy" if sum(self._noisy) > 0 else "good"
 
 
 class EyeQuality:
     """Judges each eye by its last two seconds."""
 
     def __init__(self, eyes: int) -> None:
-        self._position: Points = np.empty((eyes, 0), complex)
-        self._seen = np.empty((eyes, 0), bool)
-        self._still_hops = np.zeros(eyes, int)
+        self.verdicts: list[str] = []  # for each eye, "good" or a key of CURES; nothing before the first hop
+        self._eyes = [_Eye() for _ in range(eyes)]
 
-    def screen(self, hop: Cells) -> Cells:
-        """Note one hop, and return it without the eyes that are frozen: a tracker may repeat its last good sample."""
-        position, pupil = hop.position[:, ::STRIDE], hop.pupil[:, ::STRIDE]
-        seen = np.isfinite(position) | np.isfinite(pupil)
-        changes = (np.abs(position - position[:, :1]) > STILL) | (np.abs(pupil - pupil[:, :1]) > STILL)
-        self._still_hops = (self._still_hops + 1) * (seen & ~changes).all(axis=1)
-        kept = RECENT_HOPS * HOP // STRIDE
-        self._position = np.concatenate((self._position, position), axis=1)[:, -kept:]
-        self._seen = np.concatenate((self._seen, seen), axis=1)[:, -kept:]
-        if self._still_hops.max() < RECENT_HOPS:
+    def screen(self, hop: Cells, repeating: bool) -> Cells:
+        """Note one hop, and return it without the eyes whose samples are old ones that the tracker sends again."""
+        positions, pupils = hop.position[:, ::STRIDE].tolist(), hop.pupil[:, ::STRIDE].tolist()
+        for eye, places, sizes in zip(self._eyes, positions, pupils, strict=True):
+            eye.push(places, sizes)
+        self.verdicts = ["repeating" if repeating else eye.verdict() for eye in self._eyes]
+        if not any(stale := self._stale()):
             return hop
-        frozen = self._frozen[:, None]
-        return hop._replace(position=np.where(frozen, np.nan, hop.position), pupil=np.where(frozen, np.nan, hop.pupil))
+        position, pupil = (np.where(np.array(stale)[:, None], np.nan, each) for each in (hop.position, hop.pupil))
+        return hop._replace(position=position, pupil=pupil, whole=False)
 
     def share(self) -> float | None:
         """How much of the last two seconds had a usable eye."""
-        return float(self._seen[~self._frozen].any(axis=0).mean()) if self._seen.size else None
+        if not self.verdicts:
+            return None
+        usable = [eye.seen for eye, stale in zip(self._eyes, self._stale(), strict=True) if not stale]
+        return sum(map(any, zip(*usable, strict=True))) / len(self._eyes[0].seen)
 
-    def verdicts(self) -> list[str]:
-        """For each eye, "good" or a key of CURES; nothing before the first hop."""
-        return [self._verdict(eye) for eye in range(len(self._seen))] if self._seen.size else []
-
-    @property
-    def _frozen(self) -> NDArray[np.bool_]:
-        return self._still_hops >= RECENT_HOPS
-
-    def _verdict(self, eye: int) -> str:
-        share = self._seen[eye].mean()
-        if share < LOST_SHARE:
-            return "lost"
-        if self._frozen[eye]:
-            return "frozen"
-        if share < INTERMITTENT_SHARE:
-            return "intermittent"
-        jumps = np.abs(np.diff(self._position[eye]))
-        return "noisy" if (jumps > NOISY_DEG).sum() > (jumps <= NOISY_DEG).sum() else "good"
+    def _stale(self) -> list[bool]:
+        return [verdict in ("frozen", "repeating") for verdict in self.verdicts]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ from edge.signals.gaze.baseline import GazeBaseline, GazeRest, fit_rest
 from edge.signals.gaze.grid import BREAK_AHEAD_S, HOP, LEAST_RATE_HZ, SETTLE, Cells, Grid, unbroken_runs
 from edge.signals.gaze.pupil import OPEN_SECONDS, PupilCleaner
 from edge.signals.gaze.quality import CURES, EyeQuality
+from edge.signals.repeats import RepeatDetector
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
+
+DISTANCE_HOPS = round(1 / HOP_S)
 
 
 class _UnbrokenGaze:
@@ -27,15 +31,26 @@ class _UnbrokenGaze:
         self.grid = Grid(layout, hop * HOP - SETTLE)
         self.quality = EyeQuality(len(layout.eyes))
         self.cleaner = PupilCleaner(len(layout.eyes))
+        self.distances_mm: deque[float] = deque(maxlen=DISTANCE_HOPS)  # the last that are known, one a hop
+        self._repeats = RepeatDetector()
+        self._unsought = b""  # the samples since the last hop
 
     def advance(self, chunk: GazeChunk) -> Iterator[Cells]:
         """Each hop that this chunk ends, without its frozen eyes."""
         self.grid.add(chunk)
         reached = math.floor(chunk.times[-1] / HOP_S)
+        rows = np.concatenate((chunk.pupil, chunk.position_deg[:, 0]), axis=1, dtype=float)
+        samples, size, done = rows.tobytes(), rows.shape[1] * rows.itemsize, 0
         if reached > self.hop:
             for cells in self.grid.take(reached * HOP - SETTLE).hops():
                 self.hop += 1
-                yield self.quality.screen(cells)
+                closing = int(chunk.times.searchsorted(self.hop * HOP_S))  # the sample that ends the hop
+                self._repeats.push(self._unsought + samples[done * size : closing * size], size)
+                self._unsought, done = b"", closing
+                if chunk.distance_mm is not None and 0 < (distance_mm := chunk.distance_mm.item(closing)) < math.inf:
+                    self.distances_mm.append(distance_mm)
+                yield self.quality.screen(cells, self._repeats.repeating)
+        self._unsought += samples[done * size :]
 
 
 class GazeSignal(BaselineMachine[GazeRest]):
@@ -49,6 +64,7 @@ class GazeSignal(BaselineMachine[GazeRest]):
         self._scans = scans
         self._run: _UnbrokenGaze | None = None
         self._rows: list[Floats] = []  # of the baseline that is being taken
+        self._distances_mm: list[float] = []  # likewise
         self._latest: float | None = None
         self._breaks = 0
 
@@ -70,16 +86,17 @@ class GazeSignal(BaselineMachine[GazeRest]):
         status = SignalStatus(breaks=self._breaks, baseline=self._baseline_status())
         silent = self._now is not None and self._latest is not None and self._now - self._latest > BREAK_AHEAD_S
         if self._run and not silent:
-            verdicts = self._run.quality.verdicts()
+            verdicts = self._run.quality.verdicts
             status.quality, status.detail = self._run.quality.share(), self._fault(verdicts)
             status.channels = dict(zip(self._layout.eyes, verdicts, strict=False))
         return status
 
     def _block(self, run: _UnbrokenGaze, cells: Cells) -> GazeBlock:
-        time, row, verdicts = run.hop * HOP_S, run.cleaner.row(cells), run.quality.verdicts()
+        time, row, verdicts = run.hop * HOP_S, run.cleaner.row(cells), run.quality.verdicts
         if row[OPEN_SECONDS]:
             self.last_present = time
-        self._offer(row, time)
+        distance_mm = _median(run.distances_mm)
+        self._offer((row, distance_mm), time)
         return GazeBlock(
             time,
             cells,
@@ -87,7 +104,7 @@ class GazeSignal(BaselineMachine[GazeRest]):
             continuous=run.hop > run.first_hop,
             tracked="good" in verdicts or "intermittent" in verdicts,
             fault=self._fault(verdicts),
-            problem=self._baseline_problem(time),
+            problem=self._baseline_problem(time) or (self._rest.misfit(distance_mm) if self._rest else None),
             baseline=self._rest,
         )
 
@@ -100,15 +117,22 @@ class GazeSignal(BaselineMachine[GazeRest]):
                 return f"{'the gaze' if eye == 'both' else f'the {eye} eye'} {CURES[verdict]}"
         return None
 
-    def _collect(self, hop: Floats, duration_s: float) -> None:
-        self._rows.append(hop)
+    def _collect(self, hop: tuple[Floats, float | None], duration_s: float) -> None:
+        self._rows.append(hop[0])
+        self._distances_mm += filter(None, hop[1:])
 
     def _fit(self, duration_s: float) -> GazeRest | str:
-        return fit_rest(self._layout, np.array(self._rows), duration_s) if self._rows else "no gaze samples came"
+        if not self._rows:
+            return "no gaze samples came"
+        return fit_rest(self._layout, np.array(self._rows), _median(self._distances_mm), duration_s)
 
     def _discard_hops(self) -> None:
-        self._rows = []
+        self._rows, self._distances_mm = [], []
 
     def _identity(self, layout: GazeLayout) -> object:
         """The rate is left out, since a file's is measured."""
         return layout.name, layout.pupil_unit, layout.eyes
+
+
+def _median(values: Collection[float]) -> float | None:
+    return sorted(values)[len(values) // 2] if values else None

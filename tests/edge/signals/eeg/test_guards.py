@@ -1,0 +1,86 @@
+"""A change in the measurement is withheld with its cause, and a change in the operator is not."""
+
+import numpy as np
+import pytest
+
+from tests.support.eeg import CAP_19, CAP_64, MUSE, OPENBCI, real_eeg, run_eeg, simulated_eeg
+from training.shipped.eeg_artifacts import measurement_faults, noise
+
+CAUSES = {
+    "gain halved": "lower gain",
+    "gain doubled": "higher gain",
+    "on the desk": "not worn",
+    "columns shifted": "another order",
+    "bridged": "the same signal",
+    "repeated buffer": "same samples",
+}
+EEG = simulated_eeg(CAP_19, 128, 62, offset_uv=0)
+
+
+def details(run, from_s, to_s=np.inf):
+    return [block.problem and block.problem.detail for block in run.blocks if from_s < block.time <= to_s]
+
+
+@pytest.mark.parametrize("fault", CAUSES)
+def test_a_fault_is_named_while_it_lasts(fault):
+    samples, faulty = EEG.copy(), slice(24 * 128, 44 * 128)
+    samples[faulty] = measurement_faults(EEG[faulty], CAP_19, 128)[fault]
+    run = run_eeg(samples, CAP_19, 128)
+    assert all(details(run, 32, 44))
+    assert any(CAUSES[fault] in detail for detail in details(run, 32, 44))
+    assert not any(details(run, 20, 24) + details(run, 57))
+
+
+def test_status_names_the_bridged_channels():
+    samples = EEG[: 30 * 128].copy()
+    samples[24 * 128 :, CAP_19.index("O2")] = samples[24 * 128 :, CAP_19.index("O1")]
+    status = run_eeg(samples, CAP_19, 128).signal.status()
+    assert {name for name, state in status.channels.items() if state == "bridged"} == {"O1", "O2"}
+    assert status.detail.startswith("O1, O2 carry the same signal")
+
+
+def test_a_gain_halved_at_a_reconnection_gives_no_window_until_a_new_baseline():
+    signal = run_eeg(EEG[: 22 * 128], CAP_19, 128).signal
+    times, halved = 100 + np.arange(40 * 128) / 128, EEG[22 * 128 :] / 2
+    assert not len(run_eeg(halved, CAP_19, 128, times=times, signal=signal, baseline_s=0).values())
+    assert run_eeg(halved, CAP_19, 128, times=times + 100, signal=signal).reasons(220) == {None}
+
+
+def test_electrodes_that_settle_over_minutes_are_no_change_of_gain():
+    eeg = simulated_eeg(MUSE, 128, 200, offset_uv=0)
+    assert not any(details(run_eeg(eeg * np.geomspace(1, 0.45, len(eeg))[:, None], MUSE, 128), 20))
+
+
+@pytest.mark.parametrize("alpha_uv", [(20, 4), (4, 12)])
+def test_alpha_may_come_and_go(alpha_uv):
+    eeg = simulated_eeg(CAP_19, 128, 50, alpha_uv=np.where(np.arange(50 * 128) < 24 * 128, *alpha_uv))
+    assert not any(details(run_eeg(eeg, CAP_19, 128), 20))
+
+
+@pytest.mark.parametrize("slope", [0, 0.5, 1])
+@pytest.mark.parametrize(("channels", "mismatch"), [(MUSE, 0), (OPENBCI, 0), (OPENBCI, 0.2), (CAP_64, 0.2)])
+def test_a_desk_with_noise_on_its_reference_is_no_baseline(channels, mismatch, slope):
+    rng, count = np.random.default_rng(0), len(channels)
+    own = 3 * rng.lognormal(0, 0.3, count) * noise(rng, 22 * 128, count, 128, lambda hz: (1 + hz) ** -slope)
+    reference = (
+        20 * rng.uniform(1 - mismatch, 1 + mismatch, count) * noise(rng, 22 * 128, 1, 128, lambda hz: 1 / (1 + hz))
+    )
+    status = run_eeg(own + reference, channels, 128).signal.status().baseline
+    assert status.state == "refused"
+    assert "not worn" in status.detail
+
+
+@pytest.mark.parametrize(("study", "person"), [("sam40", "p13"), ("sam40", "p21"), ("eegmat", "Subject00")])
+def test_real_rest_and_load_are_valid_and_real_faults_are_not(data, study, person):
+    eeg = real_eeg(data, study, person)
+    baseline_s, rest = len(eeg.baseline) / eeg.rate_hz, eeg.rest[: 20 * eeg.rate_hz]
+
+    def withheld(*parts):
+        run = run_eeg(np.concatenate((eeg.baseline, *parts)), eeg.channels, eeg.rate_hz, baseline_s=baseline_s)
+        return np.mean([detail is not None for detail in details(run, baseline_s + 10)])
+
+    assert withheld(eeg.rest, eeg.load[: 60 * eeg.rate_hz]) < 0.1
+    faults = measurement_faults(rest, eeg.channels, eeg.rate_hz)
+    assert (
+        min(withheld(faults[name]) for name in ("on the desk", "columns shifted", "bridged", "repeated buffer")) >= 0.9
+    )
