@@ -19,10 +19,11 @@ def command(file: Path, as_json: bool, config: Path | None) -> None:
     """Show what a recording holds.
 
     \b
-    EEG:    EDF, BDF, XDF, BrainVision, EEGLAB, OpenBCI GUI text, muse-lsl CSV
-    Gaze:   XDF, Tobii Pro Lab and Studio exports, Tobii SDK dumps, EyeLink ASC,
-            a table of time_s with x_deg,y_deg or x_px,y_px
-    Events: JSON lines, CSV, TSV, xlsx
+    EEG:    EDF, BDF, XDF, BIDS; BrainVision, EEGLAB, FIF and the rest that MNE reads; the tables of
+            OpenBCI, BrainFlow, muse-lsl, Mind Monitor, Emotiv, Unicorn, OpenViBE and DSI
+    Gaze:   XDF, BIDS, EyeLink ASC; the exports of Tobii, Gazepoint, SMI, Pupil Labs and Data Viewer;
+            Tobii SDK dumps; a table of time_s with x_deg,y_deg or x_px,y_px
+    Events: JSON lines, CSV, TSV, xlsx, BIDS events.tsv, OpenMATB's log
     """
     import json
 
@@ -55,7 +56,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
             size = f"{stream['samples']:,} samples at {stream['rate_hz']:g} Hz over {stream['duration_s']:g} s"
         yield ""
         yield f"{stream['kind']:<8}{name}: {size}"
-        for field in ("channels", "eog", "ignored", "unit", "events", "other_markers", "needs"):
+        for field in ("source_id", "channels", "eog", "ignored", "unit", "events", "other_markers", "needs"):
             value = stream.get(field) or ""
             if isinstance(value, dict):
                 value = [f"{text} ×{count}" for text, count in value.items()]

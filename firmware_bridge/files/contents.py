@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from firmware_bridge import UserError
-from firmware_bridge.chunks import Chunk, Item
+from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Marker
+from firmware_bridge.journal.reader import Journal
 from firmware_bridge.settings import EegSettings, GazeSettings
 
 CUT_OFF = "it is cut off; what is whole is read"  # a note
@@ -49,20 +50,12 @@ class Stream:
     ignored: Sequence[str] = ()  # the channels that are not used
 
 
-class Journal(NamedTuple):
-    """What our own recordings add: the engine's state at the start, and every call that it got."""
-
-    snapshot: str
-    unix_time: float  # at the start
-    end_s: float
-    items: Callable[[], Iterator[Item]]
-
-
 @dataclass(kw_only=True)
 class Contents:
     format: str
     streams: list[Stream] = field(default_factory=list)
     markers: list[Marker] = field(default_factory=list)
+    labels: list[Marker] = field(default_factory=list)  # other names of markers, by which [triggers] may know them
     events: list[Arrival] = field(default_factory=list)  # in the file's order
     start_s: float = 0.0
     problems: list[str] = field(default_factory=list)  # a line for each event that could not be read

@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
-from firmware_bridge.events import EVENT_TYPES, MAX_EVENT_BYTES, Event, EventError, convert_event
+from firmware_bridge.events import EVENT_TYPES, MAX_EVENT_BYTES, Event, EventError, TaskEvent, convert_event
 from firmware_bridge.files import cells
 
-FIELDS = frozenset({"type", *(name for kind in EVENT_TYPES.values() for name in kind.__struct_fields__)})
+_TYPES = {tag: kind for tag, kind in EVENT_TYPES.items() if issubclass(kind, get_args(TaskEvent))}
+FIELDS = frozenset({"type", *(name for kind in _TYPES.values() for name in kind.__struct_fields__)})
 
 # In a row with no `type`, any of these fields shows that it holds an event of that type. They apply in this order.
 TELLING_FIELDS = {
+    "block": {"load"},
+    "automation": {"reliability", "changed"},
+    "advice": {"automation_confidence"},
     "decision": {"opted_out", "context", "reaction_time_s"},
     "trial": {"automation_correct", "relied", "correct", "errors"},
     "task": {"fidelity", "detected_fraction", "false_alarms"},
     "queue": {"length"},
     "report": {"trust", "trust_items", "self_confidence", "workload", "confidence"},
 }
+WORDS = {"type", "assistance", "fidelity", "load"}
 
-_TRUTHS = {"automation_correct", "relied", "correct", "opted_out"}
-_WORDS = {"type", "assistance", "fidelity"}
+_STANDING = ("block", "automation")  # beside a trial's fields, theirs would start one afresh in every row
+_TRUTHS = {"automation_correct", "relied", "correct", "opted_out", "changed"}
 _IDS = {"id", "decision"}
 _CONTEXT = re.compile(r"\s*(context)\s*\.\s*(.+?)\s*", re.I)
 
@@ -52,6 +57,8 @@ def row_events(row: Mapping[str, str], number: ToNumber = cells.number, fallback
     events = []
     for kind in kinds:
         fields: dict[str, Any] = {"type": kind}
+        if kind == "block" and "load" in filled:
+            fields["name"] = filled["load"].lower()
         if kind == "operator":
             fields["operator"] = None
         if "decision" in kinds and "type" not in filled:
@@ -62,8 +69,21 @@ def row_events(row: Mapping[str, str], number: ToNumber = cells.number, fallback
         for name, cell in filled.items():
             if name.partition(".")[0] in own:
                 _fill(fields, name, cell, number)
-        events.append(convert_event(fields))
+        events.append(require_task_event(convert_event(fields)))
     return events
+
+
+def holds_events(row: Mapping[str, str]) -> bool:
+    """Whether a row fills its `type`, or any field that shows one."""
+    telling = {"type"}.union(*TELLING_FIELDS.values()) - {"context"}
+    return any(name in telling and not _is_empty(name, cell.strip()) for name, cell in row.items())
+
+
+def require_task_event(event: Event) -> Event:
+    """A file tells what happened, and gives a station no orders."""
+    if event.type not in _TYPES:
+        raise EventError(f"a `{event.type}` event is sent to a station, and cannot be played from a file")
+    return event
 
 
 def _is_empty(name: str, cell: str) -> bool:
@@ -76,10 +96,12 @@ def _kinds(filled: Mapping[str, str]) -> list[str]:
     if "type" in filled:
         stated = filled["type"].lower()
         return [stated, "report"] if stated != "report" and "report" in told else [stated]
-    if "task" in told and not names & {"opted_out", "context"}:
-        told = [kind for kind in told if kind != "decision"]  # the reaction time is the secondary task's
+    told = [kind for kind in told if kind not in _STANDING] or told
+    # Any event may have a context, and the reaction time of a row with a task is the secondary task's.
+    decided = names & {"opted_out", "confidence"} or ("reaction_time_s" in names and "task" not in told)
+    told = [kind for kind in told if kind != "decision" or decided] or told
     if not told:
-        raise EventError(f"the row has no `type`, which is one of {', '.join(EVENT_TYPES)}")
+        raise EventError(f"the row has no `type`, which is one of {', '.join(_TYPES)}")
     return told
 
 
@@ -97,11 +119,11 @@ def _fill(fields: dict[str, Any], name: str, cell: str, number: ToNumber) -> Non
 def _value(name: str, cell: str, number: ToNumber) -> Any:
     if "\N{REPLACEMENT CHARACTER}" in cell:
         raise ValueError("the text is not UTF-8; save the file as CSV in UTF-8")
-    if name == "operator":
+    if name in ("operator", "name"):
         return cell
     if name in _TRUTHS:
         return cells.truth(cell)
-    if name in _WORDS:
+    if name in WORDS:
         return cell.lower()
     if name in _IDS:  # a whole number is the same id as in JSON, even where a spreadsheet has made it 12.0
         whole = re.fullmatch(r"(0|[1-9]\d{0,14})([.,]0)?", cell)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence, Sized
+
 from firmware_bridge import UserError
 
 LINE_CHARS = 1_000_000
 COLUMNS = 10_000
 CHANNELS = 2_048
 RATE_HZ = 100_000
-EVENTS = 1_000_000
+EVENT_LINES, EVENT_CHARS = 1_000_000, 200_000_000
+UNREADABLE_EVENTS = 1_000  # before the first that can be read
 UNPACKED_BYTES, UNPACKED_RATIO = 32 << 20, 200  # a packed file may grow to the larger of the two
 SHEET_ROWS = 1 << 20  # Excel's own
 
@@ -22,6 +25,16 @@ def require(place: object, what: str, amount: float, limit: float, cure: str) ->
 def require_signal(place: object, channels: int, rate_hz: float) -> None:
     require(place, "channels", channels, CHANNELS, "save it with only the channels that are needed")
     require(place, "Hz", rate_hz, RATE_HZ, f"it states {rate_hz:g} Hz, so check its header, or resample it")
+
+
+def require_lines(place: object, lines: int) -> None:
+    require(place, "events in a file", lines, EVENT_LINES, "split it")
+
+
+def require_readable(problems: Sequence[str], read: Sized) -> None:
+    """Raise UserError once it is plain that a long file holds no events."""
+    if len(problems) > UNREADABLE_EVENTS and not len(read):
+        raise UserError(f"no event could be read; {problems[0]}")
 
 
 def require_unpacked(place: object, packed: int, unpacked: int) -> None:

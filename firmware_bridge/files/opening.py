@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
@@ -101,10 +101,15 @@ def open_sheets(path: Path, only: str | None) -> list[Callable[..., IO[str]]]:
         book = openpyxl.load_workbook(io.BytesIO(stored), read_only=True, data_only=True)
     if only is not None and only not in book.sheetnames:
         raise UserError(f"{path} has no sheet {only}; its sheets are {', '.join(book.sheetnames)}")
-    return [partial(_sheet_text, path, sheet, unpacked) for sheet in book.worksheets if only in (None, sheet.title)]
+    return [_as_text(path, sheet, unpacked) for sheet in book.worksheets if only in (None, sheet.title)]
 
 
-def _sheet_text(path: Path, sheet: Any, unpacked: int, rows: int | None = None) -> IO[str]:
+def _as_text(path: Path, sheet: Any, unpacked: int) -> Callable[..., IO[str]]:
+    text = cache(partial(_sheet_text, path, sheet, unpacked))
+    return lambda rows=None: io.StringIO(text(rows))
+
+
+def _sheet_text(path: Path, sheet: Any, unpacked: int, rows: int | None) -> str:
     """A stray cell far from the others stands for all the empty ones between, which take no room in the file."""
     sheet.reset_dimensions()  # some writers state a size of one cell
     text, cells, cure = io.StringIO(), 0, "delete the cells that lie far from the table"
@@ -116,8 +121,7 @@ def _sheet_text(path: Path, sheet: Any, unpacked: int, rows: int | None = None) 
             limits.require(path, "columns", len(row), limits.COLUMNS, cure)
             limits.require(path, "cells for a workbook of its size", cells, limits.SHEET_ROWS + unpacked, cure)
             writer.writerow(map(_cell_text, row))
-    text.seek(0)
-    return text
+    return text.getvalue()
 
 
 def _cell_text(value: object) -> str:

@@ -18,6 +18,8 @@ from firmware_bridge.files.alignment import shift_between
 from firmware_bridge.files.contents import Contents, Options, SettingNeeded, Stream
 from firmware_bridge.files.markers import marker_events
 from firmware_bridge.files.timeline import TICK_S, add_events, interleave, merge_events
+from firmware_bridge.journal.reader import Journal
+from firmware_bridge.journal.runs import into_runs
 from firmware_bridge.settings import EegSettings, GazeSettings, TriggerSettings
 from firmware_bridge.triggers import Triggers
 
@@ -26,7 +28,6 @@ log = logging.getLogger(__name__)
 PathLike = Path | str
 SIGNALS = ("eeg", "gaze")
 LONGEST_S = 1e12  # beyond this a float64 cannot tell one sample's time from the next
-SAME_RUN_S = 5.0  # how far the wall clock may drift against the engine's from one part of a run to the next
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,8 @@ class Recording:
     problems: tuple[str, ...]  # a line for each event that could not be read; the others still play
     snapshot: str | None  # the text that our own recordings begin with
     play: Callable[[Iterable[Arrival]], Iterator[Item]]
-    streams: tuple[Stream, ...] = ()  # of other tools' files, with their times on the recording's clock
+    journals: tuple[Journal, ...] = ()  # the files in order, where the recording is our own
+    streams: tuple[Stream, ...] = ()  # with their times on the recording's clock
     markers: Callable[[], list[Marker]] = list  # every marker and trigger code, which may take a pass through the files
     notes: tuple[str, ...] = ()  # what else the user should know, such as that a file is cut off
 
@@ -94,7 +96,7 @@ def open_recording(
         if part.contents.unaligned:
             raise SettingNeeded(part.contents.unaligned, "offsets")
     if any(part.contents.journal for part in parts):
-        recording = _resume(parts)
+        recording = _resume(parts, Triggers(triggers or {}))
     else:
         _align(parts, stated)
         recording = _assemble(parts, [kind for kind in SIGNALS if kind in signals], Triggers(triggers or {}))
@@ -235,29 +237,35 @@ def _misplaced(events: Sequence[Arrival], end_s: float) -> Iterator[str]:
         )
 
 
-def _resume(parts: Sequence[_Part]) -> Recording:
+def _resume(parts: Sequence[_Part], triggers: Triggers) -> Recording:
     """Our own recordings: one file or the successive files of one run, with any events files beside them."""
-    ours = [(part, part.contents.journal) for part in parts if part.contents.journal]
-    ours.sort(key=lambda pair: pair[1].unix_time)
-    first, start_s = ours[0][1], ours[0][0].contents.start_s
-    for (part, journal), (later_part, later) in pairwise(ours):
-        drift = (later.unix_time - journal.unix_time) - (later_part.contents.start_s - part.contents.start_s)
-        if abs(drift) > SAME_RUN_S or abs(later_part.contents.start_s - journal.end_s) > SAME_RUN_S:
-            raise UserError(f"{later_part.path} does not continue {part.path}; replay them one at a time")
+    ours = {part.contents.journal: part for part in parts if part.contents.journal}
+    run, *later = into_runs(ours)
+    if later:
+        raise UserError(f"{later[0][0].path} does not continue {run[-1].path}; replay them one at a time")
+    start_s = run[0].opening.start_s
     others = [part for part in parts if not part.contents.journal]
     for part in others:
         if part.contents.streams:
-            raise UserError(f"{ours[0][0].path} replays as it ran, so {part.path} cannot be added; give them apart")
+            raise UserError(f"{run[0].path} replays as it ran, so {part.path} cannot be added; give them apart")
         part.shift_s += start_s
-    added = tuple(merge_events(*(part.events() for part in others)))
-    recorded = [arrival for part, _ in ours for arrival in part.contents.events]
+    recorded = [arrival for journal in run for arrival in journal.index.events]
+    markers = [marker for journal in run for marker in journal.index.markers]
+    mapped = {arrival.time for arrival in recorded}  # the other markers may mean something under these settings
+    unmapped = Contents(format="markers", markers=[marker for marker in markers if marker.time not in mapped])
+    marked = marker_events([(run[0].path, unmapped, 0.0)], triggers)[0] if triggers else []
+    added = tuple(merge_events(marked, *(part.events() for part in others)))
+    streams = tuple(stream for journal in run for stream in ours[journal].contents.streams)
     return Recording(
         paths=tuple(part.path for part in parts),
-        signals=tuple(sorted({stream.kind for part, _ in ours for stream in part.contents.streams})),
+        signals=tuple(sorted({stream.kind for stream in streams})),
         start_s=start_s,
-        duration_s=ours[-1][1].end_s - start_s,
+        duration_s=run[-1].index.end_s - start_s,
         events=tuple(sorted([*recorded, *added], key=lambda arrival: arrival.arrived)),
         problems=tuple(problem for part in parts for problem in part.contents.problems),
-        snapshot=first.snapshot,
-        play=lambda extra: add_events(chain.from_iterable(journal.items() for _, journal in ours), added, extra),
+        snapshot=run[0].opening.snapshot,
+        journals=tuple(run),
+        play=lambda extra: add_events(chain.from_iterable(journal.items() for journal in run), added, extra),
+        streams=streams,
+        markers=lambda: markers,
     )

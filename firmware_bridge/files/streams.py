@@ -22,7 +22,8 @@ from firmware_bridge.gaze import map_gaze
 from firmware_bridge.settings import EegSettings, GazeSettings
 
 BLOCK_VALUES = 1 << 17  # decoded at once: enough to hide the overhead, and still within the processor's cache
-_NO_MARKER = re.compile(r"0*([.,]0*)?|nan?|n/a|-")
+SKIPPED = "BAD_ACQ_SKIP"  # MNE's annotation of samples that only fill a gap
+_NO_MARKER = re.compile(r"0*([.,]0*)?|nan?|n/a|[-.]|/muse/elements/.*")
 
 Samples = Iterator[tuple[Floats, NDArray[Any]]]  # the times (n,) and the values (n, columns), block by block
 
@@ -48,13 +49,21 @@ def eeg_stream(
     start_s: float,
     end_s: float,
     left_out: Sequence[str] = (),
+    skipped: Sequence[tuple[float, float]] = (),
     source_id: str = "",
     vendor: str | None = None,
 ) -> Stream:
-    """`blocks` takes the indices of some columns. `left_out` are the labels of channels that are not among them."""
+    """`blocks` takes the indices of some columns. `left_out` are the labels of channels that are not among them.
+
+    `skipped` are the spans of time whose samples only fill a gap.
+    """
     limits.require_signal(name, len(columns), rate_hz)
     found = _describe_eeg(name, columns, settings, vendor)
     used = found.columns.tolist() if found else []
+    edges = np.array(sorted(skipped)).ravel() - 0.5 / (rate_hz or 1)
+    for start, end in sorted(skipped):
+        samples -= round((min(end, end_s) - start) * rate_hz)
+        start_s, end_s = end if start <= start_s else start_s, start if end >= end_s - 0.5 / rate_hz else end_s
 
     def chunks() -> Iterator[EegChunk]:
         if rate_hz < 1:
@@ -62,6 +71,9 @@ def eeg_stream(
         eeg = map_eeg(name, rate_hz, columns, settings, source_id=source_id, vendor=vendor)
         scaled = (eeg.scale_uv != 1).any()
         for times, values in blocks(eeg.columns.tolist()):
+            if len(edges):
+                kept = rows_where(edges.searchsorted(times) % 2 == 0)
+                times, values = times[kept], values[kept]
             values = np.where(np.isin(values, eeg.lost), np.nan, values) if eeg.lost else values
             yield EegChunk(eeg.layout, times, values * eeg.scale_uv if scaled or values.dtype.kind != "f" else values)
 

@@ -32,7 +32,7 @@ def summarise(path: Path, options: Options) -> dict[str, Any]:
         "file": str(path),
         "format": contents.format,
         "streams": streams,
-        "notes": contents.notes,
+        "notes": [*contents.notes, *filter(None, [contents.unaligned])],
         "problems": problems,
     }
 
@@ -46,6 +46,7 @@ def _signal(stream: Stream) -> dict[str, Any]:
     return {
         "kind": stream.kind,
         "name": stream.name,
+        "source_id": stream.source_id,
         "rate_hz": int(stream.rate_hz) if stream.rate_hz % 1 == 0 else stream.rate_hz,
         "samples": stream.samples,
         "channels": list(stream.channels),

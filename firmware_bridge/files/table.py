@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -45,26 +45,33 @@ class Table:
     """A table whose separator, header row and decimal mark are found from its first lines.
 
     `expected` are headings that the caller hopes for, or a test of one, which tell the header from a title above it.
-    Headings match whatever their case and punctuation. A table with no header gets the headings "1", "2", ...
+    Headings match whatever their case and punctuation. A table with no header gets the headings "1", "2", ...,
+    or those in `header`, which is for tab-parted text that is known to have none.
     """
 
     def __init__(
-        self, path: Path | str, expected: Collection[str] | Callable[[str], object] = (), sheet: str | None = None
+        self,
+        path: Path | str,
+        expected: Collection[str] | Callable[[str], object] = (),
+        sheet: str | None = None,
+        header: Sequence[str] = (),
     ) -> None:
         self.path = Path(path)
         is_expected = expected if callable(expected) else set(map(cells.key, expected)).__contains__
         heads = list(self._heads(is_expected, sheet))
         if not heads:
             raise UserError(f"{self.path} is empty")
-        score, header, lines, self._separator, self._open = max(heads, key=lambda head: head.score)
+        best = max(heads, key=lambda head: head.score)
+        best = best._replace(score=(0, 0, len(header)), header=0, separator="\t") if header else best
+        score, start, lines, self._separator, self._open = best
         self.headed = any(score[:2])
-        self.above = "".join(lines[:header])  # the title, or what a recorder says of its settings
+        self.above = "".join(lines[:start])  # the title, or what a recorder says of its settings
         self.cut_off = False  # `blocks` found the last line cut short
-        self._skipped, self._width = header + self.headed, score[2]
-        first, *self.sample = self._sample(lines[header:])
+        self._skipped, self._width = start + self.headed, score[2]
+        first, *self.sample = self._sample(lines[start:])
         self.sample = self.sample if self.headed else [first, *self.sample]
         self._width = max(place for place, cell in enumerate(first, 1) if cell or place == 1)
-        self.rename(first[: self._width] if self.headed else map(str, range(1, self._width + 1)))
+        self.rename(first[: self._width] if self.headed else header or map(str, range(1, self._width + 1)))
         self._marks = cells.decimal_marks(chain.from_iterable(self.sample), self._separator)
 
     def rename(self, header: Iterable[str]) -> None:
@@ -94,6 +101,10 @@ class Table:
         """Whether a column has something, and no number, in its first rows."""
         filled = self.filled(place)
         return bool(filled) and not any(_DIGITS.match(cell) and ":" not in cell for cell in filled)
+
+    def count_lines(self) -> int:
+        with self._open() as file:
+            return sum(text.count("\n") for text in line_blocks(self.path, file))
 
     def rows(self) -> Iterator[Row]:
         """The rows under the header that hold something, stripped, with a cell for each heading and one more."""
@@ -250,9 +261,9 @@ def _find_header(
     limits.require(path, "columns", max(widths), limits.COLUMNS, "save it with a row for each sample or event")
     scores = []
     for line, row in zip(lines, rows, strict=True):
-        words = [cell for cell in row if _WORD.match(cell)]
+        numeric = len(row) > 1 and bool(_DIGITS.match(row[0]))
+        words = [] if numeric and _DIGITS.match(row[1]) else [cell for cell in row if _WORD.match(cell)]
         known = len(set(filter(is_expected, map(cells.key, words))))
-        numeric = len(row) > 1 and bool(_DIGITS.match(row[0]) and _DIGITS.match(row[1]))
         comment = line.startswith(("#", "%")) and not known
         # Any sentence parts at its spaces, so there the header must also be as wide as the rows.
         prose = separator == " " and (widths.count(len(row)) < len(widths) / 2 or re.search(r"[^\d][,;|\t]", line))

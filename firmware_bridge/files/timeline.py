@@ -6,11 +6,10 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any, cast
 
 import numpy as np
 
-from firmware_bridge.chunks import Chunk, Floats, Item, Tick
+from firmware_bridge.chunks import Chunk, Floats, Item, Tick, take_rows
 from firmware_bridge.events import Arrival
 
 TICK_S = 0.25  # the engine's hop
@@ -88,10 +87,7 @@ class _Cursor:
     def take(self, before: float) -> Iterator[Chunk]:
         while self._chunk is not None and self.time < before:
             chunk, stop = self._chunk, int(self._order.searchsorted(before))
-            part = slice(self._place, stop)
-            layout, *arrays = cast(Any, chunk)
-            parts: list[Any] = [None if array is None else array[part] for array in arrays]
-            yield type(chunk)(layout, *parts)
+            yield take_rows(chunk, slice(self._place, stop))
             if stop == len(self._order):
                 self._load()
             else:

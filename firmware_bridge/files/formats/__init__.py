@@ -12,18 +12,24 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from firmware_bridge import UserError
+from firmware_bridge.files import bids
 from firmware_bridge.files.contents import CUT_OFF, Contents, Options
 from firmware_bridge.files.opening import WORKBOOKS, check_packing, open_bytes, open_text
 from firmware_bridge.files.table import Table
 
+if TYPE_CHECKING:
+    from firmware_bridge.files.formats.layouts import TableLayout
+
 # They are asked in this order, so the tables come last.
 FORMATS = (
+    "bids_recording",
     "edf",
     "journal",
     "xdf",
-    "brainvision_eeglab",
+    "mne_raw",
     "eyelink",
     "tobii_sdk_json",
     "event_lines",
@@ -33,8 +39,27 @@ FORMATS = (
 
 _HEAD_BYTES = 1 << 14
 _METRICS = re.compile(r"(^|[\W_])([at]oi|fix|fixations?|saccades?|glances?)[\W_]|fixation(duration|count|point)", re.I)
-_MAIN_FILES = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".dat": ".vhdr", ".fdt": ".set"}  # by the suffix of a companion
+_MAIN_SUFFIXES = {  # by that of a file that is part of the same recording
+    **dict.fromkeys([".eeg", ".vmrk"], (".vhdr",)),
+    **dict.fromkeys([".dap", ".rs3", ".cef"], (".dat",)),
+    **dict.fromkeys([".21e", ".pnt", ".log"], (".eeg", ".EEG")),
+    **{
+        ".dat": (".vhdr", ".lay"),
+        ".fdt": (".set",),
+        ".dpa": ("",),
+        ".dpo": ("",),
+        ".evt": (".cnt",),
+        ".head": (".data",),
+    },
+}
 _NOT_RECORDINGS = {".toml", ".md", ".pdf", ".png", ".jpg", ".mp4", ".docx", ".html", ".ini", ".db"}
+_BY_PRODUCTS = {  # a recorder's main file -> what it leaves beside it, which is not played by itself
+    "OpenBCI-RAW-*": r"BrainFlow-RAW.*",
+    "*_all_gaze.csv": r".*_fixations\.csv|Data_Summary.*",
+    "*_intervalMarker.csv": r".*_intervalMarker\.csv|.*\.json",
+    "gaze.csv": r"(3d_eye_states|blinks|fixations|saccades|imu|labels|template|world_\w+|info|scene_camera)\..*",
+    "gaze_positions.csv": r"(pupil_\w+|blinks|fixations|\w+_report|export_info|world\w*|eye\d\w*)\..*",
+}
 
 
 class File:
@@ -42,9 +67,11 @@ class File:
 
     def __init__(self, path: Path, options: Options) -> None:
         self.path, self.options = path, options
-        check_packing(path)
-        with open_bytes(path) as file:
-            self.head = file.read(_HEAD_BYTES)
+        self.head = b"\0"  # of a recording that is a folder
+        if not path.is_dir():
+            check_packing(path)
+            with open_bytes(path) as file:
+                self.head = file.read(_HEAD_BYTES)
 
     @cached_property
     def text(self) -> str:
@@ -59,6 +86,12 @@ class File:
 
         known = known_heading(self.options)
         return Table(self.path, lambda key: key in HEADINGS or known.fullmatch(key.replace("_", "")))
+
+    @cached_property
+    def layout(self) -> TableLayout | None:
+        from firmware_bridge.files.formats.sample_table import find_layout
+
+        return find_layout(self.table, self.options)
 
 
 def read(path: Path, options: Options) -> Contents:
@@ -77,7 +110,7 @@ def read(path: Path, options: Options) -> Contents:
             f"{path} holds metrics or fixations, not gaze samples; make a data export with the timestamps, "
             "the gaze points in pixels and the pupil diameters"
         )
-    begins = headings if path.suffix.lower() in WORKBOOKS else file.text.splitlines()[0]
+    begins = headings if path.suffix.lower() in WORKBOOKS else file.text.partition("\n")[0]
     raise UserError(
         f"{path} is in no known format (it begins {begins[:60]!r}); a table of events needs a `type` column, one of "
         "samples can be described as [eeg] table or [gaze] table, and `opstate inspect --help` lists the formats"
@@ -90,19 +123,36 @@ def find(paths: Iterable[Path | str]) -> list[Path]:
     for given in map(Path, paths):
         if not given.exists():
             raise UserError(f"{given} does not exist; check the path")
-        files = sorted(filter(_may_be_recording, given.iterdir())) if given.is_dir() else [given]
-        if not files:
-            raise UserError(f"{given} holds no recording; give the files, or the folder that they are in")
-        for path in files:
-            main = path.with_suffix(_MAIN_FILES.get(path.suffix.lower(), path.suffix))
-            path = main if main.exists() else path
+        for path in _in_folder(given) if given.is_dir() and not _is_recording_folder(given) else [given]:
+            mains = map(path.with_suffix, _MAIN_SUFFIXES.get(path.suffix.lower(), ()))
+            path = next(filter(Path.exists, mains), path)
             found.setdefault(path.resolve(), path)
     return list(found.values())
 
 
+def _in_folder(folder: Path) -> list[Path]:
+    if (folder / bids.DESCRIPTION).exists() or bids.root_of(folder):
+        files = [each.path for each in bids.recordings(folder)] or bids.main_files(folder)
+        if len(files) > 1:
+            raise UserError(f"{folder} holds {len(files)} BIDS recordings; give one, such as {files[0]}")
+    else:
+        passed_over = [pattern for main, pattern in _BY_PRODUCTS.items() if any(folder.glob(main))]
+        files = [path for path in sorted(folder.iterdir()) if _may_be_recording(path)]
+        files = [path for path in files if not any(re.fullmatch(pattern, path.name) for pattern in passed_over)]
+    if not files:
+        raise UserError(f"{folder} holds no recording; give the files, or the folder that they are in")
+    return files
+
+
+def _is_recording_folder(path: Path) -> bool:
+    from firmware_bridge.files.formats.mne_raw import FOLDERS
+
+    return path.suffix.lower() in FOLDERS
+
+
 def _may_be_recording(path: Path) -> bool:
     hidden = path.name.lower().startswith((".", "~$", "readme", "license"))
-    return path.is_file() and not hidden and path.suffix.lower() not in _NOT_RECORDINGS
+    return (path.is_file() or _is_recording_folder(path)) and not hidden and path.suffix.lower() not in _NOT_RECORDINGS
 
 
 def _modules() -> Iterator[ModuleType]:

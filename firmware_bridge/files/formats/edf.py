@@ -23,7 +23,7 @@ from firmware_bridge.files import limits
 from firmware_bridge.files.contents import Contents, Options, Stream
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import open_bytes, reading
-from firmware_bridge.files.streams import eeg_stream, slices
+from firmware_bridge.files.streams import SKIPPED, eeg_stream, slices
 from firmware_bridge.units import microvolts_per
 
 _BDF = b"\xffBIOSEMI"
@@ -33,7 +33,7 @@ _FIELD_BYTES = 256  # of the header's fixed part, and of each signal's
 _HEADER_SLIPS = bytes.maketrans(b"\0,", b" .")  # some writers pad with zeros, or use their locale's decimal comma
 _ANNOTATIONS = "annotations"
 # A time-stamped annotation list: an onset, perhaps a duration, and texts. Some writers leave out its final zero.
-_TAL = re.compile(rb"([+-]\d+\.?\d*)(?:\x15[\d.]*)?\x14(?:\x14(?![+-]\d))?((?:[^\x00\x14]+\x14)*)")
+_TAL = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d+\.?\d*)?)?\x14(?:\x14(?![+-]\d))?((?:[^\x00\x14]+\x14)*)")
 
 
 def recognises(file: File) -> bool:
@@ -71,6 +71,7 @@ def _stream(records: _Records, signals: list[int], options: Options) -> Stream:
         samples=length * len(records.onsets),
         start_s=float(records.onsets[0]),
         end_s=float(records.onsets.max()) + records.duration_s,
+        skipped=records.skipped,
         left_out=[labels[index] for index in signals if index not in kept],
     )
 
@@ -93,11 +94,12 @@ class _Records:
             # Under their own label edfio would hide the annotation signals, whose places in a record we need.
             described = re.sub(rb"[EB]DF Annotations", _ANNOTATIONS.ljust(15).encode(), described)
             header = (edfio.read_bdf if is_bdf else edfio.read_edf)(
-                (_BDF if is_bdf else b"0       ") + fixed[8:] + described, header_encoding="latin-1"
+                (_BDF if is_bdf else b"0       ") + fixed[8:244] + b"1       " + fixed[252:] + described,
+                header_encoding="latin-1",
             )
             self.signals: Sequence[Any] = header.signals
             self.lengths = [signal.samples_per_data_record for signal in self.signals]
-            self.duration_s = header.data_record_duration
+            self.duration_s = float(fixed[244:252])  # 0 in a file of annotations, which edfio is not told
             self.promised = int(fixed[236:244])
             limits.require_signal(path, count, max(self.lengths) / (self.duration_s or np.inf))
             self._calibration = np.array([self._gain_and_zero(signal) for signal in self.signals])
@@ -109,6 +111,7 @@ class _Records:
         self.format = header.reserved[:5] if header.reserved[3:4] == "+" else "BDF" if is_bdf else "EDF"
         self.onsets = np.arange(count) * self.duration_s
         self.markers: list[Marker] = []
+        self.skipped: list[tuple[float, float]] = []
         self._read_annotations()
 
     def blocks(self, signals: Sequence[int]) -> Iterator[tuple[Floats, NDArray[Any]]]:
@@ -157,7 +160,10 @@ class _Records:
                     self.onsets[record] = float(lists[0][0])
                 elif record:
                     self.onsets[record] += self.onsets[0]
-                for onset, texts in lists:
+                for onset, duration, texts in lists:
+                    if texts == SKIPPED.encode() + b"\x14":
+                        self.skipped.append((float(onset), float(onset) + float(duration or 0)))
+                        continue
                     self.markers += [
                         Marker(float(onset), text.decode(errors="replace"), _ANNOTATIONS)
                         for text in texts.split(b"\x14")[:-1]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
 from firmware_bridge import UserError
-from firmware_bridge.events import Arrival, Event, EventError, decode_event
+from firmware_bridge.events import MAX_EVENT_BYTES, Arrival, Event, EventError, decode_event
+from firmware_bridge.files import limits
 from firmware_bridge.files.contents import Contents, Options
+from firmware_bridge.files.event_rows import WORDS, field_name, require_task_event
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import open_text
 
@@ -23,14 +25,15 @@ def recognises(file: File) -> bool:
 
 def read(file: File, options: Options) -> Contents:
     if "\0" in file.text:
-        raise UserError(f"{file.path} is not UTF-8 text; save it as UTF-8")
+        raise UserError(f"{file.path} is not text; save it as UTF-8")
     contents = Contents(format="events (JSON)")
     time = 0.0
     for place, text in _entries(file):
         try:
-            event = _decode(text)
+            event = require_task_event(_decode(text))
         except EventError as error:
             contents.problems.append(f"{file.path}, {place}: {error}")
+            limits.require_readable(contents.problems, contents.events)
         else:
             time = time if event.time is None else event.time
             contents.events.append(Arrival.at(time, event))
@@ -40,26 +43,37 @@ def read(file: File, options: Options) -> Contents:
 
 
 def _decode(text: bytes | str) -> Event:
-    """A data frame that is saved as JSON gives every event the other types' fields too, as nulls."""
+    """As a table's row is read: words in any case, and null or NaN for a field that is left out.
+
+    A data frame that is saved as JSON gives every event the other types' fields too, and 3.0 for 3.
+    """
     try:
         return decode_event(text)
     except EventError as error:
-        try:
-            fields = msgspec.json.decode(text, type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError):
+        fields = None
+        with suppress(ValueError, RecursionError):
+            fields = json.loads(text, parse_constant=lambda _: None) if len(text) <= MAX_EVENT_BYTES else None
+        if not isinstance(fields, dict):
             raise error from None
+    fields = {field_name(name) or name: value for name, value in fields.items()}
+    fields |= {name: value.strip().lower() for name in WORDS if isinstance(value := fields.get(name), str)}
+    if isinstance(context := fields.get("context"), dict):
+        fields["context"] = {name: value for name, value in context.items() if value is not None}
     signs_out = fields.get("type") == "operator"
     kept = {name: value for name, value in fields.items() if value is not None or (signs_out and name == "operator")}
     whole = {name: int(value) for name, value in kept.items() if isinstance(value, float) and value.is_integer()}
-    return decode_event(msgspec.json.encode(kept | whole))
+    return decode_event(json.dumps(kept | whole))
 
 
 def _entries(file: File) -> Iterator[tuple[str, bytes | str]]:
     with open_text(file.path) as lines:
-        text = lines.read()
+        text = lines.read(limits.EVENT_CHARS + 1).strip(" ")
+    limits.require(file.path, "characters of events", len(text), limits.EVENT_CHARS, "split it")
+    limits.require_lines(file.path, max(text.count("\n") // (1 + 9 * text.startswith("[")), text.count("{") // 2))
     with suppress(msgspec.DecodeError, RecursionError):
         spread = text.startswith("{\n")  # one event over several lines
-        array = msgspec.json.decode(f"[{text}]" if spread else text, type=list[msgspec.Raw])
+        listed = re.sub(r"(:\s*)NaN(?=\s*[,}])", r"\1null", f"[{text}]" if spread else text)
+        array = msgspec.json.decode(listed, type=list[msgspec.Raw])
         yield from ((f"event {count}", bytes(entry)) for count, entry in enumerate(array, 1))
         return
     for count, line in enumerate(text.split("\n"), 1):

@@ -1,6 +1,7 @@
 """From a table's rows to streams of gaze, one for each recording in it, with their markers.
 
-Rows come in blocks, by role: `time`, then such roles as `left_x`, `both_pupil` and `right_valid`.
+Rows come in blocks, by role: `time`, then such roles as `left_x`, `both_pupil` and `right_valid`. Columns
+that a vendor's description explains come under their headings, after `VENDORS`.
 """
 
 from __future__ import annotations
@@ -24,15 +25,19 @@ from firmware_bridge.files.formats.layouts import TableLayout
 from firmware_bridge.files.spool import Spool
 from firmware_bridge.files.streams import as_described, cells_where, gaze_stream, marked_rows, require_order, rows_where
 from firmware_bridge.files.table import Fields
-from firmware_bridge.files.timing import CLOCK_JUMP_S, measured_rate, seconds_per_unit
+from firmware_bridge.files.timing import CLOCK_JUMP_S, checked_rate, seconds_per_unit
 from firmware_bridge.gaze import MIN_CONFIDENCE
 from firmware_bridge.settings import GazeSettings
+from firmware_bridge.vendors import describe
 
-LABELS = r"person|recording|row\d?|resolution|(event|external)(_value)?|mouse|key|marker.*"  # the roles that are text
+LABELS = (
+    r"person|recording|row\d?|resolution|(event|external)(_value)?|mouse|key|held|marker.*"  # the roles that are text
+)
+VENDORS = "vendor's "
 
 _SIGNAL = re.compile(r"(left|right|both)_(x|y|pupil)")
-_KEPT = re.compile(rf"time|fine_time|{_SIGNAL.pattern}|.*_(distance|mm)")
-_TYPES = {"x": "ScreenX", "y": "ScreenY", "pupil": "Diameter", "distance": "Distance"}
+_KEPT = re.compile(rf"time|fine_time|{_SIGNAL.pattern}|.*_(distance|mm)|{VENDORS}.*")
+_PUPIL_MM = (1.5, 9.0)
 _FLAGS = {"x": ("valid", "point_valid"), "y": ("valid", "point_valid"), "pupil": ("valid", "pupil_valid")}
 _CLOCKS_AGREE_S = 0.02
 _ENOUGH_PIXELS = 50  # for gaze to cover, since pixels are rounded
@@ -47,8 +52,8 @@ def read_gaze(
     for fields in blocks:
         timed, measured = np.isfinite(fields["time"]), _is_measured(fields)
         untimed += int(np.count_nonzero(measured & ~timed))
-        fields["sampled"] = _is_sample(fields, measured, layout)
-        fields = _take(fields, rows_where(timed))
+        fields["sampled"] = is_sample(fields, layout)
+        fields = take(fields, rows_where(timed))
         if not second and fields["sampled"].any():
             second = seconds_per_unit(fields["time"][fields["sampled"]])
         fields["time"] = fields["time"] * second
@@ -74,8 +79,26 @@ def read_gaze(
     return contents
 
 
-def _take(fields: Fields, rows: Any) -> Fields:
+def take(fields: Fields, rows: Any) -> Fields:
     return {role: column[rows] for role, column in fields.items()}
+
+
+def joined(blocks: Iterable[Fields], others: Iterable[Fields]) -> Iterator[Fields]:
+    """Each row with the further numbers of another table's row of the same time, or NaN where it has none."""
+    rest = ({role: each for role, each in block.items() if isinstance(each, np.ndarray)} for block in others)
+    rest = (take(block, np.isfinite(block["time"])) for block in rest)
+    held = next(rest)
+    for fields in blocks:
+        times = fields["time"]
+        latest = np.fmax.reduce(times, initial=-np.inf)
+        while not (held["time"][-1:] >= latest).any() and (more := next(rest, None)):
+            held = {role: np.concatenate([column, more[role]]) for role, column in held.items()}
+        stamps = np.append(np.maximum.accumulate(held["time"]), np.inf)
+        reach = 0.6 * np.median(np.diff(stamps[:-1])) if len(stamps) > 2 else 0.0
+        rows = stamps.searchsorted(times - reach / 1.2).clip(max=len(stamps) - 1)
+        rows[~(np.abs(stamps[rows] - times) <= reach)] = -1
+        yield {role: np.append(column, np.nan)[rows] for role, column in held.items()} | fields
+        held = take(held, slice(max(0, int(stamps.searchsorted(latest)) - 64), None))
 
 
 def _runs(fields: Fields, restarts: bool) -> Iterator[Fields]:
@@ -85,7 +108,7 @@ def _runs(fields: Fields, restarts: bool) -> Iterator[Fields]:
     for role in fields.keys() & {"person", "recording"}:
         changes |= np.diff(fields[role].codes) != 0
     cuts = [0, *np.flatnonzero(changes) + 1, count] if count else []
-    return (_take(fields, slice(start, stop)) for start, stop in pairwise(cuts))
+    return (take(fields, slice(start, stop)) for start, stop in pairwise(cuts))
 
 
 def _is_measured(fields: Fields) -> NDArray[np.bool_]:
@@ -93,11 +116,12 @@ def _is_measured(fields: Fields) -> NDArray[np.bool_]:
     return np.any([np.zeros(len(fields["time"]), bool), *signals], axis=0)
 
 
-def _is_sample(fields: Fields, measured: NDArray[np.bool_], layout: TableLayout) -> NDArray[np.bool_]:
+def is_sample(fields: Fields, layout: TableLayout) -> NDArray[np.bool_]:
     """Events, and the mouse and other sensors, may have rows of their own between the tracker's."""
     tests = {role: re.compile(text) for role, text in layout.sample_rows.items() if role in fields}
     if tests:
         return np.all([cells_where(fields[role], test.fullmatch) for role, test in tests.items()], axis=0)
+    measured = _is_measured(fields)
     if layout.lost and (flags := [cells_where(fields[role], bool) for role in fields if role.endswith("_valid")]):
         return measured | np.any(flags, axis=0)
     events = [cells_where(fields[role], bool) for role in fields.keys() & {"event", "external", "mouse", "key"}]
@@ -113,14 +137,19 @@ class _Rows:
         self.spool = Spool(len(self._roles))
         self.latest = -np.inf
         self._markers: list[Marker] = []
-        self._code = np.nan  # on the sync port
+        self._code, self._held = np.nan, ""  # on the sync port, and in a column that keeps its last message
         sides = [first[role][0] for role in ("width_px", "height_px") if role in first]
         sides = re.findall(r"\d+", first["resolution"][0]) if "resolution" in first else sides
         self._pixels = tuple(map(float, sides)) if len(sides) == 2 and min(map(float, sides)) > 0 else None
 
     def add(self, rows: Fields) -> None:
         self._markers += _markers(rows)
-        samples = _take(rows, rows_where(rows["sampled"]))
+        if "held" in rows:
+            for row in [0, *np.flatnonzero(np.diff(rows["held"].codes)) + 1]:
+                before, self._held = self._held, rows["held"][row].strip()
+                if self._held not in (before, "", "0"):
+                    self._markers.append(Marker(float(rows["time"][row]), self._held, "messages"))
+        samples = take(rows, rows_where(rows["sampled"]))
         times = samples["time"]
         if not len(times):
             return
@@ -147,27 +176,43 @@ class _Rows:
         # An export may have the columns of an eye, or of a measure, that was never recorded.
         signals = [role for role in signals if np.isfinite(excerpt[role]).any()] or signals
         signals += [role for role in self._roles if role.endswith("_distance")]
-        places = [self._roles.index(role) for role in signals]
+        vendors = [role for role in self._roles if role.startswith(VENDORS)]
+        places = [self._roles.index(role) for role in (*signals, *vendors)]
         scale, lag = _fine_clock(excerpt)
         time, fine = self._roles.index("time"), self._roles.index("fine_time" if scale else "time")
 
         def times_of(block: Floats) -> Floats:
             return np.where(np.isnan(block[:, fine]), block[:, time], block[:, fine] * (scale or 1.0) + lag)
 
-        units = {"x": self._layout.unit, "y": self._layout.unit, "pupil": self._layout.pupil_unit, "distance": "mm"}
-        columns = [Column(role, _TYPES[part], units[part], eye) for role in signals for eye, part in [role.split("_")]]
+        columns = [self._column(role, excerpt[role]) for role in signals]
+        columns += describe("gaze", "", [Column(role.removeprefix(VENDORS)) for role in vendors], self._layout.vendor)
+        settings = _with_screen(settings, excerpt, self._pixels)
+        declared_hz = settings.rate_hz or self._layout.rate_hz
+        rate_hz, notes = checked_rate(times_of(self.spool.excerpt()), declared_hz)
         stream = gaze_stream(
             self._path.name,
             columns,
             lambda: ((times_of(block), block[:, places]) for block in self.spool.blocks()),
-            as_described(_with_screen(settings, excerpt, self._pixels)),
-            rate_hz=settings.rate_hz or self._layout.rate_hz or measured_rate(times_of(self.spool.excerpt())),
+            msgspec.structs.replace(as_described(settings), unit=settings.unit, columns=settings.columns)
+            if vendors
+            else as_described(settings),
+            rate_hz=rate_hz,
             samples=self.spool.rows,
             start_s=float(times_of(self.spool[:1])[0]),
             last_s=float(max(times_of(self.spool[-1024:]))),
         )
-        name, clock = self._layout.name, self._layout.clock
-        return Contents(format=name, streams=[stream], markers=self._markers, start_s=stream.start_s, clock=clock)
+        contents = Contents(format=self._layout.name, streams=[stream], markers=self._markers, notes=notes)
+        contents.start_s, contents.clock = stream.start_s, self._layout.clock
+        return contents
+
+    def _column(self, role: str, values: Floats) -> Column:
+        layout, (eye, part) = self._layout, role.split("_")
+        if part == "pupil":
+            in_mm = (values > 0).any() and _PUPIL_MM[0] < np.median(values[values > 0]) < _PUPIL_MM[1]
+            return Column(role, layout.pupil_type, layout.pupil_unit or ("mm" if in_mm else "arbitrary"), eye)
+        if part == "distance":
+            return Column(role, "Distance", "mm", eye)
+        return Column(role, ("Scene" if layout.scene else "Screen") + part.upper(), layout.unit, eye)
 
 
 def _fine_clock(excerpt: Fields) -> tuple[float, float]:
@@ -203,9 +248,11 @@ def _pitch_mm(excerpt: Fields, axis: str) -> float:
 
 def _markers(rows: Fields) -> Iterator[Marker]:
     """An event's value stands alone where it is a code or JSON, and otherwise follows the event's name."""
+    for row in np.flatnonzero(~rows["sampled"]) if "message" in rows else ():
+        yield Marker(float(rows["time"][row]), re.sub(r"^#\W*Message:", "", rows["message"][row]).strip(), "messages")
     for role in rows:
-        for row, text in marked_rows(rows[role]) if re.fullmatch(r"event|external|marker\d*", role) else ():
-            value = rows[f"{role}_value"][row].strip() if f"{role}_value" in rows else ""
+        for place, text in marked_rows(rows[role]) if re.fullmatch(r"event|external|marker\d*", role) else ():
+            value = rows[f"{role}_value"][place].strip() if f"{role}_value" in rows else ""
             alone = value.startswith("{") or (value.isdigit() and not text.lower().startswith(("key", "mouse")))
             source = "marker" if role.startswith("marker") else "events"
-            yield Marker(float(rows["time"][row]), value if alone else f"{text} {value}".strip(), source)
+            yield Marker(float(rows["time"][place]), value if alone else f"{text} {value}".strip(), source)

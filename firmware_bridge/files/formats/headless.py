@@ -4,18 +4,33 @@ from __future__ import annotations
 
 import re
 
+import msgspec
+import numpy as np
+
 from firmware_bridge import UserError
-from firmware_bridge.files.formats.layouts import TableLayout, shipped_layouts
+from firmware_bridge.files.formats.layouts import TableLayout, shipped
 from firmware_bridge.files.table import Table
+from firmware_bridge.files.timing import UNIX_S
 
 _BOARD_CHANNELS = (16, 8, 4)  # Cyton with Daisy, Cyton, Ganglion
+_OPENMATB = ("logtime", "scenario_time", "type", "module", "address", "value")
+_OPENMATB_TYPES = {"state", "performance", "event", "input", "parameter", "seed_value", "seed_output", "aoi", "manual"}
 
 
 def name_columns(table: Table) -> TableLayout | None:
-    """The layout of a table with no header, whose columns are given the headings that go with it."""
+    """Give such a table its headings. The result is its layout, where the headings alone do not tell that."""
+    title = " ".join(table.header)
+    if labels := re.search(r"\blabels:((?:\S+ )*?AF3(?: \w+)+?) \w+:", title):  # Emotiv's older programs
+        table.above += title
+        table.rename(labels[1].split())
+    if table.headed:
+        return None
     if re.search(r"^\W*OpenBCI Raw", table.above, re.I | re.M):
         table.rename(_old_openbci(table))
-        return next(layout for layout in shipped_layouts() if layout.vendor == "openbci")
+    elif 4 < len(table.header) <= len(_OPENMATB) and {row[2] for row in table.sample[-20:]} <= _OPENMATB_TYPES:
+        table.rename(_OPENMATB)
+    else:
+        return _brainflow(table)
     return None
 
 
@@ -31,3 +46,24 @@ def _old_openbci(table: Table) -> list[str]:
         raise UserError(f"{table.path} has too few columns for its channels; give the file as the GUI saved it")
     header = ["Sample Index", *(f"EXG Channel {n}" for n in range(count)), *["Other"] * (clock - count - 1)]
     return [*header, "Timestamp (Formatted)", "Timestamp"][: len(first)]
+
+
+def _brainflow(table: Table) -> TableLayout | None:
+    """BrainFlow's rows end with a Unix time and a marker. Their width and their rate tell the board."""
+    width = len(table.header)
+    boards = [board for board in shipped().brainflow if board.width == width]
+    try:
+        stamps = np.array([table.number(row[width - 2]) for row in table.sample]) if boards else np.zeros(1)
+    except ValueError:
+        return None
+    if not 0.5 < stamps[0] / UNIX_S < 2:
+        return None
+    rough_hz = (len(stamps) - 1) / max(stamps[-1] - stamps[0], 1e-9)
+    board = min(boards, key=lambda each: abs(np.log(each.rate_hz / rough_hz)) if rough_hz > 0 else 0)
+    header = ["Other"] * (width - 2) + ["Timestamp", "Marker Channel"]
+    header[board.counter] = "Sample Index"
+    header[board.first : board.first + board.count] = board.labels or [f"EXG Channel {n}" for n in range(board.count)]
+    table.rename(header)
+    layout = next(each for each in shipped().table if each.vendor == "openbci")
+    channels = {"channels": "|".join(board.labels).lower(), "numbered": ""} if board.labels else {}
+    return msgspec.structs.replace(layout, name=f"BrainFlow ({board.name})", rate_hz=board.rate_hz, **channels)

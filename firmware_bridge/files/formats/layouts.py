@@ -26,6 +26,7 @@ class TableLayout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     kind: Literal["eeg", "gaze", "markers", "refused"]
     requires: tuple[str, ...] = ()  # each matches some heading
     excludes: str = ""  # matches none
+    above: str = ""  # is found in the text above the header
     vendor: str | None = None
     columns: dict[str, str] = {}  # role -> pattern
     channels: str = ".+"  # the columns with no role that may hold the signal
@@ -37,17 +38,22 @@ class TableLayout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         str, str
     ] = {}  # rate_hz, screen_px, screen_mm or distance_mm -> a search of the text down to the header
     unit: str = ""  # of gaze
-    pupil_unit: str = "mm"
+    scene: bool = False  # gaze is measured from the head, and not on a screen
+    pupil_unit: str = "mm"  # "" is mm if the values are those of a pupil in mm
+    pupil_type: str = "Diameter"
+    message_column: int = 0  # which column, from 1, holds the text of a row that is no sample
+    companions: dict[str, str] = {}  # a file's name -> that of another beside it, which has more columns of its samples
     lost: str = ""  # the text of a `valid` cell where the eye was lost; otherwise such cells are 0 to 1
     sample_rows: dict[str, str] = {}  # a `row` role -> its text where the row is a sample; "" is as in the first row
     restarts: bool = False  # where time starts again, another recording begins
     clock: str = ""  # the files of one recording that name the same clock share it
+    note: str = ""
     refusal: str = ""
 
     def fits(self, table: Table) -> bool:
         headings = squeezed(table)
         found = [any(re.fullmatch(rx, each) for each in headings) for rx in (*self.requires, self.excludes or "$.")]
-        return all(found[:-1]) and not found[-1]
+        return all(found[:-1]) and not found[-1] and bool(re.search(self.above, table.above, re.I))
 
     def places(self, table: Table) -> dict[str, int]:
         """The column of each role that the table has. Further marker columns are `marker2` and so on."""
@@ -72,18 +78,37 @@ class TableLayout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         return values if all(values) else ()
 
 
+class BrainflowBoard(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Where BrainFlow puts one board's EEG and counter in a row."""
+
+    name: str
+    width: int
+    rate_hz: float
+    first: int
+    count: int
+    counter: int = 0
+    labels: tuple[str, ...] = ()
+
+
+class ShippedLayouts(msgspec.Struct, forbid_unknown_fields=True):
+    """The contents of tables.toml."""
+
+    brainflow: list[BrainflowBoard]
+    table: list[TableLayout]
+
+
 def squeezed(table: Table) -> list[str]:
     return [key.replace("_", "") for key in table.keys]
 
 
 @cache
-def shipped_layouts() -> list[TableLayout]:
+def shipped() -> ShippedLayouts:
     text = Path(__file__).with_name("tables.toml").read_bytes()
-    return msgspec.toml.decode(text, type=dict[str, list[TableLayout]])["table"]
+    return msgspec.toml.decode(text, type=ShippedLayouts)
 
 
 def known_heading(options: Options) -> re.Pattern[str]:
-    layouts = (*own_layouts(options), *shipped_layouts())
+    layouts = (*own_layouts(options), *shipped().table)
     return re.compile("|".join(pattern for layout in layouts for pattern in layout.requires))
 
 
@@ -102,5 +127,5 @@ def own_layouts(options: Options) -> list[TableLayout]:
             name = f"{kind} (the table in the settings)"
             unit = settings.unit if kind == "gaze" else ""
             fields = {"name": name, "kind": kind, "requires": tuple(columns.values()), "columns": columns}
-            layouts.append(msgspec.convert(fields | {"unit": unit or ""}, TableLayout))
+            layouts.append(msgspec.convert(fields | {"unit": unit or "", "pupil_unit": ""}, TableLayout))
     return layouts

@@ -1,49 +1,80 @@
-"""Tables of EEG or gaze samples, in any of the layouts."""
+"""Tables of EEG samples, gaze samples or markers, in any of the layouts."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
+from firmware_bridge.columns import Column
+from firmware_bridge.events import Marker
+from firmware_bridge.files import limits
 from firmware_bridge.files.contents import Contents, Options, SettingNeeded
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.formats.eeg_rows import read_eeg
-from firmware_bridge.files.formats.gaze_rows import LABELS, read_gaze
+from firmware_bridge.files.formats.gaze_rows import LABELS, VENDORS, is_sample, joined, read_gaze, take
 from firmware_bridge.files.formats.headless import name_columns
-from firmware_bridge.files.formats.layouts import TableLayout, own_layouts, shipped_layouts, squeezed
+from firmware_bridge.files.formats.layouts import TableLayout, own_layouts, shipped, squeezed
 from firmware_bridge.files.table import Fields, Table
+from firmware_bridge.settings import GazeSettings
+from firmware_bridge.vendors import describe
 
 _POINTS = {"point": {"x": 0, "y": 1}, "origin": {"distance": 2}}  # a cell of several numbers -> the roles in it
 _BRACKETS = str.maketrans("()[],;", "      ")
 _TIME_OF_DAY = r"(\d\d?):(\d\d):(\d\d)(?:[.,:](\d+))?"
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 _DAY_S = 86_400
 
 
+class _Plan(NamedTuple):
+    """What to take from a table."""
+
+    layout: TableLayout
+    places: dict[str, int]  # by role
+    others: list[int]  # the columns with no role that may hold the signal
+    second: float  # the seconds in a unit of time; 0 if the steps must tell
+
+
 def recognises(file: File) -> bool:
-    return _layout(file) is not None
+    return file.layout is not None
 
 
-def _layout(file: File) -> TableLayout | None:
-    if not file.table.headed and (layout := name_columns(file.table)):
-        return layout
-    return next((each for each in (*own_layouts(file.options), *shipped_layouts()) if each.fits(file.table)), None)
+def find_layout(table: Table, options: Options) -> TableLayout | None:
+    candidates = (*own_layouts(options), *shipped().table)
+    return name_columns(table) or next((layout for layout in candidates if layout.fits(table)), None)
 
 
 def read(file: File, options: Options) -> Contents:
-    table, layout = file.table, _layout(file)
-    assert layout is not None
-    if layout.kind == "refused":
-        raise UserError(f"{file.path} has the columns {', '.join(table.header)[:200]}; {layout.refusal}")
-    if layout.unnamed and not layout.places(table).get("marker"):
+    plan = _plan(file)
+    reader = {"eeg": _eeg, "gaze": _gaze, "markers": _markers}[plan.layout.kind]
+    contents = reader(file.table, plan, options)
+    contents.notes += filter(None, [plan.layout.note])
+    return contents
+
+
+def _plan(file: File) -> _Plan:
+    table, layout = file.table, file.layout
+    if layout is None or layout.kind == "refused":
+        cause = layout.refusal if layout else "that is in no known format"
+        raise UserError(f"{file.path} has the columns {', '.join(table.header)[:200]}; {cause}")
+    if layout.unnamed and "marker" not in layout.places(table):
         table.rename([*table.header, layout.unnamed])
     places, headings = layout.places(table), squeezed(table)
+    as_first = {
+        role: re.escape(table.sample[0][places[role]].lower())
+        for role in layout.sample_rows
+        if role in places and table.sample
+    }
+    layout = msgspec.structs.replace(
+        layout, sample_rows={role: layout.sample_rows[role] or text for role, text in as_first.items()}
+    )
     others = [place for place, heading in enumerate(headings) if re.fullmatch(layout.channels, heading)]
     others = [place for place in others if place not in places.values() and not table.holds_text(place)]
     if layout.numbered:
@@ -52,20 +83,80 @@ def read(file: File, options: Options) -> Contents:
     if "time" in places:
         units = (unit for pattern, unit in layout.seconds.items() if re.fullmatch(pattern, headings[places["time"]]))
         second = 1.0 if _holds_dates(table, places["time"]) else next(units, 0.0)
-    if layout.kind == "eeg":
-        blocks = _blocks(table, layout, places | {str(place): place for place in others})
-        rate_hz = options.eeg.rate_hz or (layout.states(table, "rate_hz") or [layout.rate_hz])[0]
-        channels = {str(place): table.header[place] for place in others}
-        if layout.numbered:
-            channels = {key: layout.numbered.format(re.sub(r"\D", "", label)) for key, label in channels.items()}
-        return read_eeg(file.path, blocks, channels, layout, options.eeg, rate_hz, second)
-    if "time" not in places:
-        raise SettingNeeded(f"{file.path} has no sample times; save it with them, or name them in [gaze] table", "gaze")
+    return _Plan(layout, places, others, second)
+
+
+def _eeg(table: Table, plan: _Plan, options: Options) -> Contents:
+    layout = plan.layout
+    rate_hz = options.eeg.rate_hz or (layout.states(table, "rate_hz") or [layout.rate_hz])[0]
+    limits.require_signal(table.path, len(plan.others), rate_hz)
+    channels = {str(place): table.header[place] for place in plan.others}
+    if layout.numbered:
+        channels = {key: layout.numbered.format(re.sub(r"\D", "", label)) for key, label in channels.items()}
+    blocks = _blocks(table, layout, plan.places | {str(place): place for place in plan.others})
+    return read_eeg(table.path, blocks, channels, layout, options.eeg, rate_hz, plan.second)
+
+
+def _gaze(table: Table, plan: _Plan, options: Options) -> Contents:
+    path, layout = table.path, plan.layout
+    if "time" not in plan.places:
+        raise SettingNeeded(f"{path} has no sample times; save it with them, or name them in [gaze] table", "gaze")
     stated: dict[str, Any] = {name: layout.states(table, name) for name in ("screen_px", "screen_mm", "distance_mm")}
     stated["distance_mm"] = next(iter(stated["distance_mm"]), None)
     unset = {name: value for name, value in stated.items() if value and not getattr(options.gaze, name)}
-    settings = msgspec.structs.replace(options.gaze, **unset)
-    return read_gaze(file.path, _blocks(table, layout, places), layout, settings, second)
+    blocks = _gaze_blocks(table, plan, options.gaze)
+    companion = path.parent / layout.companions.get(path.name, "")
+    if companion.is_file():
+        other = File(companion, options)
+        more = _plan(other)
+        rows = _gaze_blocks(other.table, more, options.gaze)
+        blocks = joined(blocks, (take(each, is_sample(each, more.layout)) for each in rows))
+    layout = msgspec.structs.replace(layout, rate_hz=(layout.states(table, "rate_hz") or [0.0])[0])
+    return read_gaze(path, blocks, layout, msgspec.structs.replace(options.gaze, **unset), plan.second)
+
+
+def _gaze_blocks(table: Table, plan: _Plan, settings: GazeSettings) -> Iterator[Fields]:
+    """The columns that have a role, and those to which the vendor's description or the user's gives a meaning."""
+    places, named = dict(plan.places), {label.casefold() for label in settings.columns}
+    if plan.layout.vendor:
+        columns = describe("gaze", "", [Column(table.header[place]) for place in plan.others], plan.layout.vendor)
+        for place, column in zip(plan.others, columns, strict=True):
+            if column.type != "Misc" or table.header[place].casefold() in named:
+                places[VENDORS + table.header[place]] = place
+    if plan.layout.message_column:
+        places["message"] = plan.layout.message_column - 1
+    for fields in _blocks(table, plan.layout, places):
+        if "both_up" in fields:
+            fields["both_y"] = 1 - fields.pop("both_up")
+        if "ray_z" in fields:  # a point in front of the scene camera, whose y is down
+            x, y, z = (fields.pop(f"ray_{axis}") for axis in "xyz")
+            ahead = np.where(z < 0, -1, 1)  # diverging eyes put it behind
+            fields["both_x"], fields["both_y"] = np.degrees(
+                np.arctan2([x * ahead, y * ahead], [abs(z), np.hypot(x, z)])
+            )
+        yield fields
+
+
+def _markers(table: Table, plan: _Plan, options: Options) -> Contents:
+    """Each row is a marker, whose text is its `marker` cells parted by semicolons."""
+    layout, parts = plan.layout, [place for role, place in plan.places.items() if role.startswith("marker")]
+    limits.require_lines(table.path, table.count_lines() // 4)
+    contents = Contents(format=layout.name, clock=layout.clock)
+    for line, row in table.rows():
+        if contents.markers and len(parts) > 1 and not any(row[1:]):  # a saved stream has its bare markers too
+            contents.markers.append(contents.markers[-1]._replace(text=row[0]))
+            continue
+        try:
+            time = table.number(row[plan.places["time"]]) * (plan.second or 1.0)
+        except ValueError as error:
+            raise UserError(f"{table.path}, line {line}: {error}") from None
+        if not math.isnan(time):
+            texts = [
+                cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in (row[p] for p in parts)
+            ]
+            contents.markers.append(Marker(time, ";".join(texts), layout.name))
+    contents.start_s = min((marker.time for marker in contents.markers), default=0.0)
+    return contents
 
 
 def _holds_dates(table: Table, place: int) -> bool:
@@ -78,11 +169,12 @@ def _blocks(table: Table, layout: TableLayout, places: dict[str, int]) -> Iterat
     texts = LABELS + "|.*_valid" * bool(layout.lost)
     labels = {role: place for role, place in places.items() if re.fullmatch(texts, role)}
     strings = {role: place for role, place in places.items() if role.partition("_")[2] in _POINTS}
-    strings |= {"time": places["time"]} if dated else {}
+    points = list(strings)
+    strings |= {role: places[role] for role in places.keys() & {"message", "time" * dated}}
     numbers = {role: place for role, place in places.items() if role not in labels and role not in strings}
     latest = np.nan
     for fields in table.blocks(numbers, labels, strings):
-        for role in strings.keys() - {"time"}:
+        for role in points:
             eye, _, form = role.partition("_")
             parts = _POINTS[form]
             values = _points(table.path, table.header[places[role]], fields.pop(role), 1 + max(parts.values()))

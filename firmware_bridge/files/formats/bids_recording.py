@@ -1,0 +1,138 @@
+"""One recording of a BIDS folder: its EEG through mne-bids, its events.tsv, and its eye-tracking tables."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from firmware_bridge import UserError
+from firmware_bridge.files import bids
+from firmware_bridge.files.contents import Contents, Options
+from firmware_bridge.files.formats import File, event_table
+from firmware_bridge.files.formats.gaze_rows import joined, read_gaze
+from firmware_bridge.files.formats.layouts import TableLayout
+from firmware_bridge.files.formats.mne_raw import raw_contents
+from firmware_bridge.files.opening import import_extra, reading
+from firmware_bridge.files.streams import SKIPPED
+from firmware_bridge.files.table import Fields, Table
+from firmware_bridge.files.timing import seconds_per_unit
+from firmware_bridge.settings import GazeSettings
+from firmware_bridge.units import gaze_unit
+
+_ROLES = {"x_coordinate": "x", "y_coordinate": "y", "pupil_size": "pupil"}
+_CONVERTED = {"rad": ("deg", 180 / math.pi), "m": ("mm", 1000.0), "cm": ("mm", 10.0)}
+
+
+def recognises(file: File) -> bool:
+    is_eeg = re.fullmatch(r"sub-.+_eeg\.\w+", file.path.name) and bids.root_of(file.path)
+    return bool(is_eeg) or bids.is_eye_table(file.path)
+
+
+def read(file: File, options: Options) -> Contents:
+    path, contents = file.path, Contents(format="BIDS")
+    tables = bids.sidecars(path, "_events.tsv")[-1:]
+    events = event_table.read(File(tables[0], options), options) if tables else Contents(format="")
+    if not path.name.endswith(".tsv.gz"):
+        contents = _eeg(path, options)
+    if tables:  # which holds the markers of the EEG's own file too
+        contents.markers, contents.labels, contents.events = events.markers, events.labels, events.events
+        contents.problems += events.problems
+        contents.notes += [f"{tables[0].name}: {note}" for note in events.notes]
+    if eyes := bids.eye_tables(path):
+        with reading(eyes[0], "a BIDS eye-tracking table"):
+            gaze = _gaze(eyes, options.gaze)
+        contents.streams += gaze.streams
+        contents.notes += gaze.notes
+    return contents
+
+
+def _eeg(path: Path, options: Options) -> Contents:
+    """mne-bids applies channels.tsv, whose types outrank those of the file."""
+    mne_bids = import_extra("mne_bids", path)
+    with reading(path, "BIDS"):
+        place = mne_bids.get_bids_path_from_fname(path.absolute(), check=False, verbose="critical")
+        raw = mne_bids.read_raw_bids(place, verbose="critical")
+    contents = raw_contents(raw, path, "BrainVision" if path.suffix == ".vhdr" else "BIDS", options)
+    contents.format = "BIDS"
+    contents.markers = [marker for marker in contents.markers if marker.text != SKIPPED]
+    return contents
+
+
+def _gaze(paths: list[Path], settings: GazeSettings) -> Contents:
+    described = {path: bids.metadata(path, "_physio.json") for path in paths}
+    eyes = {
+        {"left": "left", "right": "right"}.get(each.get("RecordedEye", ""), "both"): path
+        for path, each in described.items()
+    }
+    eyes = {eye: path for eye, path in eyes.items() if eye != "both"} or eyes
+    first = described[next(iter(eyes.values()))]
+    screen = bids.metadata(paths[0], "_events.json").get("StimulusPresentation", {})
+    settings = _with_screen(settings, screen)
+    unit = settings.unit or _unit(first, "x_coordinate")[0]
+    if first.get("SampleCoordinateSystem", "gaze-on-screen") != "gaze-on-screen" and unit != "deg":
+        raise UserError(
+            f"{paths[0]} has gaze as {first['SampleCoordinateSystem']}; give it on the screen, or as angles"
+        )
+    size = first.get("pupil_size", {})
+    layout = TableLayout(
+        name="BIDS",
+        kind="gaze",
+        unit=unit,
+        rate_hz=float(first["SamplingFrequency"]),
+        pupil_unit="mm" if _unit(first, "pupil_size")[0] == "mm" else "arbitrary",
+        pupil_type="Area"
+        if re.search(r"\barea\b", f"{size.get('Description')} {size.get('Units')}", re.I)
+        else "Diameter",
+        scene=first.get("SampleCoordinateSystem") == "eye-in-head",
+    )
+    origin = screen.get("ScreenOrigin", ["top", "left"]) if unit == "px" and settings.screen_px else None
+    tables = (_eye(path, eye, described[path], origin, settings) for eye, path in eyes.items())
+    return read_gaze(paths[0], reduce(joined, tables), layout, settings, 1.0)
+
+
+def _eye(path: Path, eye: str, described: dict[str, Any], origin: Any, settings: GazeSettings) -> Iterator[Fields]:
+    """One eye's rows, on the recording's clock and with pixels from the top left corner."""
+    names = described["Columns"]
+    places = {name: names.index(name) for name in ("timestamp", *_ROLES) if name in names}
+    count, first, second = 0, math.nan, 1.0
+    for block in Table(path, header=names).blocks(places):
+        stamps = block.pop("timestamp", None)
+        if stamps is None:
+            stamps = np.arange(count, count := count + len(next(iter(block.values())))) / described["SamplingFrequency"]
+        if math.isnan(first) and np.isfinite(stamps).any():
+            first, second = stamps[np.isfinite(stamps)][0], seconds_per_unit(stamps[np.isfinite(stamps)])
+        fields = {f"{eye}_{_ROLES[name]}": values * _unit(described, name)[1] for name, values in block.items()}
+        if origin and settings.screen_px and f"{eye}_x" in fields:
+            (width, height), (vertical, horizontal) = settings.screen_px, origin
+            x, y = fields[f"{eye}_x"], fields[f"{eye}_y"]
+            fields[f"{eye}_x"] = {"left": x, "center": x + width / 2, "right": width - x}[horizontal]
+            fields[f"{eye}_y"] = {"top": y, "center": height / 2 - y, "bottom": height - y}[vertical]
+        yield {"time": (stamps - first) * second + described.get("StartTime", 0.0), **fields}
+
+
+def _unit(described: dict[str, Any], column: str) -> tuple[str, float]:
+    """Our name for a column's unit, and the factor that leads to it."""
+    stated = str(described.get(column, {}).get("Units", ""))
+    return _CONVERTED.get(stated, (gaze_unit(stated) or "", 1.0))
+
+
+def _with_screen(settings: GazeSettings, screen: dict[str, Any]) -> GazeSettings:
+    """BIDS states the screen in metres."""
+
+    def stated(key: str, factor: float) -> tuple[float, ...]:
+        value = screen.get(key, "n/a")
+        return () if isinstance(value, str) else tuple((np.atleast_1d(value) * factor).tolist())
+
+    return msgspec.structs.replace(
+        settings,
+        screen_px=stated("ScreenResolution", 1.0) or settings.screen_px,
+        screen_mm=settings.screen_mm or stated("ScreenSize", 1000.0) or None,
+        distance_mm=settings.distance_mm or (stated("ScreenDistance", 1000.0) or [None])[-1],
+    )
