@@ -1,0 +1,122 @@
+"""A recording into a BIDS folder, beside any that are there."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from firmware_bridge import UserError
+from firmware_bridge.chunks import GazeChunk
+from firmware_bridge.files import bids
+from firmware_bridge.files.export.material import Annotation, Grid, Material
+from firmware_bridge.files.export.objects import eeg_raw
+from firmware_bridge.files.opening import import_extra
+
+_TSV: dict[str, Any] = {"sep": "\t", "na_rep": "n/a", "index": False, "quoting": 3, "lineterminator": "\n"}
+_FORMULA = re.compile(r"""[=@"']|[-+](?![\d.]+$)""")  # how a cell begins that a spreadsheet would not take as text
+_COLUMNS = {
+    "trial_type": {"Description": "The type of an opstate event, or a marker's text."},
+    "event": {"Description": "An opstate event, as JSON."},
+}
+
+
+def write_bids(material: Material, root: Path, operator: str, name: str) -> Path:
+    """Add a recording as the person's next run, and return its main file."""
+    mne_bids = import_extra("mne_bids", "BIDS")
+    if root.is_file() or (root.is_dir() and any(root.iterdir()) and not (root / bids.DESCRIPTION).exists()):
+        raise UserError(f"{root} exists, and is no BIDS folder; choose a new folder")
+    root.mkdir(parents=True, exist_ok=True)
+    people = _participants(root)
+    subject = _subject(people, operator)
+    runs = [bids.entities(path).get("run", "0") for path in root.glob(f"sub-{subject}/**/sub-*")]
+    run = 1 + max((int(each) for each in runs if each.isdigit()), default=0)
+    datatype = "eeg" if material.eeg else "beh"
+    place = mne_bids.BIDSPath(subject, task=_label(name, "task"), run=run, datatype=datatype, root=root)
+    stem = place.mkdir().directory / f"sub-{subject}_task-{place.task}_run-{place.run}"
+    grid = Grid(material.eeg, material.origin_s) if material.eeg else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if not (root / bids.DESCRIPTION).exists():
+            mne_bids.make_dataset_description(path=root, name=root.resolve().name, verbose="error")
+        if material.eeg and grid:
+            raw = eeg_raw(material.eeg, grid, [], material.mains_hz)
+            mne_bids.write_raw_bids(
+                raw, place, format="BrainVision", allow_preload=True, overwrite=True, verbose="error"
+            )
+    # mne-bids would round each onset to a sample, and drop the events that follow the last one.
+    _write_events(stem, material.annotations(grid), name)
+    if material.gaze:
+        times = grid.clock(material.gaze.times) if grid else material.gaze.times - material.origin_s
+        _write_gaze(stem, material.gaze, times)
+    written = _participants(root)
+    people = people.combine_first(written)
+    people.loc[f"sub-{subject}", "operator"] = "'" * bool(_FORMULA.match(operator)) + operator
+    people.reset_index().to_csv(root / "participants.tsv", **_TSV)
+    _update_json(root / "participants.json", {"operator": {"Description": "The name under which they signed in."}})
+    return next(path for path in bids.main_files(stem.parent) if path.name.startswith(f"{stem.name}_"))
+
+
+def _participants(root: Path) -> pd.DataFrame:
+    path = root / "participants.tsv"
+    if not path.exists():
+        return pd.DataFrame(columns=["participant_id", "operator"], dtype=object).set_index("participant_id")
+    people = pd.read_csv(path, sep="\t", dtype=object, keep_default_na=False, quoting=3, encoding="utf-8-sig")
+    return people.set_index("participant_id")
+
+
+def _subject(people: pd.DataFrame, operator: str) -> str:
+    """Two names that give one label, such as op-1 and op_1, are two people."""
+    for label, name in people.get("operator", {}).items():
+        if name.removeprefix("'") == operator:
+            return str(label).removeprefix("sub-")
+    label, taken = _label(operator, "person"), {str(each).lower() for each in people.index}
+    labels = (label + f"x{count}" * (count > 1) for count in range(1, len(taken) + 2))
+    return next(each for each in labels if f"sub-{each.lower()}" not in taken)
+
+
+def _label(text: str, fallback: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", text))[:60] or fallback
+
+
+def _write_events(stem: Path, annotations: list[Annotation], name: str) -> None:
+    rows = [
+        (onset, duration, kind or "'" * bool(_FORMULA.match(text)) + text, text if kind else None)
+        for onset, duration, text, kind in annotations
+    ]
+    pd.DataFrame(rows, columns=["onset", "duration", *_COLUMNS]).to_csv(f"{stem}_events.tsv", **_TSV)
+    _update_json(Path(f"{stem}_events.json"), {"RecordingName": name, **_COLUMNS})
+
+
+def _write_gaze(stem: Path, gaze: GazeChunk, times: np.ndarray) -> None:
+    """mne-bids writes gaze only at the EEG's rate and in pixels. These tables keep the tracker's own times."""
+    layout = gaze.layout
+    for index, eye in enumerate(layout.eyes):
+        ending = f"{stem}_recording-eye{index + 1}_physio"
+        columns = {"timestamp": times, "x_coordinate": gaze.position_deg[:, index, 0]}
+        columns |= {"y_coordinate": gaze.position_deg[:, index, 1], "pupil_size": gaze.pupil[:, index]}
+        pd.DataFrame(columns).to_csv(f"{ending}.tsv.gz", header=False, float_format="%.13g", **_TSV)
+        described = {
+            "SamplingFrequency": layout.rate_hz,
+            "StartTime": float(times[0]),
+            "Columns": list(columns),
+            "PhysioType": "eyetrack",
+            "RecordedEye": "cyclopean" if eye == "both" else eye,
+            "SampleCoordinateSystem": "eye-in-head" if layout.head_mounted else "gaze-on-screen",
+            "timestamp": {"Description": "Seconds from the start of the recording.", "Units": "s"},
+            "x_coordinate": {"Description": "Visual angle to the right of the centre.", "Units": "deg"},
+            "y_coordinate": {"Description": "Visual angle below the centre.", "Units": "deg"},
+            "pupil_size": {"Description": "The pupil's diameter.", "Units": layout.pupil_unit},
+        }
+        _update_json(Path(f"{ending}.json"), described)
+
+
+def _update_json(path: Path, fields: dict[str, Any]) -> None:
+    stored = json.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+    path.write_text(json.dumps(stored | fields, indent=4) + "\n", "utf-8")
