@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from edge.signals.base import HOP_S, EegBlock, Problem, SignalStatus
@@ -11,7 +9,6 @@ from edge.signals.baseline import BaselineMachine
 from edge.signals.eeg.baseline import TOO_SHORT, EegBaseline, EegRest, RestCollector
 from edge.signals.eeg.blocks import BlockMaker
 from edge.signals.eeg.front import FilteredHop, FrontEnd, refusal
-from edge.signals.frames import with_frames
 from firmware_bridge.chunks import EegChunk, EegLayout
 
 
@@ -30,10 +27,7 @@ class EegSignal(BaselineMachine[EegRest]):
         self._blocks: BlockMaker | None = None
         self._collector: RestCollector | None = None
 
-    def push(self, chunk: EegChunk) -> list[Any]:
-        return with_frames(self, self._push(chunk), ["eeg-workload"])
-
-    def _push(self, chunk: EegChunk) -> list[EegBlock]:
+    def push(self, chunk: EegChunk) -> list[EegBlock]:
         if chunk.layout != self._layout:
             self._connect(chunk.layout)
         if self._front is None:

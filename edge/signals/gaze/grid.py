@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sys
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from operator import sub
@@ -26,6 +25,7 @@ BREAK_AHEAD_S = 2.0  # a longer silence is a pause or a jump of the clock
 BREAK_BACK_S = 0.1  # a smaller step back is jitter
 PART_SAMPLES, PART_S = 4096, 30.0  # a long chunk is taken in parts, which bounds the memory
 GATHERED_CHUNKS = 64
+FEW_VALUES = 200
 LEAST_RATE_HZ = 25  # a slower tracker cannot tell a saccade or a blink from a lost sample
 PUPIL_RANGE_MM = (1.5, 9.0)  # Kret & Sjak-Shie 2019
 WIDEST_ANGLE_DEG = 180
@@ -58,8 +58,8 @@ def unbroken_runs(chunk: GazeChunk, latest: float | None) -> Iterator[tuple[bool
     `latest` is the time of the last sample that this function gave. Times within a part never fall.
     """
     if latest is not None and 0 < len(chunk.times) <= PART_SAMPLES:
-        listed = [latest, *chunk.times.tolist()]
-        if listed[-1] - latest <= BREAK_AHEAD_S and math.isfinite(sum(listed)) and listed == sorted(listed):
+        first, last, (least_s, _) = chunk.times.item(0), chunk.times.item(-1), _step_extremes(chunk.times)
+        if latest <= first and last - latest <= BREAK_AHEAD_S and least_s >= 0:
             yield False, chunk  # as nearly every live chunk is
             return
     dated = np.isfinite(chunk.times)
@@ -115,27 +115,42 @@ class Grid:
             np.ascontiguousarray(self._position).view(complex)[..., 0].T,
             self._pupil.T,
         )
-        listed, sizes = knots.tolist(), pupil.ravel().tolist()
-        steps_s = list(map(sub, listed[1:], listed)) or [math.inf]
-        least, most = self._pupil_range
+        (least_s, most_s), (smallest, largest) = _step_extremes(knots), _extremes(self._pupil)
+        (leftmost, rightmost), (least, most) = _extremes(self._position), self._pupil_range
         whole = (
-            max(steps_s) <= BRIDGE_S
-            and listed[0] <= first / CELL_HZ <= end / CELL_HZ <= listed[-1]
-            and least < min(sizes) <= max(sizes) < most
-            and math.isfinite(sum(sizes))
-            and (np.vdot(position, position).real <= WIDEST_ANGLE_DEG**2 or np.abs(position).max() <= WIDEST_ANGLE_DEG)
+            most_s <= BRIDGE_S
+            and knots.item(0) <= first / CELL_HZ <= end / CELL_HZ <= knots.item(-1)
+            and least < smallest <= largest < most
+            and -WIDEST_ANGLE_DEG / 2 < leftmost <= rightmost < WIDEST_ANGLE_DEG / 2
         )
+        kept = knots.searchsorted((min(end - 2 * SETTLE, cell_at(knots.item(-1))) - 0.51) / CELL_HZ)
+        self._times, self._position, self._pupil = self._times[kept:], self._position[kept:], self._pupil[kept:]
         if not whole:
             position = np.where(np.abs(position) <= WIDEST_ANGLE_DEG, position, np.nan)
             pupil = np.where((pupil > least) & (pupil < most), pupil, np.nan)
-        if min(steps_s) < 1.01 / CELL_HZ:
+        if least_s < 1.01 / CELL_HZ:
             knots, position, pupil = _averaged(knots, position, pupil)
         edges = np.concatenate((knots[:1], knots, knots[-1:]))
         step_s = (edges[1:] - edges[:-1])[knots.searchsorted(times)]
-        kept = bisect_left(listed, min(end - 2 * SETTLE, cell_at(listed[-1])), key=cell_at)
-        self._times, self._position, self._pupil = self._times[kept:], self._position[kept:], self._pupil[kept:]
         interpolate = _interpolate if whole else _bridge
-        return Cells(first, interpolate(times, knots, position), interpolate(times, knots, pupil), step_s, bool(whole))
+        return Cells(first, interpolate(times, knots, position), interpolate(times, knots, pupil), step_s, whole)
+
+
+def _extremes(values: Floats) -> tuple[float, float]:
+    """The least and the most, or NaN if any is. For a few values, Python costs less than NumPy on cold caches."""
+    if values.size > FEW_VALUES:
+        return float(values.min()), float(values.max())
+    listed = values.ravel().tolist()
+    return (math.nan, math.nan) if math.isnan(sum(listed)) else (min(listed), max(listed))
+
+
+def _step_extremes(times: Floats) -> tuple[float, float]:
+    if len(times) > FEW_VALUES:
+        with np.errstate(invalid="ignore"):
+            return _extremes(times[1:] - times[:-1])
+    listed = times.tolist()
+    steps_s = list(map(sub, listed[1:], listed)) or [math.inf]
+    return (math.nan, math.nan) if math.isnan(sum(steps_s)) else (min(steps_s), max(steps_s))
 
 
 def _averaged(knots: Floats, *tracks: NDArray[Any]) -> list[NDArray[Any]]:

@@ -69,7 +69,7 @@ class GazeSignal(BaselineMachine[GazeRest]):
         self._breaks = 0
 
     def push(self, chunk: GazeChunk) -> list[Any]:
-        return with_frames(self, self._push(chunk), ["pupil-workload"] + ["gaze-trust"] * self._scans)
+        return with_frames(self, self._push(chunk), ["gaze-trust"] * self._scans)
 
     def _push(self, chunk: GazeChunk) -> list[GazeBlock]:
         blocks: list[GazeBlock] = []

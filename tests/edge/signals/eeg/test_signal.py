@@ -259,7 +259,7 @@ def test_scipy_is_never_imported():
         "import sys, numpy as np; from edge.signals.eeg import EegSignal; from firmware_bridge.chunks import *;"
         "s = EegSignal(); s.start_baseline(0, 20); x = np.random.default_rng(0).normal(size=(6000, 4)).cumsum(0);"
         "x += x[:, [0, 0, 1, 1]];"
-        f"block = s.push(EegChunk(EegLayout(name='', rate_hz=250, channels={MUSE}), np.arange(6000) / 250, x))[-2];"
+        f"block = s.push(EegChunk(EegLayout(name='', rate_hz=250, channels={MUSE}), np.arange(6000) / 250, x))[-1];"
         "assert block.problem is None and not {'scipy', 'mne', 'numpy.ma'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
