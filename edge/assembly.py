@@ -14,7 +14,7 @@ from edge.settings import Settings
 
 
 def build_signals(signals: Sequence[str], mains_hz: float | None = None, scans: bool = True) -> SignalFactories:
-    """Without `scans`, gaze gives only the pupil's features."""
+    """A factory for each kind of signal. Only those that are asked for are imported."""
     factories: dict[str, Any] = {}
     if "eeg" in signals:
         from edge.signals.eeg import EegSignal
@@ -28,19 +28,15 @@ def build_signals(signals: Sequence[str], mains_hz: float | None = None, scans: 
 
 
 def load_models(settings: Settings, signals: Sequence[str], *, tolerant: bool = False) -> ModelRegistry:
+    """The models that the settings name. If `tolerant`, one that cannot be read is left out, and is no error."""
+    models, steady_lighting = settings.models, bool(settings.gaze and settings.gaze.steady_lighting)
     return ModelRegistry(
-        MODEL_KINDS,
-        settings.models.chosen,
-        settings.models.allow,
-        signals,
-        steady_lighting=bool(settings.gaze and settings.gaze.steady_lighting),
-        tolerant=tolerant,
+        MODEL_KINDS, models.chosen, models.allow, signals, steady_lighting=steady_lighting, tolerant=tolerant
     )
 
 
-def engine_parts(
-    settings: Settings, signals: Sequence[str], registry: ModelRegistry
-) -> tuple[SignalFactories, EstimatorFactory]:
+def estimator_factory(settings: Settings, signals: Sequence[str], registry: ModelRegistry) -> EstimatorFactory:
+    """What builds one operator's estimators."""
     options = EstimateOptions(
         signals=tuple(signals),
         steady_lighting=bool(settings.gaze and settings.gaze.steady_lighting),
@@ -48,20 +44,22 @@ def engine_parts(
         workload=settings.workload,
         confidence=settings.confidence,
     )
-    return (
-        build_signals(signals, settings.eeg.mains_hz if settings.eeg else None, scans="gaze-trust" in registry.loaded),
-        partial(build_estimators, registry, options),
-    )
+    return lambda operator: build_estimators(registry.for_operator(operator), options)
 
 
 def build_engine(
     settings: Settings, signals: Sequence[str] | None = None, registry: ModelRegistry | None = None, **options: Any
 ) -> Engine:
-    """`signals` defaults to those of the devices in the settings; `options` go to the Engine."""
+    """An engine with the models and options of these settings.
+
+    `signals` are those of "eeg" and "gaze" that it will be given: by default, the devices in the settings. `options` go
+    to `Engine`.
+    """
     signals = settings.signals if signals is None else signals
+    registry = registry or load_models(settings, signals)
     return Engine(
-        *engine_parts(settings, signals, registry or load_models(settings, signals)),
+        build_signals(signals, settings.eeg.mains_hz if settings.eeg else None, scans="gaze-trust" in registry.loaded),
+        estimator_factory(settings, signals, registry),
         station=settings.station,
-        sign_in_s=settings.sign_in_hours * 3600,
         **options,
     )

@@ -126,6 +126,13 @@ def refused(settings: MqttSettings, cause: object) -> str:
     return f"the broker at {settings} refused us ({cause}); check username, password_file and cert_file under [mqtt]"
 
 
+def not_allowed(settings: MqttSettings, station: str) -> str:
+    return (
+        f"the broker at {settings} does not pass on {topic(station, '#')} for this login; "
+        "add the station to its access list, which `opstate fleet` writes"
+    )
+
+
 def _password(settings: MqttSettings) -> str | None:
     file = settings.password_file
     credentials = os.environ.get("CREDENTIALS_DIRECTORY")

@@ -5,43 +5,35 @@ It opens no socket, starts no thread and reads no clock.
 
 from __future__ import annotations
 
-import hashlib
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
 from edge.estimates.base import Estimator
 from edge.messages import Ack, Estimate, Workload
 from edge.migrations import upgrade
+from edge.operators import ANONYMOUS, SIGN_IN, Profiles, Seat, is_person, refusal
 from edge.signals.base import HOP_S, Frame, Signal
 from edge.state import State
+from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk, Item, Tick
-from firmware_bridge.events import Arrival, Baseline, Event, Operator
+from firmware_bridge.events import Arrival, Baseline, Block, Forget, Operator, Prompt, Queue
 
-ANONYMOUS = "anonymous"
-STATE_FORMAT = 1
-RECENT_EVENTS = 1024  # above the 1,000 messages that Mosquitto queues for an absent client
-CLOCK_SLACK_S = 1.0  # how far ahead of ours a synchronised sender's clock may be
-STALE_BASELINE_S = 2.0
-IMPLAUSIBLE_AGE_S = 30 * 86_400
-_UNOWNED = "nobody is signed in, so it counts for no one"
-_SIGN_IN = "nobody is signed in; send an `operator` event"
-
+SITTING_S = 600.0  # after this long without a head, the headset has been off and its baseline is void
 
 SignalFactories = Mapping[str, Callable[[], Signal]]
-EstimatorFactory = Callable[[], Sequence[Estimator]]
-
-
-class Profiles(Protocol):
-    """What is known of the people who are not signed in. A dictionary will do."""
-
-    def get(self, operator: str, /) -> State | None: ...
-
-    def __setitem__(self, operator: str, profile: State, /) -> None: ...
+EstimatorFactory = Callable[..., Sequence[Estimator]]  # given the operator
 
 
 class Engine:
+    """The estimates of one station. `opstate.build_engine` makes one from settings.
+
+    Give it chunks with `push`, events with `apply` and the passing of time with `tick`, or a whole recording with
+    `play`. All times are seconds on one clock. Each method returns the messages that it caused.
+    """
+
     def __init__(
         self,
         signals: SignalFactories,
@@ -49,59 +41,59 @@ class Engine:
         *,
         station: str = "",
         run: str = "",
-        sign_in_s: float = 12 * 3600,
+        sign_in_s: float | None = None,
         profiles: Profiles | None = None,
     ) -> None:
-        """`signals` and `estimators` build the parts anew for each operator."""
-        self.station = station
-        self.run = run
-        self._build_signals = signals
-        self._build_estimators = estimators
+        """`signals` and `estimators` build the parts anew for each operator. Only a live station has `sign_in_s`."""
+        self.station, self.run = station, run
+        self.seq: dict[str, int] = {}  # of each topic's last message
+        self._build_signals, self._build_estimators = signals, estimators
         self._sign_in_s = sign_in_s
-        self._profiles: Profiles = {} if profiles is None else profiles
-        self._seq: dict[str, int] = {}
-        self._recent: dict[str, None] = {}  # fingerprints of events, oldest first
-        self._estimators: Sequence[Estimator] = ()
-        self._seat(ANONYMOUS, 0.0)
+        self._profiles = Profiles() if profiles is None else profiles
+        self.take_seat(Seat(ANONYMOUS))
+
+    @property
+    def operator(self) -> str | None:
+        """Who is signed in: `anonymous` until someone first does, and None after a sign-out."""
+        return self.seat.operator
 
     def push(self, chunk: Chunk) -> list[Estimate]:
+        """Take any number of samples of one signal."""
         signal = self.signals.get(chunk.kind)
-        if signal is None:
+        if signal is None or not len(chunk.times):
             return []
+        _end_sitting_if_absent(signal, chunk.times[0])
         messages: list[Estimate] = []
-        for output in signal.push(chunk):
+        for block in signal.push(chunk):
             for estimator in self._estimators:
-                messages += estimator.on_frame(output) if isinstance(output, Frame) else estimator.on_block(output)
+                messages += estimator.on_frame(block) if isinstance(block, Frame) else estimator.on_block(block)
         return self._stamp(messages)
 
     def apply(self, arrival: Arrival) -> tuple[Ack, list[Estimate]]:
-        event = arrival.event
-        messages = self._expire(arrival.arrived)
-        key = _fingerprint(event)
-        if key in self._recent:
-            return Ack(type=event.type, id=event.id, result="duplicate"), messages
-        refusal = self._refusal(arrival)
-        if refusal:
-            return Ack(type=event.type, id=event.id, result="refused", reason=refusal), messages
-
-        if isinstance(event, Operator):
-            messages += self._sign_in(event.operator, arrival.time, event.id)
-        else:
-            if isinstance(event, Baseline):
-                for signal in self.signals.values():
-                    signal.start_baseline(arrival.arrived, event.duration_s)
-            messages += self._stamp([m for each in self._estimators for m in each.on_event(arrival)], event.id)
-        if key:
-            self._recent[key] = None
-            if len(self._recent) > RECENT_EVENTS:
-                del self._recent[next(iter(self._recent))]
-        unowned = self.operator is None and not isinstance(event, Operator)
-        return Ack(type=event.type, id=event.id, result="applied", reason=_UNOWNED if unowned else None), messages
+        """Take one event, and say what became of it."""
+        event, now = arrival.event, arrival.arrived
+        messages = self._expire(now)
+        refused = refusal(arrival, self.seat, live=self._sign_in_s is not None)
+        if refused and refused.in_doubt:
+            messages += self.sign_out(now)
+        reason = refused.reason if refused else None
+        if reason is None and isinstance(event, Operator):
+            reason = self._sign_in(arrival, messages)
+        elif reason is None and isinstance(event, Forget):
+            messages += self.sign_out(now) if event.operator == self.operator else []
+            self._profiles.drop(event.operator)
+        elif reason is None:
+            messages += self._stamp(self._deliver(arrival), event.id)
+        if reason:
+            return Ack(type=event.type, id=event.id, result="refused", reason=reason), messages
+        counted_for = None if isinstance(event, Forget) else self.operator
+        return Ack(type=event.type, id=event.id, result="applied", operator=counted_for), messages
 
     def tick(self, now: float) -> list[Estimate]:
         """Let time pass: call it once a hop, after pushing what has arrived."""
         messages = self._expire(now)
         for signal in self.signals.values():
+            _end_sitting_if_absent(signal, now)
             signal.tick(now)
         return messages + self._stamp([m for estimator in self._estimators for m in estimator.tick(now)])
 
@@ -129,102 +121,96 @@ class Engine:
                 yield from self.push(item)
         yield from self.flush(now)
 
-    def use(self, signals: SignalFactories, estimators: EstimatorFactory) -> None:
-        """Change models, keeping the operator and their baseline. Nothing changes if the new parts cannot be built."""
-        state = self.snapshot(running=True)
-        Engine(signals, estimators).restore(state)
-        self._build_signals, self._build_estimators = signals, estimators
-        self.restore(state)
+    def sign_out(self, now: float) -> list[Estimate]:
+        """Leave nobody signed in."""
+        if self.operator is None:
+            return []
+        return self._leave(now) + self.current(now)
 
-    def snapshot(self, *, running: bool = False) -> State:
-        """Who is signed in and what is known of them; with `running`, also all that an exact replay needs.
+    def take_seat(self, seat: Seat, profile: State | None = None, away_s: float | None = None) -> None:
+        """Start afresh with this person, who was last here `away_s` ago. Raises UserError for a bad profile."""
+        self._estimators = _resumed(self._build_estimators, seat.operator, profile or {}, away_s)
+        self.signals = {kind: build() for kind, build in self._build_signals.items()}
+        self.seat = seat
+        self.standing: dict[type, Arrival] = {}  # the last event of each type that stays in force
 
-        Without `running`, `signed_in` is the only time in it.
-        """
-        state = {
-            "format": STATE_FORMAT,
-            "operator": self.operator,
-            "signed_in": self._signed_in,
-            "recent": list(self._recent),
-            "profile": self.profile(running=running),
-            "signals": {kind: signal.snapshot(running=running) for kind, signal in self.signals.items()},
-        }
-        return {**state, "seq": dict(self._seq), "run": self.run, "station": self.station} if running else state
+    def resume_baseline(self, kind: str, stored: State, ended: float | None = None) -> None:
+        """Give a signal a stored baseline of any version."""
+        stored = upgrade(kind, stored)
+        if kind in self.signals and "layout" in stored:  # 0.1.0 stored something for a signal without one too
+            self.signals[kind].resume(msgspec.convert(stored, self.signals[kind].Baseline), ended)
 
-    def restore(self, state: State) -> None:
-        self._seat(state["operator"], state["signed_in"], state["profile"])
-        self._recent = dict.fromkeys(state["recent"])
-        self._seq = dict(state.get("seq", self._seq))
-        self.run, self.station = state.get("run", self.run), state.get("station", self.station)
-        for kind, signal in self.signals.items():
-            if kind in state["signals"]:
-                signal.restore(state["signals"][kind])
+    def resume_standing(self, arrivals: Iterable[Arrival]) -> None:
+        """Tell new estimators of the events that are still in force."""
+        for arrival in arrivals:
+            self._deliver(arrival)
 
-    def profile(self, *, running: bool = False) -> State:
-        return {
-            each.name: msgspec.to_builtins(each.profile()) if each.Profile else each.snapshot(running=running)
-            for each in self._estimators
-        }
+    def use(self, estimators: EstimatorFactory) -> None:
+        """Change models, keeping the operator and their baseline. Call `flush` first."""
+        self._estimators = _resumed(estimators, self.operator, self.profile(), None)
+        self._build_estimators = estimators
+        self.resume_standing(list(self.standing.values()))
+
+    def profile(self) -> State:
+        """What has been learnt of the operator, by estimator."""
+        return {each.name: msgspec.to_builtins(each.profile()) for each in self._estimators if each.Profile}
 
     def status(self) -> dict[str, Any]:
         """What the estimators have to say in `status`, by name."""
         return {each.name: status for each in self._estimators if (status := each.status())}
 
-    def _seat(self, operator: str | None, time: float, profile: State | None = None) -> None:
-        self.operator = operator
-        self._signed_in = time
-        self._recent = {}
-        self.signals = {kind: build() for kind, build in self._build_signals.items()}
-        self._estimators = self._build_estimators()
-        for estimator in self._estimators:
-            if profile and estimator.name in profile and estimator.Profile:
-                stored = upgrade(estimator.name, profile[estimator.name])
-                estimator.resume(msgspec.convert(stored, estimator.Profile))
-            elif profile and estimator.name in profile:
-                estimator.restore(profile[estimator.name])
+    def snapshot(self, *, running: bool = False) -> State:
+        return {"station": "", "run": "", "operator": ANONYMOUS, "seq": {}, "profile": {}, "signals": {}}
 
-    def _sign_in(self, operator: str | None, time: float, event: str | int | None) -> list[Estimate]:
+    def restore(self, state: State) -> None:
+        self.take_seat(Seat(state["operator"]))
+
+    def _deliver(self, arrival: Arrival) -> list[Estimate]:
+        event = arrival.event
+        if isinstance(event, Baseline):
+            for signal in self.signals.values():
+                signal.start_baseline(arrival.arrived, event.duration_s)
+        elif isinstance(event, Block | Prompt | Queue):
+            self.standing[type(event)] = max(
+                arrival, self.standing.get(type(event), arrival), key=lambda each: each.time
+            )
+        return [message for estimator in self._estimators for message in estimator.on_event(arrival)]
+
+    def _sign_in(self, arrival: Arrival, messages: list[Estimate]) -> str | None:
+        """Add the messages of a sign-in or a sign-out, and return the reason if it fails."""
+        operator, reason = arrival.event.operator, None
         if operator == self.operator:
-            self._signed_in = time
-            return self.current(time, event)
-        messages = self.flush(time)
-        if self.operator and self.operator != ANONYMOUS:
-            self._profiles[self.operator] = self.profile()
-        self._seat(operator, time, self._profiles.get(operator) if operator else None)
-        return messages + self.current(time, event)
+            self.seat.renewed = max(self.seat.renewed, arrival.time)
+        else:
+            messages += self._leave(arrival.time)
+            try:
+                profile, away_s = self._profiles.take(operator, arrival.time) if is_person(operator) else ({}, None)
+                self.take_seat(Seat.of(arrival, live=self._sign_in_s is not None), profile, away_s)
+            except UserError as error:
+                reason = f"{error}; nobody is signed in now"
+        messages += self.current(arrival.time, arrival.event.id)
+        return reason
+
+    def _leave(self, now: float) -> list[Estimate]:
+        messages = self.flush(now)
+        if is_person(self.operator):
+            self._profiles.put(self.operator, self.profile(), now)
+        self.take_seat(Seat(None))
+        return messages
 
     def _expire(self, now: float) -> list[Estimate]:
-        return self._sign_in(None, now, None) if now >= self._sign_out_time() else []
-
-    def _sign_out_time(self) -> float:
-        return float("inf") if self.operator in (None, ANONYMOUS) else self._signed_in + self._sign_in_s
-
-    def _refusal(self, arrival: Arrival) -> str | None:
-        event = arrival.event
-        age_s = arrival.arrived - arrival.time
-        if age_s < -CLOCK_SLACK_S:
-            return f"`time` is {-age_s:.1f} s in the future; send Unix seconds, or leave it out"
-        if age_s > IMPLAUSIBLE_AGE_S and not arrival.queued:
-            return f"`time` is {age_s / 86_400:.0f} days ago; send Unix seconds, or leave it out"
-        if isinstance(event, Operator):
-            return None
-        if event.operator is not None and event.operator != self.operator:
-            return f"`operator` is {event.operator}, who is not signed in"
-        if isinstance(event, Baseline):
-            if self.operator is None:
-                return _SIGN_IN
-            if arrival.queued or age_s > STALE_BASELINE_S:
-                return "the baseline was queued or is stale, so the operator may not be resting; send it again"
-        return None
+        if self._sign_in_s is None or not is_person(self.operator) or now < self.seat.renewed + self._sign_in_s:
+            return []
+        return self.sign_out(now)
 
     def _stamp(self, messages: list[Estimate], event: str | int | None = None) -> list[Estimate]:
         for index, message in enumerate(messages):
             if self.operator is None:
                 expires = message.time + 8 * HOP_S if isinstance(message, Workload) else None
                 message = messages[index] = type(message)(
-                    time=message.time, expires=expires, event=message.event, reason="no_operator", detail=_SIGN_IN
+                    time=message.time, expires=expires, event=message.event, reason="no_operator", detail=SIGN_IN
                 )
-            message.seq = self._seq[message.topic] = self._seq.get(message.topic, 0) + 1
+            message.seq = self.seq[message.topic] = self.seq.get(message.topic, 0) + 1
             message.run, message.station, message.operator = self.run, self.station, self.operator
             message.valid = message.reason is None
             if message.event is None:
@@ -232,7 +218,23 @@ class Engine:
         return messages
 
 
-def _fingerprint(event: Event) -> str | None:
-    if event.id is None:
-        return None
-    return hashlib.blake2b(msgspec.json.encode(event, order="deterministic"), digest_size=8).hexdigest()
+def _resumed(
+    build: EstimatorFactory, operator: str | None, profile: State, away_s: float | None
+) -> Sequence[Estimator]:
+    """New estimators that have taken up a stored profile of any version."""
+    estimators = build(operator) if build is not list and inspect.signature(build).parameters else build()
+    for estimator in estimators:
+        if estimator.Profile and profile.get(estimator.name):
+            try:
+                estimator.resume(msgspec.convert(upgrade(estimator.name, profile[estimator.name]), estimator.Profile))
+            except msgspec.ValidationError as error:
+                raise UserError(f"the stored {estimator.name} profile cannot be read ({error})") from None
+            if away_s is not None:
+                estimator.elapse(away_s)
+    return estimators
+
+
+def _end_sitting_if_absent(signal: Signal, now: float) -> None:
+    if signal.last_present is not None and now - signal.last_present > SITTING_S:
+        signal.resume(None)
+        signal.last_present = None

@@ -11,7 +11,8 @@ import msgspec
 
 from edge import __version__
 from edge.broker import topic
-from edge.messages import ESTIMATES, Ack
+from edge.console.alarms import Alarm
+from edge.messages import ESTIMATES, Ack, Activity
 from edge.status import OFFLINE, Status
 from firmware_bridge.events import Event
 
@@ -21,7 +22,14 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 def documents() -> dict[str, dict[str, Any]]:
     """By file name."""
     schemas = {kind.topic: _estimate(kind) for kind in ESTIMATES}
-    schemas["ack"] = _published(Ack)
+    schemas |= {kind.topic: _published(kind) for kind in (Ack, Activity, Alarm)}
+    kept = [kind.topic for kind in (*ESTIMATES, Activity)]
+    schemas["resent"] = {
+        "description": "A message of `topic`, sent again on request. Its other fields are as that topic's.",
+        "type": "object",
+        "properties": {"topic": {"enum": kept}},
+        "required": ["topic", "run", "seq"],
+    }
     status = _published(Status)
     will = {"description": "The last will, and the last message of a clean exit.", "const": json.loads(OFFLINE)}
     schemas["status"] = {"oneOf": [{"$ref": status.pop("$ref")}, will], **status}

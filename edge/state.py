@@ -1,4 +1,4 @@
-"""Snapshots: nested dictionaries of JSON values and NumPy arrays, and their form as text."""
+"""Stored state as JSON text. What 0.1.0 stored also holds NumPy arrays."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import base64
 import json
 from typing import Any
 
+import msgspec
 import numpy as np
 
 State = dict[str, Any]
 
 
-def dump_state(state: State) -> str:
+def dump_state(state: State | msgspec.Struct) -> str:
     """Arrays keep their exact bytes, NaN included. Tuples come back as lists."""
     return json.dumps(state, default=_pack, separators=(",", ":"))
 
@@ -24,7 +25,7 @@ def load_state(text: str | bytes) -> State:
 def _pack(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return {"$array": base64.b64encode(value.tobytes()).decode(), "dtype": value.dtype.str, "shape": value.shape}
-    return value.item()
+    return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else value.item()
 
 
 def _unpack(fields: State) -> Any:

@@ -3,27 +3,14 @@ from pathlib import Path
 
 import click
 
-from edge.cli.options import config_option, port_option, station_option
-
-
-def _offsets(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> dict[str, float]:
-    try:
-        return {name: float(seconds) for name, seconds in (word.rsplit("=", 1) for word in words)}
-    except ValueError:
-        raise click.BadParameter("write it as FILE=SECONDS") from None
+from edge.cli.options import config_option, offset_option, person_option, port_option, station_option
 
 
 @click.command("replay")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 @config_option
-@click.option(
-    "--offset",
-    multiple=True,
-    callback=_offsets,
-    metavar="FILE=SECONDS",
-    help="How long after the recording's start this file starts.",
-)
-@click.option("--person", help="Whose recording to take from a file that holds several.")
+@offset_option
+@person_option
 @click.option("--publish", is_flag=True, help="Also send the estimates to the broker, in real time.")
 @station_option
 @port_option
@@ -46,7 +33,8 @@ def command(
 
     settings = load_settings(config, station=station, port=broker_port)
     recording = replay.open_files(settings, files, offset, person)
-    engine = replay.engine_for(recording, settings)
+    engine = replay.engine_for(recording, settings if config else None)
+    engine.station = station or engine.station
     for problem in recording.problems:
         click.echo(f"opstate: refused {problem}", err=True)
     if publish:

@@ -27,14 +27,19 @@ def command(
     import msgspec
 
     from edge.broker import connect
-    from edge.console.sender import event_from_words, send_event
+    from edge.commands.send import ACK_TIMEOUT_S, ask_stations, event_from_words
     from edge.settings import load_settings
     from firmware_bridge import UserError
 
     settings = load_settings(config, station=station, port=broker_port)
     parsed = event_from_words(event, fields)
     with connect(settings.mqtt) as client:
-        ack = send_event(client, settings.station, parsed)
+        ack = ask_stations(client, [settings.station], parsed, [settings.station]).get(settings.station)
+    if ack is None:
+        raise UserError(
+            f"no ack from station {settings.station} in {ACK_TIMEOUT_S:g} s; check its name and that `opstate run` is "
+            "going (the broker keeps the event for a station that has run before)"
+        )
     click.echo(msgspec.json.encode(ack))
     if ack.result == "refused":
         raise UserError(f"the station refused the event: {ack.reason}")

@@ -10,7 +10,7 @@ import msgspec
 
 from edge import status
 from edge.broker import connect, topic, unreachable
-from edge.daemon.rivals import is_live
+from edge.daemon.name_check import is_live
 from edge.engine import Engine
 from edge.messages import Estimate, as_fields
 from edge.replay import estimates

@@ -1,4 +1,4 @@
-"""Says how the station is doing: on `status`, and in the log."""
+"""The reporter of the station's status: on its topic, and in the log."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ import logging
 
 import msgspec
 
-from edge.daemon.link import Link
+from edge.daemon.mqtt import Connection
 from edge.status import PERIOD_S, Status
 
 log = logging.getLogger(__name__)
 
 
 class Reporter:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    """Publishes `status` on a change, and every period."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._gist: object = None
         self._sent_at = 0.0
         self._logged: dict[str, str] = {}
+        self._problems: list[str] = []
 
     def repeat(self) -> None:
         """Send the next status whether or not it has changed."""
@@ -26,12 +29,15 @@ class Reporter:
     def report(self, status: Status, now: float) -> None:
         gist = status.gist()
         period_s = PERIOD_S / 2 if status.baseline.state == "taking" else PERIOD_S
-        if (gist != self._gist or now >= self._sent_at + period_s) and not self._link.stalled(now):
+        if (gist != self._gist or now >= self._sent_at + period_s) and not self._connection.stalled(now):
             self._gist, self._sent_at = gist, now
-            self._link.publish(Status.topic, msgspec.json.encode(status), retain=True)
-            self._log_changes(status)
+            self._connection.publish(Status.topic, msgspec.json.encode(status), retain=True)
+        self._log_changes(status)
 
     def _log_changes(self, status: Status) -> None:
+        for problem in set(status.problems).difference(self._problems):
+            log.error("%s", problem)
+        self._problems = status.problems
         for kind, device in status.devices.items():
             said = (
                 f"{device.state} ({device.detail})" if device.detail and device.state != "streaming" else device.state

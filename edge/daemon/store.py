@@ -1,8 +1,10 @@
 """The files in `state_dir`: versioned, private to the service, and whole after a crash at any moment.
 
-stations/<station>/station.json    who is signed in, and what is known of them
-stations/<station>/baseline.json   their baseline, which is large and seldom changes
-operators/<operator>/profile.json  what is known of a person since they last signed out
+stations/<station>/station.json     who is signed in, their profile, and which events have been applied
+stations/<station>/baseline.json    their baselines, which are large and seldom change
+stations/<station>/decisions.jsonl  the latest `confidence` messages, for consoles that missed them
+operators/<operator>/profile.json   a person's profile, and the station that has it on loan
+recordings.json                     every folder that has been recorded to
 """
 
 from __future__ import annotations
@@ -12,20 +14,91 @@ import hashlib
 import logging
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
+import msgspec
+
+from edge.migrations.state import STEPS
+from edge.operators import ANONYMOUS, Seat
+from edge.recordings import CarriedBaseline
 from edge.state import State, dump_state, load_state
 from firmware_bridge import UserError
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+class StoredProfile(msgspec.Struct, kw_only=True):
+    """What is known of one person.
+
+    A sign-in writes a new `claim` into their file. While that station's file holds a profile with the same claim, it is
+    the newer of the two, and no other station may store one.
+    """
+
+    parts: State = {}  # by estimator
+    used: float | None = None  # Unix time
+    station: str | None = None
+    claim: str | None = None
+
+
+class Delivered(msgspec.Struct, kw_only=True):
+    """What tells a repeated event from a new one."""
+
+    events: dict[str, float] = {}  # the fingerprints of events with an id, oldest first, and when each was applied
+    connected_s: float = 0.0  # the clock of those times, which runs only while there is a broker
+    marks: list[int] = []  # the payload's CRC and the packet id of the last deliveries of events without an id
+    unconfirmed: int = 0  # how many of the last marks the broker may not know to be delivered
+    ids_count_up: bool = True  # whether this broker's packet ids tell one delivery from the next
+
+
+class RecordingMark(msgspec.Struct, kw_only=True):
+    """How far the recording had got."""
+
+    path: str
+    size: int
+
+
+class StationState(msgspec.Struct, kw_only=True):
+    """One station's file. Writing it commits every event since the last write."""
+
+    boot: str | None = None
+    time: float = 0.0  # on the monotonic clock, as are the times below
+    suspended_s: float = 0.0  # how long the computer had been asleep since its boot
+    seat: Seat = msgspec.field(default_factory=lambda: Seat(ANONYMOUS))
+    profiles: dict[str, StoredProfile] = {}  # of the operator, and of anyone who has only just left
+    streams: dict[str, str | None] = {}  # for each device, the identity of the stream that the sitting is bound to
+    last_present: dict[str, float | None] = {}  # for each signal, when it last held a head
+    delivered: Delivered = msgspec.field(default_factory=Delivered)
+    undelivered: list[str] = []  # the `confidence` messages that the broker has not taken
+    decided: dict[str, int] = {}  # for the last runs, the `seq` of the last `confidence` whose decision is stored
+    recording: RecordingMark | None = None
+
+
+class StoredBaselines(msgspec.Struct, kw_only=True):
+    """The baselines of one sign-in."""
+
+    operator: str | None
+    claim: str | None = None
+    signals: dict[str, CarriedBaseline] = {}
+
+
+class RecordingFolders(msgspec.Struct):
+    """Where `forget` must look."""
+
+    folders: list[str] = []
 
 
 class Store:
+    """One `state_dir`, which several stations may share."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.folders_file = folder / "recordings.json"
         self.set_aside: list[str] = []  # one line for each damaged file met
 
     def station_file(self, station: str) -> Path:
@@ -34,6 +107,9 @@ class Store:
     def baseline_file(self, station: str) -> Path:
         return self.folder / "stations" / station / "baseline.json"
 
+    def decisions_file(self, station: str) -> Path:
+        return self.folder / "stations" / station / "decisions.jsonl"
+
     def profile_file(self, operator: str) -> Path:
         return self.folder / "operators" / operator / "profile.json"
 
@@ -41,7 +117,7 @@ class Store:
         return sorted(folder.name for folder in self.folder.glob("stations/*"))
 
     def lock(self, station: str) -> IO[str] | None:
-        """Hold a station's files until the result is closed. None if a running daemon holds them."""
+        """Hold a station's name until the result is closed. None if a running daemon holds it."""
         folder = self.station_file(station).parent
         try:
             make_private_folder(folder)
@@ -55,30 +131,53 @@ class Store:
             return None
         return holder
 
-    def read(self, file: Path) -> State | None:
-        """None if there is no such file, or if it was damaged and has been set aside."""
+    def is_running(self, station: str) -> bool:
+        """Whether a daemon holds this station's name. It changes nothing, so any user may ask."""
+        try:
+            with self.station_file(station).with_name("lock").open() as holder:
+                fcntl.flock(holder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Keep every other thread and station from changing the files meanwhile."""
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
+
+    def read(self, file: Path, kind: type[S]) -> S | None:
+        """A file of any format. None if there is none, or if it was damaged and has been set aside."""
         try:
             document = load_state(file.read_bytes())
             if document["format"] > FORMAT:
                 raise UserError(f"{file} was written by a newer opstate; upgrade, or set another state_dir")
-            state: State = document["state"]
+            state = document["state"]
             if document["sha256"] == _checksum(dump_state(state)):
-                return state
+                for version in range(document["format"], FORMAT):
+                    state = STEPS[file.name][version](state)
+                return msgspec.convert(state, kind)
         except FileNotFoundError:
             return None
         except (ValueError, KeyError, TypeError):
             pass
-        self.put_aside(file)
-        return None
-
-    def put_aside(self, file: Path) -> None:
         aside = file.rename(file.with_name(f"{file.name}.corrupt-{time.time_ns()}"))
         self.set_aside.append(f"the state file {file.name} was damaged, and is kept beside it as {aside.name}")
         log.error("%s was damaged; it is kept as %s, and we go on without it", file, aside.name)
+        return None
 
-    def write(self, file: Path, text: str) -> None:
-        """Replace a file with the output of `dump_state`."""
-        replace_privately(file, f'{{"format":{FORMAT},"sha256":"{_checksum(text)}","state":{text}}}\n'.encode())
+    def write(self, file: Path, state: msgspec.Struct) -> None:
+        replace_privately(file, as_document(state))
+
+
+def as_document(state: msgspec.Struct) -> bytes:
+    """A file's content: its format, a checksum and the state."""
+    text = dump_state(state)
+    return f'{{"format":{FORMAT},"sha256":"{_checksum(text)}","state":{text}}}\n'.encode()
 
 
 def replace_privately(file: Path, content: bytes) -> None:

@@ -33,6 +33,10 @@ class RestSpan(msgspec.Struct, frozen=True):
     start: float
     duration_s: float
 
+    @property
+    def end(self) -> float:
+        return self.start + self.duration_s
+
 
 class StreamHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One stream's header: all that it takes to give its samples back as they came."""

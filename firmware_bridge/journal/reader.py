@@ -107,7 +107,7 @@ class Journal:
 
     def rest(self, kind: str, span: RestSpan) -> Iterator[Chunk]:
         """The samples of one signal around a baseline, whether it was taken in this file or copied into it."""
-        first, last = span.start - LEAD_IN_S, span.start + span.duration_s + LEAD_OUT_S
+        first, last = span.start - LEAD_IN_S, span.end + LEAD_OUT_S
         streams: dict[int, SignalStream] = {}
         with self._walk() as (file, chunks):
             for chunk, header in chunks:

@@ -13,6 +13,7 @@ from edge.settings import parse_settings
 SHIFT = Path(__file__).parent / "0.1.0" / "shift"
 FILES = sorted(SHIFT.glob("state/recordings/*/*/recording.xdf"))
 PUBLISHED = json.loads((SHIFT / "published.json").read_text())
+SECOND_FILE_S = 45
 
 
 def replayed(files, **models):
@@ -39,8 +40,9 @@ def assert_same(now, then):
 def test_the_run_and_its_second_file_alone_replay_to_the_same_values(files, name):
     values = replayed(files)
     for topic, then in PUBLISHED[name].items():
-        # A file alone lacks the prompts and the EEG of the seconds before it.
-        assert_same(values[topic], then[2:] if (name, topic) == ("second_file", "confidence") else then)
+        # A file alone lacks the prompts and the signal of the seconds before it.
+        settled = name == "second_file" and topic in ("workload", "confidence")
+        assert_same(values[topic], [pair for pair in then if not settled or pair[0] > SECOND_FILE_S + 5])
 
 
 @pytest.mark.parametrize(("signal", "other"), [("eeg", "pupil"), ("pupil", "eeg")])

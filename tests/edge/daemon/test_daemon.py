@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from edge.daemon.rivals import Heard, Rivals
 from edge.estimates.cards import SHIPPED
 from tests.support import eventually, need, opstate
 from tests.support.broker import Listener, Mosquitto
@@ -179,18 +178,6 @@ def test_of_two_daemons_with_one_name_the_later_gives_way(daemon, console, broke
     console.send(trial(1))
     console.wait("trust", event="t-1")
     assert {trust["run"] for trust in console.on("trust")} == {run}  # it took none of the events
-
-
-def test_of_two_daemons_that_both_joined_one_gives_way():
-    for runs in ("ab", "ba"):
-        first, second = map(Rivals, runs)
-        for rivals, run, other in ((first, *runs), (second, *runs[::-1])):
-            rivals.hear(Heard(online=True, run=run, time=10), 0)
-            rivals.hear(Heard(online=True, run="earlier", time=5), 0)
-            assert rivals.conflict(0) is None
-            rivals.hear(Heard(online=True, run=other, time=11), 1)
-            rivals.hear(Heard(online=True, run=other, time=12, conflict=run), 2)
-        assert first.must_yield != second.must_yield
 
 
 def test_a_broker_that_comes_back_with_an_old_queue_repeats_nothing(tmp_path):

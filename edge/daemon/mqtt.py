@@ -23,7 +23,9 @@ READ_BUDGET_S = 0.02  # under a flood, the signals get their turn after this lon
 STALL_S = 1.0
 
 
-class Listener(Protocol):
+class ConnectionListener(Protocol):
+    """The station, as its connection sees it."""
+
     def may_join(self) -> bool:
         """Asked on the dialling thread, until the first connection."""
 
@@ -33,11 +35,11 @@ class Listener(Protocol):
     def on_message(self, name: str, message: MQTTMessage) -> None: ...
 
 
-class Link:
+class Connection:
     """One connection after another. Each has a new paho client, since paho would resend what has gone stale."""
 
     def __init__(
-        self, settings: broker.MqttSettings, station: str, listener: Listener, wake: Callable[[], None]
+        self, settings: broker.MqttSettings, station: str, listener: ConnectionListener, wake: Callable[[], None]
     ) -> None:
         self._settings = settings
         self._station = station
@@ -51,7 +53,9 @@ class Link:
         self._quiet_since = 0.0
         self.connected = False
         self.connections = 0
-        self.unconfirmed: dict[int, Any] = {}  # packet id -> the publisher's token, oldest first
+        self.unconfirmed: dict[int, tuple[str, bytes]] = {}  # by packet id, oldest first: the topic and payload
+        self.published = 0  # on all connections
+        self.refusal: str | None = None  # of a subscription
         self._dial(self._make_client())  # a bad certificate or password file ends the start
 
     @property
@@ -66,12 +70,13 @@ class Link:
         """Whether what we send now would only age in a buffer."""
         return bool(self.unconfirmed) and now - self._quiet_since > STALL_S
 
-    def publish(self, name: str, payload: bytes, *, retain: bool = False, token: Any = None) -> None:
+    def publish(self, name: str, payload: bytes, *, retain: bool = False) -> None:
         if self._client and self.connected:
             if not self.unconfirmed:
                 self._quiet_since = time.monotonic()
             sent = self._client.publish(broker.topic(self._station, name), payload, qos=1, retain=retain)
-            self.unconfirmed[sent.mid] = token
+            self.unconfirmed[sent.mid] = name, payload
+            self.published += 1
 
     def confirm(self, connection: int, packet_id: int) -> None:
         """Let the broker forget a message. One from an earlier connection will come again by itself."""
@@ -118,7 +123,8 @@ class Link:
         client.max_inflight_messages = 0  # the outbox sets the bound
         client.will_set(broker.topic(self._station, "status"), OFFLINE, qos=1, retain=True)
         client.on_connect = self._on_connect
-        client.on_publish = lambda _, __, mid, ___, ____: self.unconfirmed.pop(mid, None)
+        client.on_publish = lambda _, __, mid, ___, ____: self._on_confirmed(mid)
+        client.on_subscribe = lambda _, __, ___, codes, ____: self._on_subscribe(codes)
         client.on_message = lambda _, __, message: self._listener.on_message(message.topic.rpartition("/")[2], message)
         return client
 
@@ -159,6 +165,13 @@ class Link:
         self.connections += 1
         client.subscribe([(broker.topic(self._station, name), 1) for name in ("status", "events")])
         self._listener.on_connect(flags.session_present)
+
+    def _on_confirmed(self, packet_id: int) -> None:
+        self.unconfirmed.pop(packet_id, None)
+
+    def _on_subscribe(self, codes: list[Any]) -> None:
+        refused = any(code.is_failure for code in codes)
+        self.refusal = broker.not_allowed(self._settings, self._station) if refused else None
 
     def _complain(self, problem: str) -> None:
         if problem != self._problem:
