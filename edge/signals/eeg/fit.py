@@ -17,7 +17,7 @@ from edge.signals.base import Problem
 from edge.signals.eeg.baseline import EegRest
 from edge.signals.eeg.montage import Mask, common, per_mask, spread_out
 from edge.signals.eeg.quality import MIN_GOOD
-from edge.signals.eeg.spectra import BANDS, Segment
+from edge.signals.eeg.spectra import BANDS, Bands, Segment
 from firmware_bridge.chunks import Floats
 
 FIRST_SEGMENTS, STEP_SEGMENTS = 5, 8  # it judges once a window can open, and then every 2 s
@@ -28,12 +28,15 @@ LEVEL_BANDS = (0, 1, 4, 5)  # all but alpha, which can fall sevenfold in a healt
 LARGEST_FALL, LARGEST_RISE = 0.95, 1.05  # half or twice the gain is 1.39
 SETTLING = 0.12  # the share of a step's level that the usual level takes up: dry electrodes settle for minutes
 SETTLED_ROWS = 8  # the baseline's last seconds, from which the usual level starts
+LOG_BIAS = 0.12  # a mean of segments' logarithms, as a baseline keeps it, lies this far under a step's level
 LARGEST_FAST_RISE = 1.6  # over 30 Hz
 
-SHAPE_BANDS = slice(1, -1)  # eyes and muscles fill the outer ones
+# Eyes, effort and muscles each change the pattern in one of these, and a fault in all. So the nearest counts.
+SHAPE_BANDS = Bands(((4, 8), (8, 14), (14, 30)))
+_AS_SHAPE_BANDS = np.sign(SHAPE_BANDS.membership @ BANDS.membership.T)
 SHAPE_CHANNELS = 20
 RIDGE = 0.15  # of the mean channel's power, so that directions which hold little do not decide
-LARGEST_SHAPE = 0.85  # the standard deviation of the log eigenvalues
+LARGEST_SHAPE = 0.8  # the standard deviation of the log eigenvalues
 
 BRIDGE_FALL = 3.2  # of the power between two electrodes, beyond that of the median pair
 BRIDGED_SHARE = 0.1  # of the channels; fewer change no estimate
@@ -61,10 +64,7 @@ class BaselineFit:
         self._good: deque[Mask] = deque(maxlen=SHAPE_STEPS)
         self._covariances: deque[Floats] = deque(maxlen=SHAPE_STEPS)
         self._levels: deque[list[float]] = deque(maxlen=LEVEL_STEPS)  # for each band, the median channel's
-        self._usual_level = 0.0
-        if len(rest.log_power):
-            rows = rest.log_power[:, LEVEL_BANDS][..., rest.measured[: len(self._names)]]
-            self._usual_level = float(rows[-SETTLED_ROWS:].mean() - rows.mean())
+        self._usual_level = _settled_level(rest)
 
     def restart(self) -> None:
         """Forget the signal before a break, which is where most faults begin."""
@@ -78,11 +78,11 @@ class BaselineFit:
         segments, self._pending = self._pending[::-2], []  # those between overlap them, and add little
         good = common(each.good for each in segments)
         if (reference := self._references(good)).count >= MIN_GOOD:
-            levels, covariance = reference.measure(np.concatenate([each.coefficients for each in segments]))
-            self._levels.append(levels)
-            self._covariances.append(covariance)
+            coefficients = np.array([each.coefficients for each in segments])
+            self._levels.append(reference.levels(coefficients))
+            self._covariances.append(_covariances(coefficients))
             self._good.append(good)
-            self.bridged = [self._names[channel] for channel in reference.bridged(covariance)]
+            self.bridged = [self._names[channel] for channel in reference.bridged(self._covariances[-1])]
             self.problem = self._judge()
 
     def _judge(self) -> Problem | None:
@@ -123,54 +123,69 @@ class _Reference:
         self._average = _average_reference(len(good), self._channels)
         power = np.einsum("bij,ij->bj", rest.covariances @ self._average, self._average) + 1e-6
         self._per_power = 1 / power
-        band_weights = np.zeros(len(power), np.float32)
-        band_weights[SHAPE_BANDS] = 1 / power[SHAPE_BANDS].mean(axis=1)  # so that alpha does not decide alone
-        self._row_weights = np.sqrt(band_weights @ BANDS.membership)[:, None]
-        covariance = np.einsum("b,bij->ij", band_weights, rest.covariances)
+        covariances = np.tensordot(_AS_SHAPE_BANDS, rest.covariances, 1)
+        self._band_weights = 1 / (_AS_SHAPE_BANDS @ power).mean(axis=1)  # so that alpha does not decide alone
 
         self._first, self._second = (self._channels[side] for side in np.triu_indices(self.count, 1))
-        self._per_distance = 1 / self._distances(covariance)
+        self._per_distance = 1 / self._distances(covariances)
 
         # An orthonormal basis of the average reference, which has one direction less than it has channels.
         average = _average_reference(len(good), spread_out(good, SHAPE_CHANNELS))
         self._basis = np.linalg.svd(average, full_matrices=False)[0][:, :-1]
         self._ridge = RIDGE * np.eye(self._basis.shape[1])
-        self._whiten = np.linalg.inv(np.linalg.cholesky(self._normalised(covariance)))
+        self._whiten = np.linalg.inv(np.linalg.cholesky(self._normalised(covariances)))
 
-    def measure(self, coefficients: Floats) -> tuple[list[float], Floats]:
-        """For some segments, one under another: each band's median level, and the covariance of SHAPE_BANDS."""
-        segments = coefficients.reshape(-1, len(self._row_weights), coefficients.shape[1])
+    def levels(self, segments: Floats) -> list[float]:
+        """For (segments, rows, channels) coefficients: each band's power over the baseline's, in the median channel."""
         ratios = BANDS.powers(segments @ self._average).sum(axis=0) * self._per_power
         ratios.sort()
-        levels = [math.log(ratio / len(segments) + 1e-9) for ratio in ratios[:, self.count // 2].tolist()]
-        weighted = (segments * self._row_weights).reshape(coefficients.shape)
-        return levels, weighted.T.dot(weighted)
+        return [math.log(ratio / len(segments) + 1e-9) for ratio in ratios[:, self.count // 2].tolist()]
 
-    def bridged(self, covariance: Floats) -> list[int]:
+    def bridged(self, covariances: Floats) -> list[int]:
         """The channels whose electrical distance (Tenke & Kayser 2001) from another has collapsed."""
-        ratios = self._distances(covariance) * self._per_distance
+        ratios = self._distances(covariances) * self._per_distance
         ordered = np.sort(ratios)
         limit = ordered[len(ordered) // 2] * math.exp(-BRIDGE_FALL)
         if ordered[0] >= limit:
             return []
         return sorted({*self._first[ratios < limit].tolist(), *self._second[ratios < limit].tolist()})
 
-    def shape(self, covariance: Floats) -> float:
+    def shape(self, covariances: Floats) -> float:
         """The affine-invariant distance from the baseline, without its size, for each direction."""
-        values = np.linalg.eigvalsh(self._whiten.dot(self._normalised(covariance)).dot(self._whiten.T))
-        logs = [math.log(max(value, 1e-9)) for value in values.tolist()]
-        mean = sum(logs) / len(logs)
-        return math.sqrt(sum((each - mean) ** 2 for each in logs) / len(logs))
+        logs = np.log(np.abs(np.linalg.eigvalsh(self._whiten @ self._normalised(covariances) @ self._whiten.mT)) + 1e-9)
+        sums, squares, count = logs.sum(axis=1).tolist(), (logs * logs).sum(axis=1).tolist(), logs.shape[1]
+        return math.sqrt(
+            abs(min(square - total**2 / count for total, square in zip(sums, squares, strict=True))) / count
+        )
 
-    def _normalised(self, covariance: Floats) -> Floats:
-        reduced: Floats = self._basis.T.dot(covariance).dot(self._basis)
-        return reduced * (len(reduced) / max(sum(reduced.diagonal().tolist()), 1e-12)) + self._ridge
+    def _normalised(self, covariances: Floats) -> Floats:
+        reduced: Floats = self._basis.T @ covariances @ self._basis
+        traces = reduced.diagonal(0, 1, 2).sum(axis=1)[:, None, None] + 1e-12
+        return reduced * (len(self._ridge) / traces) + self._ridge
 
-    def _distances(self, covariance: Floats) -> Floats:
+    def _distances(self, covariances: Floats) -> Floats:
         """The power of each pair's difference, kept above the rounding error of a pair that is bridged already."""
+        covariance = self._band_weights.dot(covariances.reshape(len(covariances), -1)).reshape(covariances.shape[1:])
         variances = covariance.diagonal() * np.float32(1 + 1e-5) + np.float32(1e-9)
         distances: Floats = variances[self._first] + variances[self._second] - 2 * covariance[self._first, self._second]
         return distances
+
+
+def _covariances(segments: Floats) -> Floats:
+    """(SHAPE_BANDS, channels, channels), summed over (segments, rows, channels) coefficients."""
+    bands = (segments[:, rows].reshape(-1, segments.shape[2]) for rows in SHAPE_BANDS.rows)
+    return np.array([band.T.dot(band) for band in bands])
+
+
+def _settled_level(rest: EegRest) -> float:
+    """The level of a baseline's typical last seconds. Artifacts and settling electrodes leave it under the mean's."""
+    if not len(rest.log_power):
+        return 0.0
+    measured = rest.measured[: len(rest.layout.channels)]
+    mean_power = BANDS.membership[:, ::2] @ rest.spectrum + 1e-6
+    relative = (rest.log_power - np.log(mean_power))[:, LEVEL_BANDS][..., measured]
+    levels = np.sort(relative)[..., relative.shape[-1] // 2].mean(axis=1).tolist()
+    return float(min(sorted(part)[len(part) // 2] for part in (levels, levels[-SETTLED_ROWS:]))) + LOG_BIAS
 
 
 def _average_reference(count: int, channels: Sequence[int] | np.ndarray) -> Floats:

@@ -53,6 +53,7 @@ class Bands:
     def __init__(self, bands_hz: Sequence[tuple[int, int]]) -> None:
         hz = np.repeat(BINS, 2)
         self.membership = np.array([(low <= hz) & (hz < high) for low, high in bands_hz], np.float32)  # (bands, rows)
+        self.rows = [slice(*hz.searchsorted(band)) for band in bands_hz]
 
     def powers(self, coefficients: Floats) -> Floats:
         """(bands, channels) in µV²."""
