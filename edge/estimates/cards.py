@@ -14,6 +14,8 @@ from firmware_bridge import UserError
 
 CARD_FORMAT = 1
 SHIPPED = Path(models_onnx.__file__).parent
+# The hash of the pupil model that 0.1.0 shipped, whose card had no `needs_steady_lighting`.
+FIRST_PUPIL_MODEL = "57b102c19731e5de79152acbc19bbb66613b899ebfe49a153d33f7c2c386caa0"
 
 
 class Data(msgspec.Struct, kw_only=True):
@@ -63,6 +65,11 @@ class Model(NamedTuple):
                 f"model {self.card.name} was trained on other features than this version computes "
                 f"({', '.join(differing)}); train it again with opstate-train {self.card.kind}"
             )
+
+    @property
+    def needs_steady_lighting(self) -> bool:
+        """Whether it was scored only under another laboratory's lighting."""
+        return self.card.needs_steady_lighting or self.card.files.get("model.onnx") == FIRST_PUPIL_MODEL
 
     def doubt(self) -> str | None:
         """The gate: why it may run only where the settings allow it by name."""

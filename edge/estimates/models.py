@@ -93,7 +93,7 @@ class ModelRegistry:
         allowed = name in self._allow or model.card.name in self._allow
         if (doubt := model.doubt()) and not allowed:
             self.withheld[kind.name] = unless_allowed(model, doubt)
-        elif model.card.needs_steady_lighting and not self._steady_lighting:
+        elif model.needs_steady_lighting and not self._steady_lighting:
             self.withheld[kind.name] = NEEDS_LIGHTING
         else:
             try:

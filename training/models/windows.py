@@ -15,8 +15,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from edge.estimates.cards import Model
 from edge.estimates.onnx import OnnxModel
-from edge.estimates.workload.eeg_features import EegFeatures
-from edge.estimates.workload.pupil_features import PupilFeatures
+from edge.estimates.workload.sensors import current_features, features_of
 from edge.signals.base import HOP_S
 from firmware_bridge import UserError
 from firmware_bridge.chunks import EegLayout, Floats
@@ -27,19 +26,15 @@ from training.evaluation.scores import score_classifier
 from training.evaluation.splits import Rows, Split, cross_predict, hold_out, nested
 from training.export import sklearn_to_onnx
 from training.models.base import Recipe, Trained, answered
+from training.models.level import STRIDE_S, score_level
 from training.reports.scores import score_section
 from training.reports.sections import Section, Table
 from training.studies.features import Extractor, FeatureSeries, collect_windows
 from training.studies.spans import LabelledSpan, workload_spans
-from training.studies.study import Alteration, LeftOut, Study, StudyRecording
+from training.studies.study import LeftOut, Study, StudyRecording
 
-STRIDE_S = 1.0  # windows a hop apart are near copies, so one a second is kept
 GAP_S = 30.0  # longer than a window and the smoothing behind it
 SHORTEST_SPAN_S = 4.0  # from this length, a span that is shorter than a window labels the window that ends with it
-
-
-def current_features(signal: str) -> Extractor:
-    return EegFeatures if signal == "eeg" else PupilFeatures
 
 
 class Windows(NamedTuple):
@@ -62,7 +57,6 @@ class WindowClassifier(Recipe):
     candidates: Callable[[int], Mapping[str, Any]]  # for a seed: name -> unfitted scikit-learn classifier or pipeline
     classifier: Any = None  # the user's own, in place of the candidates
     comparators: Mapping[str, Any] = field(default_factory=dict)  # like candidates; the model must beat each
-    alterations: Sequence[Alteration] = ()  # each replays the study once more, for training only
     explain: Callable[[Any, Windows], Sequence[Section]] | None = None  # more to report on the fitted winner
     needs: str = "`block` events with `load`, or `report` events with `workload`"
     classes: tuple[str, ...] = ("normal", "high")
@@ -95,20 +89,22 @@ class WindowClassifier(Recipe):
 
     def train(self, study: Study) -> Trained:
         windows, left_out = self.prepare(study)
-        altered = [self.windows(study.altered(alter)) for alter in self.alterations]
-        return self.fit(study, windows, altered)._replace(left_out=left_out)
+        return self.fit(study, windows)._replace(left_out=left_out)
 
-    def fit(self, study: Study, windows: Windows, altered: Sequence[Windows] = ()) -> Trained:
+    def fit(self, study: Study, windows: Windows) -> Trained:
         labels, split, own = windows.labels, self._split(windows), self.classifier
         estimators = self.candidates(self.seed) if own is None else {describe(own): own}
-        predict = partial(_predict, windows, altered)
+        predict = partial(_predict, windows)
         result = nested({name: partial(predict, each) for name, each in estimators.items()}, labels, split)
         naive = {name: cross_predict(partial(predict, each), split) for name, each in self.comparators.items()}
         elapsed = time_since_baseline(study, windows)
         scores = score_classifier(
             labels, result.probabilities, split, self.classes, naive, reports=windows.reports, elapsed=elapsed
         )
-        winner = fit_windows(estimators[result.winner], windows, altered, np.arange(len(labels)))
+        level, level_section = score_level(
+            labels, result.probabilities[:, 1], windows.people, windows.recordings, windows.times
+        )
+        winner = fit_windows(estimators[result.winner], windows, np.arange(len(labels)))
         layouts = (
             study.recordings[index].layout("eeg") for index in np.unique(windows.recordings) if "eeg" in self.signals
         )
@@ -116,21 +112,21 @@ class WindowClassifier(Recipe):
             description=self.description,
             features=self.features,
             files={"model.onnx": sklearn_to_onnx(winner, windows.values)},
-            evaluation={**scores.summary, "chosen": result.winner},
+            evaluation={**scores.summary, "chosen": result.winner, "level": level},
             data=study.data,
             signals=self.signals,
             montages=tuple(dict.fromkeys(each.channels for each in layouts if isinstance(each, EegLayout))),
             predictions=scores.predictions(study.table(windows.recordings, windows.times)),
             sections=[
                 score_section(scores),
+                level_section,
                 _method_section(windows, {name: result.chosen[name] for name in estimators}, result.winner),
                 *(self.explain(winner, windows) if self.explain else ()),
             ],
         )
 
     def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
-        windows = self.windows(study)
-        model.require_features(self.features)
+        windows = self.windows(study, features_of(model))
         answers = answered(OnnxModel(model.files["model.onnx"])(windows.values), model, study)
         elapsed = time_since_baseline(study, windows)
         return score_classifier(
@@ -139,7 +135,7 @@ class WindowClassifier(Recipe):
 
     def _labelled(self, study: Study, extractor: Extractor | None = None) -> tuple[Windows, LeftOut]:
         series = collect_windows(study, extractor or self.extractor or current_features(self.signals[0]))
-        windows, left_out = label_frames(study, series), _withheld(study, series)
+        windows, left_out = label_windows(study, series), _withheld(study, series)
         if missing := [name for label, name in enumerate(self.classes) if label not in windows.labels]:
             why = left_out.most_common(1)[0][0][1] if left_out else "no whole window lies in what the labels cover"
             raise UserError(
@@ -153,7 +149,7 @@ class WindowClassifier(Recipe):
         return hold_out(people, recordings, times, labels, gap_s=GAP_S, reports=reports, seed=self.seed)
 
 
-def label_frames(study: Study, series: Sequence[FeatureSeries]) -> Windows:
+def label_windows(study: Study, series: Sequence[FeatureSeries]) -> Windows:
     """Keep a window a second of those that lie wholly inside a labelled span."""
     parts, numbered = [], 0
     for index, (recording, times, window_s, values, _) in enumerate(series):
@@ -180,13 +176,9 @@ def time_since_baseline(study: Study, windows: Windows) -> Floats:
     return elapsed
 
 
-def fit_windows(estimator: Any, windows: Windows, altered: Sequence[Windows], rows: Rows) -> Any:
-    """Fit to these rows and to the altered windows of the same moments, so that none comes from a held-out one."""
-    moments = _moments(windows)[rows]
-    picks = [(windows, rows), *((each, np.flatnonzero(np.isin(_moments(each), moments))) for each in altered)]
-    values = np.concatenate([each.values[picked] for each, picked in picks])
-    labels = np.concatenate([each.labels[picked] for each, picked in picks])
-    people = np.concatenate([each.people[picked] for each, picked in picks])
+def fit_windows(estimator: Any, windows: Windows, rows: Rows) -> Any:
+    """Fit a copy of an estimator to some rows."""
+    values, labels, people = windows.values[rows], windows.labels[rows], windows.people[rows]
     # A long recording is no more evidence of what holds for everyone, and a station's base rate is not the study's.
     weights = compute_sample_weight("balanced", np.unique(people, return_inverse=True)[1] * 2 + labels)
     weights *= (len(labels) / 2 / np.bincount(labels, weights))[labels]
@@ -216,13 +208,9 @@ def _withheld(study: Study, series: Sequence[FeatureSeries]) -> LeftOut:
     return +left_out
 
 
-def _predict(windows: Windows, altered: Sequence[Windows], estimator: Any, train: Rows, test: Rows) -> Floats:
-    probabilities: Floats = fit_windows(estimator, windows, altered, train).predict_proba(windows.values[test])
+def _predict(windows: Windows, estimator: Any, train: Rows, test: Rows) -> Floats:
+    probabilities: Floats = fit_windows(estimator, windows, train).predict_proba(windows.values[test])
     return probabilities
-
-
-def _moments(windows: Windows) -> NDArray[np.int64]:
-    return (windows.recordings.astype(np.int64) << 32) + (windows.times // STRIDE_S).astype(np.int64)
 
 
 def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str) -> Section:

@@ -1,82 +1,107 @@
-"""The shipped model: fitted to EEGMAT as several headsets would have seen it, and tried on what it never saw."""
+"""The shipped EEG model: fitted to EEGMAT and SAM 40, its features and penalty chosen by leaving a whole study out."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.base import clone
 
-from edge.estimates.onnx import OnnxModel
+from edge.estimates.cards import Data
+from edge.estimates.workload.band_power import BAND_POWER_FEATURES, BandPowerFeatures
+from firmware_bridge.chunks import Floats
 from training.evaluation.metrics import mean_auc
-from training.evaluation.splits import by_people
+from training.evaluation.scores import score_classifier
+from training.export import sklearn_to_onnx
 from training.models.base import Trained
-from training.models.eeg_workload import logistic_regressions
-from training.models.windows import WindowClassifier, Windows, fit_windows
-from training.reports.sections import Section, Table
+from training.models.eeg_workload.feature_sets import MUSCLE_ALONE, NAMES, candidates
+from training.models.level import score_level
+from training.models.windows import label_windows
 from training.shipped.eegmat import read_eegmat
-from training.shipped.headsets import Headset
-from training.shipped.seqlearn import read_seqlearn
+from training.shipped.sam40 import read_sam40
+from training.studies.features import collect_windows
+from training.studies.study import Study
 
 DESCRIPTION = (
-    "The probability of high workload in 4 s of EEG, relative to the operator's resting baseline, for equal priors. "
-    "It learnt mental arithmetic against rest, so it tells effort from rest far better than one effort from another, "
-    "and it needs electrodes towards the back of the head. Anything else that lowers alpha, such as opening the eyes "
-    "after a baseline with them closed, also reads as workload."
+    "The probability of high workload in 10 s of EEG, relative to the operator's resting baseline, for equal priors. "
+    "It learnt mental arithmetic against rest in two studies. EEGMAT's rest was with the eyes closed, in the dark; "
+    "SAM 40's was relaxing between tasks on a screen, with the eye state not stated. So it tells effort from rest far "
+    "better than one effort from another. It needs five or more electrodes, one of them parietal or occipital. "
+    "Anything else that lowers alpha and beta, such as opening the eyes after a baseline with them closed, also reads "
+    "as workload."
 )
-STRENGTH = 0.0007  # a weaker penalty scores higher on EEGMAT itself, but leans less on alpha, which carries over
-TRAINING_HEADSETS = (
-    Headset(noisy=True, seed=1),
-    Headset(count=range(8, 16), noisy=True, seed=2),
-    Headset(count=range(4, 12), seed=3),
-)
-SHORT_BASELINE_S = 24
-TRIALS = {  # none of them was trained on
-    "19 channels, noise added": Headset(noisy=True, seed=11),
-    "12 channels of Emotiv's 14, noise added": Headset(
-        ("Fp1", "F7", "F3", "T7", "P7", "O1", "O2", "P8", "T8", "F4", "F8", "Fp2"), noisy=True, seed=12
-    ),
-    "OpenBCI's 8 channels": Headset(("Fp1", "Fp2", "C3", "C4", "P7", "P8", "O1", "O2")),
-    "Fp1, Fp2, P7 and P8": Headset(("Fp1", "Fp2", "P7", "P8")),
-}
+CLEAR_GAIN = 0.01  # of AUC, for a candidate to displace a simpler one
 
 
-def build(general: WindowClassifier, data: Path) -> Trained:
-    recipe = replace(general, description=DESCRIPTION, candidates=lambda seed: logistic_regressions(STRENGTH))
-    study, short = read_eegmat(data), read_eegmat(data, SHORT_BASELINE_S)
-    windows = recipe.windows(study)
-    altered = [recipe.windows(study.altered(headset)) for headset in TRAINING_HEADSETS]
-    trained = recipe.fit(study, windows, altered)
+def build(data: Path) -> Trained:
+    return fit_across([read_eegmat(data), read_sam40(data)])
 
-    trials = {name: recipe.windows(short.altered(headset)) for name, headset in TRIALS.items()}
-    (estimator,) = recipe.candidates(recipe.seed).values()
-    transfer = _held_out_aucs(estimator, windows, altered, trials)
-    seqlearn = read_seqlearn(data)
-    muse = recipe.windows(seqlearn)
-    probabilities = OnnxModel(trained.files["model.onnx"])(muse.values)
-    assert probabilities is not None
-    transfer["seqlearn: a real Muse, 7 or 9 letters against 3 or 5"] = mean_auc(muse.labels, probabilities, muse.people)
-    transfer["seqlearn, fitted to its own other people instead"] = general.fit(seqlearn, muse).evaluation["auc"]
 
-    caption = f"The first four are EEGMAT's held-out people, altered, with a baseline of {SHORT_BASELINE_S} s."
-    return trained._replace(
-        evaluation={**trained.evaluation, "transfer_auc": {name: round(auc, 4) for name, auc in transfer.items()}},
-        sections=[
-            *trained.sections,
-            Section("Other headsets", [Table(("Trial", "AUC"), [*transfer.items()], caption)]),
-        ],
+def fit_across(studies: Sequence[Study]) -> Trained:
+    """Choose a candidate by its mean AUC on each study when fitted to the others, and fit it to them all."""
+    table = window_table(studies)
+    estimators = candidates()
+    answers = {name: _left_out(estimator, table) for name, estimator in estimators.items()}
+    aucs = {name: _study_aucs(table, values) for name, values in answers.items()}
+    means = {name: np.mean(list(by_study.values())) for name, by_study in aucs.items()}
+    chosen = next(name for name in estimators if means[name] >= max(means.values()) - CLEAR_GAIN)
+
+    muscle = {name: _left_out(estimator, table) for name, estimator in MUSCLE_ALONE.items()}
+    split = f"each study held out whole: {', '.join(study.name for study in studies)}"
+    scores = score_classifier(table.label, answers[chosen], table.operator, ("normal", "high"), muscle, split=split)
+    evaluation = {
+        **scores.summary,
+        "chosen": chosen,
+        "auc_by_study": aucs[chosen],
+        "candidates": aucs,
+        # No comparator of the gate: EEGMAT's rest always comes first, so time alone is perfect there.
+        "time_since_baseline_auc": _study_aucs(table, table.time / table.time.max()),
+    }
+    data = Data(
+        source="; ".join(study.data.source for study in studies),
+        licence="; ".join(study.data.licence for study in studies),
+        origin="real",
+        people=table.operator.nunique(),
     )
+    return trained_on(table, estimators[chosen], evaluation, data)
 
 
-def _held_out_aucs(
-    estimator: Any, windows: Windows, altered: Sequence[Windows], trials: Mapping[str, Windows]
-) -> dict[str, float]:
-    answers = {name: np.zeros(len(trial.labels)) for name, trial in trials.items()}
-    for train, test in by_people(windows.people).folds():
-        fitted = fit_windows(estimator, windows, altered, train)
-        for name, trial in trials.items():
-            rows = np.isin(trial.people, windows.people[test])
-            answers[name][rows] = fitted.predict_proba(trial.values[rows])[:, -1]
-    return {name: mean_auc(trial.labels, answers[name], trial.people) for name, trial in trials.items()}
+def trained_on(table: pd.DataFrame, estimator: Any, evaluation: Mapping[str, Any], data: Data) -> Trained:
+    """The model of one candidate, with the thresholds that these windows give it."""
+    fitted, values = _fitted(estimator, table), table[NAMES].to_numpy()
+    level, _ = score_level(table.label, fitted.predict_proba(values)[:, 1], table.operator, table.operator, table.time)
+    files = {"model.onnx": sklearn_to_onnx(fitted, values)}
+    return Trained(DESCRIPTION, BAND_POWER_FEATURES, files, {**evaluation, "level": level}, data, signals=("eeg",))
+
+
+def window_table(studies: Sequence[Study]) -> pd.DataFrame:
+    """A row for each labelled window: its features by name, `study`, `operator`, `time` and `label`."""
+    tables = []
+    for study in studies:
+        windows = label_windows(study, collect_windows(study, BandPowerFeatures))
+        about = {"study": study.name, "operator": windows.people, "time": windows.times, "label": windows.labels}
+        tables.append(pd.concat([pd.DataFrame(windows.values, columns=NAMES), pd.DataFrame(about)], axis=1))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _fitted(estimator: Any, table: pd.DataFrame) -> Any:
+    """Studies weigh alike, and within each its people and their classes."""
+    windows = table.groupby(["operator", "label"]).label.transform("size")
+    weights = 1 / windows / table.groupby("study").operator.transform("nunique")
+    values = table[NAMES].to_numpy()
+    return clone(estimator).fit(values, table.label, logisticregression__sample_weight=weights / weights.mean())
+
+
+def _left_out(estimator: Any, table: pd.DataFrame) -> Floats:
+    answers = np.zeros(len(table))
+    for name, rows in table.groupby("study"):
+        answers[rows.index] = _fitted(estimator, table[table.study != name]).predict_proba(rows[NAMES].to_numpy())[:, 1]
+    return answers
+
+
+def _study_aucs(table: pd.DataFrame, answers: Any) -> dict[str, float]:
+    studies = table[["study", "operator", "label"]].assign(answer=answers).groupby("study")
+    return {str(name): round(mean_auc(rows.label, rows.answer, rows.operator), 4) for name, rows in studies}

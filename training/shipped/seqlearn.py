@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from edge.estimates.cards import Data
-from edge.estimates.workload.eeg_features import WINDOW_S
 from firmware_bridge.chunks import EegChunk, EegLayout
 from firmware_bridge.events import Arrival, Baseline, Report
 from training.studies.study import Study, StudyRecording
@@ -18,6 +17,7 @@ DATA = Data(source="Papakostas, Tsiakas et al. 2017", licence="none stated", ori
 LAYOUT = EegLayout(name="Muse", rate_hz=220, channels=("TP9", "AF7", "AF8", "TP10"))
 BASELINE_S = 40.0  # of the introduction, to which people listened: the nearest that the set has to rest
 HIGH_FROM_LETTERS = 7
+LISTENING_S = 4.0
 
 
 def read_seqlearn(data: Path) -> Study:
@@ -31,7 +31,7 @@ def read_seqlearn(data: Path) -> Study:
         rounds = [line.split()[:2] for line in path.with_suffix(".log").read_text(encoding="utf-8").splitlines()]
         events = [Arrival.at(0, Baseline(duration_s=BASELINE_S))]
         for number, letters in rounds:
-            report = Report(workload=float(int(letters) >= HIGH_FROM_LETTERS), duration_s=WINDOW_S)
+            report = Report(workload=float(int(letters) >= HIGH_FROM_LETTERS), duration_s=LISTENING_S)
             events.append(Arrival.at(float(ends[f"robot_{number}"]), report))
         takes.append(StudyRecording(path.stem.split("_")[0], path.name, events, ("eeg",), partial(_chunks, path)))
     return Study(takes, DATA, "seqlearn")

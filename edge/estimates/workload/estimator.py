@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,10 +13,13 @@ from edge.estimates.base import Estimator
 from edge.estimates.models import ModelKind, ModelRegistry
 from edge.estimates.options import EstimateOptions
 from edge.estimates.workload.dynamics import WorkloadDynamics
-from edge.estimates.workload.sensors import EEG, PUPIL, SILENT_S, Fault, Sensor
+from edge.estimates.workload.learner import Stretches
+from edge.estimates.workload.level import UNMEASURED, Criterion, LevelCall, excess
+from edge.estimates.workload.sensors import EEG, PUPIL, SILENT_S, Evidence, Sensor
+from edge.estimates.workload.status import WorkloadStatus
+from edge.estimates.workload.stretches import Labeller
 from edge.messages import Workload
-from edge.signals.base import HOP_S, EegBlock, GazeBlock
-from edge.signals.windows import FeatureWindow
+from edge.signals.base import HOP_S, EegBlock, GazeBlock, Problem
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Arrival, Task
 
@@ -28,130 +31,170 @@ TASK_FRESH_S = 900.0  # after a pause this long, tasks say nothing about the pre
 TASK_YIELDS_S = 20.0  # the time constant with which the last task gives way to sensors, which see the present
 DOUBT = 0.01  # the belief stays this far from 0 and 1, so that new evidence can always move it
 _MOST_LOG_ODDS = math.log((1 - DOUBT) / DOUBT)
-HIGH_FROM, NORMAL_FROM = 0.6, 0.4  # the hysteresis of `level`
 # Where signals fail in different ways, the one that is nearest to giving an estimate is reported.
 _REASONS = ("warming_up", "no_baseline", "wrong_unit", "poor_signal", "unsupported_montage", "no_signal", "no_model")
+_OWN_STATES = ("none", "learning", "unreadable", "proven")  # and likewise the furthest own model
 
 
-class Belief(NamedTuple):
+class WorkloadBelief(NamedTuple):
+    """The probability of high workload, and what it rests on."""
+
     p_high: float
     evidence: tuple[str, ...]
     models: tuple[str, ...]
+    excess: float | None  # see `level.excess`; None where no source has earned the call
 
 
-class _Running(msgspec.Struct):
-    """All of it concerns the last minutes, so none of it is stored with the person."""
+class WorkloadProfile(msgspec.Struct, kw_only=True):
+    """What is stored of a person: the statistics of their labelled stretches."""
 
-    tasks: list[float] | None = None  # over the states of the dynamics, from tasks alone
-    task_time: float = 0.0
-    level: Literal["normal", "high"] | None = None
-    published: float | None = None  # the time of the last message that came by the hop
-    ticked: float | None = None
-    heard: float | None = None  # the first tick after the last window; None until that tick
+    version: int = 2
+    signals: dict[str, list[Stretches]] = {}  # for "eeg" and "gaze"
 
 
 class WorkloadEstimator(Estimator):
+    """The `workload` topic."""
+
     name = "workload"
+    Profile = WorkloadProfile
 
     def __init__(self, registry: ModelRegistry, options: EstimateOptions) -> None:
         self._sensors = {
-            kind.signal: Sensor(name, kind, registry, options.steady_lighting)
-            for name, kind in (("eeg", EEG), ("pupil", PUPIL))
-            if kind.signal in options.signals
+            kind.signal: Sensor(kind, registry, options)
+            for kind in (EEG, PUPIL)
+            if kind.signal and kind.signal in options.signals
         }
+        self._learners = {signal: sensor.learner for signal, sensor in self._sensors.items() if sensor.learner}
         self._dynamics = registry.get(DYNAMICS)
         self._dynamics_label = registry.loaded[DYNAMICS.name].model.label if self._dynamics else ""
         self._without_sensors = (
-            Fault("no_evidence", f"no task was worked on in the last {TASK_FRESH_S / 60:.0f} minutes")
+            Problem("no_evidence", f"no task was worked on in the last {TASK_FRESH_S / 60:.0f} minutes")
             if self._dynamics
-            else Fault("no_model", registry.withheld.get(DYNAMICS.name))
+            else Problem("no_model", registry.withheld[DYNAMICS.name])
         )
-        self._state = _Running()
+        self._dwell_s = options.workload.dwell_s
+        self._level = LevelCall()
+        self._labeller = Labeller()
+        self._resumed = WorkloadProfile()  # it also holds the signals that this station lacks
+        self._tasks: Floats | None = None  # the belief over the states of the dynamics, from tasks alone
+        self._task_time = 0.0
+        self._published: float | None = None  # the time of the last message that came by the hop
+        self._ticked: float | None = None
+        self._heard: float | None = None  # the first tick after the last block; None until that tick
 
     def on_block(self, block: EegBlock | GazeBlock) -> Sequence[Workload]:
         sensor = self._sensors.get(block.kind)
-        window = sensor.window(block) if sensor else None
-        return self.on_window(block.kind, window) if window else ()
-
-    def on_window(self, signal: str, window: FeatureWindow) -> Sequence[Workload]:
-        sensor, state = self._sensors.get(signal), self._state
-        if sensor is None or (state.ticked is not None and window.time + EXPIRES_S <= state.ticked):
+        if sensor is None:
+            return ()
+        if sensor.time is not None and block.time < sensor.time:
+            self._published = None  # its clock stepped back
+        sensor.push(block)
+        if self._ticked is not None and block.time + EXPIRES_S <= self._ticked:
             return ()  # a backlog's estimates would have expired before they were sent
-        if sensor.reading.time is not None and window.time < sensor.reading.time:
-            state.published = None  # its clock stepped back
-        sensor.take(window)
-        state.heard = None
-        # The margin admits hops that are whole samples long, yet leaves no room for the other signal's window.
-        return self._each_hop(window.time, 0.8 * HOP_S)
+        self._heard = None
+        # The margin admits hops that are whole samples long, yet leaves no room for the other signal's block.
+        return self._each_hop(block.time, 0.8 * HOP_S)
 
     def tick(self, now: float) -> Sequence[Workload]:
-        state = self._state
-        state.ticked = now
-        if state.heard is None:
-            state.heard = now
-        if not self._sensors or now - state.heard < SILENT_S - HOP_S / 2:
+        self._learn(now)
+        self._ticked = now
+        if self._heard is None:
+            self._heard = now
+        if not self._sensors or now - self._heard < SILENT_S - HOP_S / 2:
             return ()
         return self._each_hop(now, HOP_S / 2)
 
     def on_event(self, arrival: Arrival) -> Sequence[Workload]:
         if not isinstance(arrival.event, Task):
+            self._labeller.on_event(arrival)
+            self._learn(arrival.arrived)
             return ()
         self._take_task(arrival.event, arrival.time)
         expires = arrival.arrived + EXPIRES_S if self._sensors else None
         return (self._message(arrival.time, arrival.arrived, expires),)
 
-    def belief(self, now: float) -> Belief | None:
+    def flush(self, now: float) -> Sequence[Workload]:
+        self._learn(math.inf)  # a block that is still running ends here
+        return ()
+
+    def status(self) -> WorkloadStatus | None:
+        statuses = [learner.status() for learner in self._learners.values()]
+        return max(statuses, key=lambda each: (_OWN_STATES.index(each.own_model), each.auc or 0), default=None)
+
+    def profile(self) -> WorkloadProfile:
+        learnt = {signal: learner.stored for signal, learner in self._learners.items() if learner.stored}
+        return WorkloadProfile(signals={**self._resumed.signals, **learnt})
+
+    def resume(self, profile: WorkloadProfile) -> None:
+        self._resumed = profile
+        for signal, learner in self._learners.items():
+            learner.resume(profile.signals.get(signal, []))
+
+    def belief(self, now: float) -> WorkloadBelief | None:
         """None where nothing fresh bears on it. The sources' log-odds add."""
-        sensors = [sensor for sensor in self._sensors.values() if sensor.fault(now) is None]
-        evidence, models = [sensor.name for sensor in sensors], [sensor.label for sensor in sensors]
-        log_odds = sum(sensor.log_odds for sensor in sensors)
+        sources = [said for sensor in self._sensors.values() if isinstance(said := sensor.says(now), Evidence)]
         if self._dynamics and self._has_tasks(now):
             p_high = self._dynamics.p_high(self._task_belief(self._dynamics, now))
-            weight = math.exp(-max(now - self._state.task_time, 0) / TASK_YIELDS_S) if sensors else 1.0
-            log_odds += weight * math.log(p_high / (1 - p_high))
-            evidence.append("tasks")
-            models.append(self._dynamics_label)
-        if len(evidence) > 1:  # they can be wrong together, so their agreement is short of certainty
+            weight = math.exp(-max(now - self._task_time, 0) / TASK_YIELDS_S) if sources else 1.0
+            criterion = Criterion(0.0, weight * UNMEASURED.margin) if weight > DOUBT else None
+            sources.append(
+                Evidence(("tasks",), self._dynamics_label, weight * math.log(p_high / (1 - p_high)), criterion)
+            )
+        if not sources:
+            return None
+        log_odds = sum(source.log_odds for source in sources)
+        if len(sources) > 1:  # they can be wrong together, so their agreement is short of certainty
             log_odds = _MOST_LOG_ODDS * math.tanh(log_odds / _MOST_LOG_ODDS)
-        return Belief(_doubting(1 / (1 + math.exp(-log_odds))), tuple(evidence), tuple(models)) if evidence else None
+        earned = [(source.log_odds, source.criterion) for source in sources if source.criterion]
+        return WorkloadBelief(
+            _doubting((1 + math.tanh(log_odds / 2)) / 2),
+            tuple(dict.fromkeys(name for source in sources for name in source.names)),
+            tuple(source.model for source in sources),
+            excess(earned) if earned else None,
+        )
 
-    def over_states(self, dynamics: WorkloadDynamics, belief: Belief | None, now: float) -> Floats:
+    def over_states(self, dynamics: WorkloadDynamics, belief: WorkloadBelief | None, now: float) -> Floats:
         """The belief over the states of the dynamics; with no evidence, the population's."""
         states = self._task_belief(dynamics, now)
         return dynamics.with_p_high(states, belief.p_high) if belief else states
 
+    def _learn(self, now: float) -> None:
+        for label in self._labeller.ended(now):
+            for learner in self._learners.values():
+                learner.learn(label)
+
     def _has_tasks(self, now: float) -> bool:
-        return self._state.tasks is not None and now - self._state.task_time < TASK_FRESH_S
+        return self._tasks is not None and now - self._task_time < TASK_FRESH_S
 
     def _task_belief(self, dynamics: WorkloadDynamics, now: float) -> Floats:
-        return np.array(self._state.tasks if self._has_tasks(now) else dynamics.initial)
+        return np.array(self._tasks if self._has_tasks(now) else dynamics.initial)
 
     def _take_task(self, task: Task, time: float) -> None:
-        dynamics, state = self._dynamics, self._state
+        dynamics = self._dynamics
         if dynamics and (after := dynamics.after(self._task_belief(dynamics, time), task)) is not None:
-            state.task_time = time if state.tasks is None else max(time, state.task_time)
-            state.tasks = dynamics.with_p_high(after, _doubting(dynamics.p_high(after))).tolist()
+            self._task_time = time if self._tasks is None else max(time, self._task_time)
+            self._tasks = dynamics.with_p_high(after, _doubting(dynamics.p_high(after)))
 
     def _each_hop(self, time: float, least_gap_s: float) -> Sequence[Workload]:
-        state = self._state
-        if state.published is not None and time - state.published < least_gap_s:
+        if self._published is not None and time - self._published < least_gap_s:
             return ()
-        state.published = time
+        self._published = time
         return (self._message(time, time, time + EXPIRES_S),)
 
     def _message(self, time: float, now: float, expires: float | None) -> Workload:
-        belief, state = self.belief(now), self._state
+        belief = self.belief(now)
         if belief is None:
-            faults = [fault for sensor in self._sensors.values() if (fault := sensor.fault(now))]
-            fault = min(faults, key=lambda each: _REASONS.index(each.reason), default=self._without_sensors)
-            return Workload(time=time, expires=expires, reason=fault.reason, detail=fault.detail)
-        threshold = {None: 0.5, "normal": HIGH_FROM, "high": NORMAL_FROM}[state.level]
-        state.level = "high" if belief.p_high > threshold else "normal"
+            self._level.update(now, None, self._dwell_s)
+            problems = [said for sensor in self._sensors.values() if isinstance(said := sensor.says(now), Problem)]
+            problem = min(problems, key=lambda each: _REASONS.index(each.reason), default=self._without_sensors)
+            return Workload(time=time, expires=expires, reason=problem.reason, detail=problem.detail)
+        # Without sensors, nothing is published between tasks, so a dwell could only delay the call by a whole task.
+        level = self._level.update(now, belief.excess, self._dwell_s if self._sensors else 0.0)
         return Workload(
             time=time,
-            expires=state.task_time + TASK_FRESH_S if expires is None else expires,
+            expires=self._task_time + TASK_FRESH_S if expires is None else expires,
             value=belief.p_high,
-            level=state.level,
+            level=level,
             evidence=belief.evidence,
             models=belief.models,
         )

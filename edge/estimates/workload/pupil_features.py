@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from math import sqrt
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from edge.estimates.workload.inputs import InputSpace
+from edge.estimates.workload.own_model import Prior
 from edge.signals.base import HOP_S, GazeBlock, Problem
-from edge.signals.gaze.pupil import Unrest, dilation, unrest
+from edge.signals.gaze.pupil import BLINK_SECONDS, BLINKS, Unrest, dilation, unrest
 from edge.signals.windows import FeatureWindow
 from firmware_bridge.chunks import Floats
+
+if TYPE_CHECKING:
+    from edge.signals.gaze.baseline import GazeRest
 
 WINDOW_S = 20.0  # people blink only two or three times in ten seconds, too few to tell a rate
 DILATION_S = 5.0
@@ -29,32 +34,54 @@ WINDOW_HOPS = round(WINDOW_S / HOP_S)
 SHORT_HOPS = round(4 / HOP_S)  # half of the window must hold a clean pupil or, after a fault, half of these last hops
 RECENT_HOPS = round(1.5 / HOP_S)  # longer than a blink with its spoiled edges
 
+OWN_HOPS = round(10 / HOP_S)
+OWN_INPUTS = ("dilation_percent", "blinks_per_minute", "shut_percent")
+PRIOR = Prior(np.array([1.0, 0.0, 0.0]), 1.0)  # blinks rise under arithmetic and fall under visual load
+
 
 class PupilFeatures:
-    """The `FeatureExtractor` of PUPIL_FEATURES. It gives a window for each block."""
+    """The `FeatureExtractor` of PUPIL_FEATURES. Its `OwnInputs` are those of OWN_INPUTS."""
 
     signal: ClassVar[str] = "gaze"
     definition: ClassVar[dict[str, Any]] = PUPIL_FEATURES
 
     def __init__(self) -> None:
+        self.space: InputSpace | None = None
+        self.hop: Floats | None = None
+        self._rest: GazeRest | None = None
         self._rows: Floats = np.empty(0)
+        self._dilations: Floats | None = None  # of the rows, where they make a window
+
+    @property
+    def mean(self) -> Floats | None:
+        if self._dilations is None or self._rest is None:
+            return None
+        mean: Floats = _own_inputs(self._rows, self._dilations, self._rest.unrest)[-OWN_HOPS:].mean(axis=0)
+        return mean
 
     def push(self, block: GazeBlock) -> FeatureWindow:
         rows = [self._rows[1 - WINDOW_HOPS :]] if block.continuous and len(self._rows) else []
         self._rows = np.concatenate((*rows, block.row[None]))
+        self.hop = self._dilations = None
         result = block.problem or self._measure(block)
         if isinstance(result, Problem):
             return FeatureWindow(block.time, WINDOW_S, None, *result)
         return FeatureWindow(block.time, WINDOW_S, result)
 
     def _measure(self, block: GazeBlock) -> Floats | Problem:
-        assert block.baseline is not None
-        dilations = dilation(self._rows, block.baseline.levels)
+        rest = block.baseline
+        assert rest is not None
+        if rest is not self._rest:
+            hops = _own_inputs(rest.rows, dilation(rest.rows, rest.levels), rest.unrest)
+            self._rest, self.space = rest, InputSpace(OWN_INPUTS, PRIOR, hops)
+        dilations = dilation(self._rows, rest.levels)
         clean = np.isfinite(dilations)
         if len(clean) >= RECENT_HOPS and not clean[-RECENT_HOPS:].any():
             return Problem("poor_signal", block.fault or "no pupil that the baseline saw is measured now")
         if clean.sum() >= WINDOW_HOPS / 2 or clean[-SHORT_HOPS:].sum() >= SHORT_HOPS / 2:
-            return _features(self._rows, dilations[clean], block.baseline.unrest)
+            known = dilations[clean]
+            self._dilations, self.hop = dilations, np.array(_scaled(known[-1], block.row, rest.unrest))
+            return _features(self._rows, known, rest.unrest)
         if len(clean) < SHORT_HOPS:
             return Problem("warming_up", "the pupil window is filling")
         return Problem("poor_signal", block.fault or "the pupil was lost for most of the window")
@@ -70,3 +97,15 @@ def _features(rows: Floats, known: Floats, resting: Unrest) -> Floats:
     # More than in proportion, since the shortest windows are biased too: they hold no slow wave, and seldom a blink.
     sureness = min(1.0, len(known) * HOP_S / SURE_S) ** 1.5
     return UNDECIDED + sureness * (measured - UNDECIDED)
+
+
+def _own_inputs(rows: Floats, dilations: Floats, resting: Unrest) -> Floats:
+    """(hops, inputs). Through a blink, the pupil keeps its last size."""
+    seen = np.isfinite(dilations)
+    held = np.append(0.0, dilations[seen])[seen.cumsum()]
+    return np.column_stack(_scaled(held, rows.T, resting))
+
+
+def _scaled(size: Any, row: Floats, resting: Unrest) -> tuple[Any, Any, Any]:
+    blinks, shut = row[BLINKS] / HOP_S - resting.blink_rate_hz, row[BLINK_SECONDS] / HOP_S - resting.blink_share
+    return 100 * size, 60 * blinks, 100 * shut

@@ -1,123 +1,180 @@
-"""What EEG and the pupil each say about workload: a classifier's log-odds, averaged over the last seconds."""
+"""What EEG and the pupil each say about workload: log-odds from the operator's own model, or else from a classifier."""
 
 from __future__ import annotations
 
 import math
 from typing import Any, NamedTuple
 
-import msgspec
-
-from edge.estimates.cards import Model, read_model
-from edge.estimates.models import ModelKind, ModelRegistry
+from edge.estimates.cards import Model
+from edge.estimates.models import ModelKind, ModelRegistry, unless_allowed
 from edge.estimates.onnx import OnnxModel
-from edge.estimates.workload.pupil_features import PupilFeatures
-from edge.messages import Reason
+from edge.estimates.options import EstimateOptions
+from edge.estimates.workload.inputs import OwnInputs
+from edge.estimates.workload.learner import HOW_TO_LEARN, Learner
+from edge.estimates.workload.level import Criterion, card_criterion
+from edge.signals.base import Problem
 from edge.signals.windows import FeatureExtractor, FeatureWindow
 
 SILENT_S = 1.0  # without a window for this long, a signal has dropped out
 MEMORY_S = 3.0  # the time constant of the average, which then lags like a plain mean over 6 s
+SHARED_CHANNELS = 0.75  # of a montage on a card, for a headset to count as that one
 _MIN_CHANCE = 0.005  # bounds one window's log-odds, so that an artefact cannot outweigh the seconds around it
-_LIGHTING = (
-    "pupils follow brightness, so the shipped pupil model is off; "
-    "set steady_lighting = true under [gaze] if the screen and the room keep theirs"
-)
 
 
 class Classifier(NamedTuple):
+    """An ONNX classifier, and the features that it reads."""
+
     graph: OnnxModel
-    label: str
     features: type[FeatureExtractor]
-    needs_steady_lighting: bool = False
 
 
-def _build_eeg(model: Model) -> Classifier:
-    from edge.estimates.workload.eeg_features import EegFeatures  # a station without EEG starts sooner without it
+class Evidence(NamedTuple):
+    """One source's present word on workload."""
 
-    model.require_features(EegFeatures.definition)
-    return Classifier(OnnxModel(model.files["model.onnx"]), model.label, EegFeatures)
-
-
-def _build_pupil(model: Model) -> Classifier:
-    """A site's own model was scored under the site's own lighting; ours, under any name, was not."""
-    model.require_features(PupilFeatures.definition)
-    is_shipped = PUPIL.default is not None and model.card.files == read_model(PUPIL.default).card.files
-    return Classifier(OnnxModel(model.files["model.onnx"]), model.label, PupilFeatures, is_shipped)
+    names: tuple[str, ...]  # for `evidence`
+    model: str
+    log_odds: float
+    criterion: Criterion | None  # None where it has not earned a `level`
 
 
-EEG = ModelKind("eeg-workload", "eeg-workload", _build_eeg, "eeg")
-PUPIL = ModelKind("pupil-workload", "pupil-workload", _build_pupil, "gaze")
+def current_features(signal: str) -> type[OwnInputs]:
+    """The features that models are trained on now. A station imports only those of its own signals."""
+    if signal == "eeg":
+        from edge.estimates.workload.band_power import BandPowerFeatures
+
+        return BandPowerFeatures
+    from edge.estimates.workload.pupil_features import PupilFeatures
+
+    return PupilFeatures
 
 
-class Fault(NamedTuple):
-    reason: Reason
-    detail: str | None
+def features_of(model: Model) -> type[FeatureExtractor]:
+    """The features that a workload classifier was trained on. It raises UserError for any that are unknown."""
+    features: type[FeatureExtractor] = current_features("eeg" if model.card.kind == EEG.name else "gaze")
+    if model.card.kind == EEG.name and model.card.features.get("version") == 1:
+        from edge.estimates.workload.eeg_features import EegFeatures
+
+        features = EegFeatures
+    model.require_features(features.definition)
+    return features
 
 
-class Reading(msgspec.Struct):
-    """A sensor's whole state."""
-
-    time: float | None = None  # of the last window
-    fault: Fault | None = None  # of the last window
-    total: float = 0.0  # of the fading log-odds
-    weight: float = 0.0  # of the fading windows
+def _build(model: Model) -> Classifier:
+    return Classifier(OnnxModel(model.files["model.onnx"]), features_of(model))
 
 
-class Sensor:
-    """One signal's evidence.
+EEG = ModelKind("eeg-workload", "eeg-workload", _build, "eeg")
+PUPIL = ModelKind("pupil-workload", "pupil-workload", _build, "gaze")
+
+
+def log_odds_of(p_high: float) -> float:
+    """A classifier's answer as bounded log-odds."""
+    p_high = min(max(p_high, 0.0), 1.0)
+    return math.log((p_high + _MIN_CHANCE) / (1 - p_high + _MIN_CHANCE))
+
+
+def montage_doubt(model: Model, channels: tuple[str, ...]) -> str | None:
+    """Why an EEG classifier's proof does not cover a headset. The features of 0.1.0 make their own check."""
+    from edge.estimates.workload.band_power import MIN_CAP_CHANNELS, is_cap
+
+    if montages := model.card.montages:
+        if any(len({*montage} & {*channels}) >= SHARED_CHANNELS * len(montage) for montage in montages):
+            return None
+        return f"was scored on other electrodes ({', '.join(montages[0])})"
+    if model.card.features.get("version") == 1 or is_cap(channels):
+        return None
+    return f"needs {MIN_CAP_CHANNELS} or more electrodes with 10-05 names, one of them parietal or occipital"
+
+
+class ClassifierReader:
+    """A classifier's log-odds, where the registry and its card let it run.
 
     Windows overlap, and a classifier's errors last far longer than a window. So the log-odds are averaged, never
     summed: however many windows agree, together they are as sure as one.
     """
 
-    def __init__(self, name: str, kind: ModelKind[Classifier], registry: ModelRegistry, steady_lighting: bool) -> None:
-        self.name = name  # in `evidence`
-        self.reading = Reading()
-        self._silent = Fault(
-            "no_signal", f"no {kind.signal} samples are arriving; check the device with opstate doctor"
-        )
-        self._classifier = registry.get(kind)
-        self._unusable = Fault("no_model", registry.withheld.get(kind.name))
-        if self._classifier and self._classifier.needs_steady_lighting and not steady_lighting:
-            self._classifier, self._unusable = None, Fault("no_model", _LIGHTING)
-        self.label = self._classifier.label if self._classifier else ""
-        self._features = self._classifier.features() if self._classifier else None
+    def __init__(
+        self, name: str, kind: ModelKind[Classifier], registry: ModelRegistry, false_alarm_rate: float
+    ) -> None:
+        self._name = name
+        self._classifier, self._model, self._allowed = registry.loaded[kind.name]
+        self._label = self._model.label
+        self._criterion = card_criterion(self._model.card, false_alarm_rate)
+        is_current = self._classifier.features is current_features(kind.signal or "")
+        self._features = None if is_current else self._classifier.features()
+        self._is_averaged = not (is_current and kind is EEG)  # those windows are as long as the average would be
+        self._channels: tuple[str, ...] | None = None
+        self._uncovered: Problem | None = None
+        self._time = self._total = self._weight = 0.0
 
-    @property
-    def log_odds(self) -> float:
-        """Only where `fault` gives None."""
-        return self.reading.total / self.reading.weight
-
-    def fault(self, now: float) -> Fault | None:
-        """Why it has nothing to say about this moment."""
-        if self.reading.time is None or abs(now - self.reading.time) >= SILENT_S:
-            return self._silent
-        return self.reading.fault
-
-    def window(self, block: Any) -> FeatureWindow | None:
-        """The features that end with a block. Without a model, none are computed."""
-        return self._features.push(block) if self._features else FeatureWindow(block.time, 0.0, None)
-
-    def take(self, window: FeatureWindow) -> None:
-        reading = self.reading
-        fading = 0.0 if reading.time is None else math.exp(-abs(window.time - reading.time) / MEMORY_S)
-        reading.time = window.time
-        reading.total *= fading
-        reading.weight *= fading
-        verdict = self._classify(window)
-        if isinstance(verdict, Fault):
-            reading.fault = verdict
-        else:
-            reading.fault = None
-            reading.total += verdict
-            reading.weight += 1
-
-    def _classify(self, window: FeatureWindow) -> float | Fault:
-        if self._classifier is None:
-            return self._unusable
+    def read(self, block: Any, window: FeatureWindow) -> Evidence | Problem:
+        """`window` holds the block's current features."""
+        if block.kind == "eeg" and block.channels != self._channels:
+            self._channels = block.channels
+            doubt = not self._allowed and len(block.times) and montage_doubt(self._model, block.channels)
+            self._uncovered = Problem("unsupported_montage", unless_allowed(self._model, doubt)) if doubt else None
+        if self._uncovered:
+            return self._uncovered
+        window = self._features.push(block) if self._features else window
+        fading = math.exp(-abs(window.time - self._time) / MEMORY_S) if self._is_averaged else 0.0
+        self._time, self._total, self._weight = window.time, self._total * fading, self._weight * fading
         if window.values is None:
-            return Fault(window.reason or "poor_signal", window.detail)
+            return Problem(window.reason or "poor_signal", window.detail or "")
         chances = self._classifier.graph(window.values[None])
         if chances is None:
-            return Fault("poor_signal", f"the {self.name} features are beyond what the model can read")
-        p_high = min(max(float(chances[0, -1]), 0.0), 1.0)
-        return math.log((p_high + _MIN_CHANCE) / (1 - p_high + _MIN_CHANCE))
+            return Problem("poor_signal", f"the {self._name} features are beyond what the model can read")
+        self._total += log_odds_of(float(chances[0, -1]))
+        self._weight += 1
+        return Evidence((self._name,), self._label, self._total / self._weight, self._criterion)
+
+
+class Sensor:
+    """One signal's evidence."""
+
+    def __init__(self, kind: ModelKind[Classifier], registry: ModelRegistry, options: EstimateOptions) -> None:
+        self.name = "eeg" if kind is EEG else "pupil"
+        self.time: float | None = None  # of the last block
+        self.learner: Learner | None = None
+        self._rate = options.workload.false_alarm_rate
+        self._reader = ClassifierReader(self.name, kind, registry, self._rate) if registry.get(kind) else None
+        self._no_model = Problem("no_model", registry.withheld.get(kind.name, ""))
+        self._silent = Problem(
+            "no_signal", f"no {kind.signal} samples are arriving; check the device with opstate doctor"
+        )
+        self._said: Evidence | Problem = self._silent
+        # Pupils follow brightness, which an own model's few stretches cannot vouch for.
+        is_trusted = kind is EEG or options.steady_lighting or self._reader is not None
+        if options.workload.learn and is_trusted and kind.name not in registry.switched_off:
+            self.learner = Learner("EEG" if kind is EEG else "pupil")
+        self._features = current_features(kind.signal or "")() if self._reader or self.learner else None
+
+    def says(self, now: float) -> Evidence | Problem:
+        """Its evidence about this moment, or why it has none."""
+        return self._silent if self.time is None or abs(now - self.time) >= SILENT_S else self._said
+
+    def push(self, block: Any) -> None:
+        self.time = block.time
+        if self._features is None or (window := self._features.push(block)) is None:
+            self._said = self._no_model
+            return
+        self._said = self._reader.read(block, window) if self._reader else self._no_model
+        if self.learner:
+            self.learner.push(block.time, self._features)
+            self._said = self._with_own_model(self.learner, self._features, block, window)
+
+    def _with_own_model(
+        self, learner: Learner, inputs: OwnInputs, block: Any, window: FeatureWindow
+    ) -> Evidence | Problem:
+        own, said = learner.model, self._said
+        if own and own.proven:
+            if (mean := inputs.mean) is None:
+                return Problem(window.reason or "poor_signal", window.detail or "")
+            return Evidence((self.name, "own_model"), learner.label, own.log_odds(mean), own.criterion(self._rate))
+        if isinstance(said, Evidence):
+            return said._replace(criterion=None) if own else said  # its own stretches have spoken against a call
+        if said.reason not in ("no_model", "unsupported_montage") or said is block.problem:
+            return said
+        cure = (
+            learner.status().detail if own else f"to learn the operator's own model, take a baseline and {HOW_TO_LEARN}"
+        )
+        return Problem(said.reason, f"{cure}. {said.detail}")

@@ -1,4 +1,6 @@
-"""The `workload` and `recommendation` topics, on scripted frames and events."""
+"""The `workload` and `recommendation` topics, on scripted windows and events."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,14 +13,13 @@ from edge.engine import Engine
 from edge.estimates.cards import Data
 from edge.estimates.models import ModelRegistry
 from edge.estimates.options import EstimateOptions
-from edge.estimates.workload.eeg_features import WORKLOAD_FEATURES
 from edge.estimates.workload.estimator import MODEL_KINDS, WorkloadEstimator
-from edge.estimates.workload.pupil_features import PUPIL_FEATURES
 from edge.estimates.workload.queue import QueueSettings, queue_policy
 from edge.estimates.workload.recommendation import RecommendationEstimator
 from edge.signals.base import HOP_S
 from edge.signals.windows import FeatureWindow
 from firmware_bridge.events import Arrival, Operator, Queue, Task
+from tests.support.eeg import OPENBCI
 from training.export import IR_VERSION, OPSET, to_json
 from training.folder import write_model
 from training.models.base import Trained
@@ -31,6 +32,22 @@ EEG, PUPIL = "eeg-workload", "pupil-workload"
 SIGNALS = {EEG: "eeg", PUPIL: "gaze"}
 
 
+class Dictated:
+    """Features that each block brings along."""
+
+    definition, space, hop, mean = {}, None, None, None
+
+    def push(self, block):
+        return block.window
+
+
+@pytest.fixture(scope="module", autouse=True)
+def dictated():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("edge.estimates.workload.sensors.current_features", lambda signal: Dictated)
+        yield
+
+
 @pytest.fixture(scope="module")
 def echoes(tmp_path_factory):
     """A site's classifiers that answer with their input, so that a test can dictate each probability."""
@@ -38,9 +55,9 @@ def echoes(tmp_path_factory):
     graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "echo", ends[:1], ends[1:])
     model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
     folders = {}
-    for kind, features in ((EEG, WORKLOAD_FEATURES), (PUPIL, PUPIL_FEATURES)):
+    for kind in (EEG, PUPIL):
         data = Data(source="none", licence="none", origin="real")
-        trained = Trained("An echo.", features, {"model.onnx": model.SerializeToString()}, {}, data)
+        trained = Trained("An echo.", {}, {"model.onnx": model.SerializeToString()}, {}, data)
         folders[kind] = tmp_path_factory.mktemp("models") / kind
         write_model(trained, kind, f"site-{kind}", folders[kind], report=False)
     return {kind: str(folder) for kind, folder in folders.items()}
@@ -48,16 +65,18 @@ def echoes(tmp_path_factory):
 
 def estimator(chosen, signals=("eeg",), allow=(), steady_lighting=False):
     return WorkloadEstimator(
-        ModelRegistry(MODEL_KINDS, chosen, allow, signals),
+        ModelRegistry(MODEL_KINDS, chosen, allow, signals, steady_lighting=steady_lighting),
         EstimateOptions(signals=signals, steady_lighting=steady_lighting),
     )
 
 
-def window(kind, time, said):
+def block(kind, time, said):
     """`said` is a probability or a reason."""
     if isinstance(said, str):
-        return SIGNALS[kind], FeatureWindow(time, 4.0, None, said, f"{kind} has {said}")
-    return SIGNALS[kind], FeatureWindow(time, 4.0, np.array([1 - said, said]))
+        window = FeatureWindow(time, 4.0, None, said, f"{kind} has {said}")
+    else:
+        window = FeatureWindow(time, 4.0, np.array([1 - said, said]))
+    return SimpleNamespace(kind=SIGNALS[kind], time=time, times=[time], channels=OPENBCI, problem=None, window=window)
 
 
 def run(load, start, duration_s, eeg=None, pupil=None, pupil_lag_s=0.1):
@@ -65,7 +84,7 @@ def run(load, start, duration_s, eeg=None, pupil=None, pupil_lag_s=0.1):
     for now in np.arange(start, start + duration_s, HOP_S).tolist():
         for kind, said, lag_s in ((EEG, eeg, 0.02), (PUPIL, pupil, pupil_lag_s)):
             if said is not None:
-                messages += load.on_window(*window(kind, now - lag_s, said))
+                messages += load.on_block(block(kind, now - lag_s, said))
         messages += load.tick(now)
     return messages
 
@@ -73,7 +92,7 @@ def run(load, start, duration_s, eeg=None, pupil=None, pupil_lag_s=0.1):
 def station(allow=TASKS, chosen=None):
     registry = ModelRegistry(MODEL_KINDS, chosen or {}, allow, ())
 
-    def build():
+    def build(operator):
         load = WorkloadEstimator(registry, EstimateOptions())
         return [load, RecommendationEstimator(registry, EstimateOptions(queue=QueueSettings()), load)]
 
@@ -111,7 +130,7 @@ def test_silence_gives_no_signal_within_a_second_and_a_backlog_is_not_sent(echoe
     assert silent[0].time - last.time < 1.1
     assert np.diff([each.time for each in silent]) == pytest.approx(HOP_S)
     assert {(each.reason, each.value, each.level) for each in silent} == {("no_signal", None, None)}
-    assert not load.on_window(*window(EEG, 6.0, 0.8))
+    assert not load.on_block(block(EEG, 6.0, 0.8))
     assert load.on_event(Arrival.at(15, POOR))[0].reason == "no_signal"
     assert run(load, 15, 1, 0.2)[-1].value < 0.3
 
@@ -119,7 +138,7 @@ def test_silence_gives_no_signal_within_a_second_and_a_backlog_is_not_sent(echoe
 def test_a_clock_that_jumps_and_returns_does_not_silence_it(echoes):
     load = estimator(echoes)
     run(load, 0, 2, 0.8)
-    load.on_window(*window(EEG, 500.0, 0.8))
+    load.on_block(block(EEG, 500.0, 0.8))
     assert len(run(load, 2, 2, 0.8)) == 8
 
 
@@ -154,7 +173,7 @@ def test_sources_that_agree_stay_short_of_certainty_and_keep_moving(echoes):
 
 def test_the_level_does_not_flicker(echoes):
     load, levels = estimator(echoes), []
-    for number, said in enumerate([0.45, 0.57, 0.7, 0.43, 0.57, 0.3]):
+    for number, said in enumerate([0.45, 0.59, 0.7, 0.595, 0.598, 0.3]):
         levels.append(run(load, 20 * number, 20, said)[-1].level)
     assert levels == ["normal", "normal", "high", "high", "high", "normal"]
 

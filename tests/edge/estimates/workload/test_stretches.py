@@ -1,0 +1,47 @@
+"""Which spans events label, and what is kept of them."""
+
+import math
+
+import numpy as np
+
+from edge.estimates.workload.stretches import History, Label, Labeller
+from firmware_bridge.events import Arrival, Block, Report
+
+
+def labels(*timed):
+    labeller = Labeller()
+    for time, event in timed:
+        labeller.on_event(Arrival.at(time, event))
+    return sorted(labeller.ended(math.inf))
+
+
+def test_a_block_ends_at_the_next_or_after_its_duration_even_if_it_came_late():
+    easy, hard = Block(name="a", load="low"), Block(name="b", load="high", duration_s=30)
+    assert labels((0, easy), (20, hard), (100, hard), (110, Block(name="pause"))) == [
+        (0, 20, False),
+        (20, 50, True),
+        (100, 110, True),
+    ]
+    assert labels((20, hard), (0, easy)) == [(0, 20, False), (20, 50, True)]
+
+
+def test_a_rating_covers_its_duration_or_all_since_the_last_and_a_middling_one_nothing():
+    ratings = [(30, Report(workload=0.1, duration_s=25)), (60, Report(workload=0.5)), (90, Report(workload=0.9))]
+    assert labels(*ratings, (95, Report(trust=1))) == [(5, 30, False), (60, 90, True)]
+
+
+def test_a_rating_leaves_a_running_block_its_span():
+    assert labels((10, Block(name="a", load="low", duration_s=60)), (40, Report(workload=1, duration_s=40))) == [
+        (0, 10, True),
+        (10, 70, False),
+    ]
+
+
+def test_no_moment_serves_two_stretches():
+    history = History()
+    for time in np.arange(1, 241) / 4:
+        history.push(time, np.array([time]))
+    assert history.take(Label(0, 8, True)) is None
+    first = history.take(Label(0, 30, True))
+    assert first.min() > 2 and first.max() < 30
+    assert not set(first.flat) & set(history.take(Label(0, 60, False)).flat)
