@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import click
+
+from edge.cli.options import config_option, port_option, station_option
+
+
+@click.command("desk")
+@config_option
+@station_option
+@port_option
+@click.option("--port", type=click.IntRange(0, 65535), default=8766, show_default=True, help="The page's port.")
+@click.option(
+    "--protocol",
+    metavar="NAME|FILE",
+    help="Lead every sitting to this experiment: alarm-check, dot-motion, n-back, search-queue, or a TOML file.",
+)
+@click.option("--check", is_flag=True, help="Only check the protocol, and print the order of its blocks.")
+def command(
+    config: Path | None, station: str | None, broker_port: int | None, port: int, protocol: str | None, check: bool
+) -> None:
+    """Serve the operator's page for one station, on loopback."""
+    from edge.daemon.store import become_owner
+    from edge.desk.plan import describe_orders
+    from edge.desk.protocol import load_protocol
+    from edge.desk.server import desk_service
+    from edge.settings import load_settings
+    from edge.web.server import run_until_signal
+
+    assigned = load_protocol(protocol) if protocol else None
+    if check:
+        if assigned is None:
+            raise click.UsageError("--check needs --protocol")
+        click.echo("\n".join(describe_orders(assigned)))
+        return
+    settings = load_settings(config, station=station, port=broker_port)
+    become_owner(settings.state_dir)
+    if assigned and not settings.recording.enabled:
+        click.echo("Nothing will be kept for a study: set `enabled = true` under [recording].", err=True)
+    service = desk_service(settings, port, assigned)
+    run_until_signal(service, lambda address: click.echo(f"The desk is at {address}", err=True))

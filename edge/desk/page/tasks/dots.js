@@ -1,0 +1,61 @@
+// Random-dot motion. The coherent dots drift left or right, and each other dot keeps a direction of its own.
+import {h} from "/static/dom.js";
+import {count} from "/static/format.js";
+import {cross} from "../widgets.js";
+import {canvas, response, since, stage} from "./stage.js";
+
+/** A function that paints the dots as they are so many seconds after the onset. The aperture's radius is 1. */
+function kinematogram({dots, speed, lifetime_s}, {coherence, truth}) {
+  const {pen, width, height, colours, clear} = canvas(), radius = 0.48 * Math.min(width, height), size = Math.max(3, radius / 60);
+  // Dots are born beyond the rim too, as far as they can travel, so that the density shows no direction.
+  const reach = 1 + 2 * speed * lifetime_s, length = Math.round(dots * reach ** 2);
+  const cloud = Array.from({length}, (_, index) => {
+    const angle = index < Math.round(coherence * length) ? (truth === "left" ? Math.PI : 0) : 2 * Math.PI * Math.random();
+    return {dx: 2 * speed * Math.cos(angle), dy: 2 * speed * Math.sin(angle), age: lifetime_s * Math.random(), life: null};
+  });
+  pen.fillStyle = colours.text;
+  return seconds => {
+    clear();
+    for (const dot of seconds === null ? [] : cloud) {
+      const life = Math.floor((seconds + dot.age) / lifetime_s), age = (seconds + dot.age) % lifetime_s;
+      if (life !== dot.life) {
+        const distance = reach * Math.sqrt(Math.random()), angle = 2 * Math.PI * Math.random();
+        Object.assign(dot, {life, x: distance * Math.cos(angle), y: distance * Math.sin(angle)});
+      }
+      const x = dot.x + age * dot.dx, y = dot.y + age * dot.dy;
+      if (x * x + y * y < 1) pen.fillRect(width / 2 + radius * x - size / 2, height / 2 + radius * y - size / 2, size, size);
+    }
+  };
+}
+
+export async function dotMotion(player) {
+  const {block, content, tally} = player, {promise, resolve} = Promise.withResolvers();
+  const draw = open => {
+    const choose = value => open && (ms => resolve({value, ms}));
+    player.draw(stage(player, ["Which way?", h("span.soft", count(tally.points, "point"))], [h("canvas"), cross()], [
+      response("Left", ["ArrowLeft", "F"], choose("left")),
+      block.opt_out && response("Not sure", ["ArrowDown", "Space"], choose("unsure")),
+      response("Right", ["ArrowRight", "J"], choose("right")),
+    ]));
+  };
+  draw(false);
+  const paint = kinematogram(block, content);
+  await player.sleep(content.fixation_s);
+  const onset = await player.present(() => {
+    draw(!block.delay_s);
+    paint(0);
+  });
+  const stop = player.animate(ms => {
+    const seconds = (ms - onset) / 1000 + player.lagS + 1 / 60;  // this frame is shown at the start of the next
+    paint(seconds < block.show_s ? seconds : null);
+  });
+  if (block.delay_s) {
+    await player.wait(null, onset + 1000 * block.delay_s);
+    draw(true);
+  }
+  const press = await player.wait(promise, onset + 1000 * (block.delay_s + block.respond_s));
+  stop();
+  paint(null);
+  draw(false);
+  player.answer({choice: press?.value ?? null, reaction_time_s: press && since(onset, press.ms)}, press?.ms);
+}

@@ -1,0 +1,30 @@
+// What the tasks share: one layout, response buttons that keep the time of the press, and a canvas.
+import {h} from "/static/dom.js";
+import {button} from "../widgets.js";
+
+/** The stimulus lies between a line of words and a row of buttons, and none of the three ever changes size. */
+export function stage(player, words, stimulus, buttons) {
+  return h("section.screen.task", {key: player.kind, "data-screen": player.kind},
+    h("div.words", words), h("div.stimulus", stimulus), h("div.actions", buttons));
+}
+
+/** A finger counts as it lands, like a key, and not as it lifts. Without `onpress` the button is dead. */
+export function response(label, keys, onpress, more = {}) {
+  const press = event => onpress?.(event.timeStamp);
+  const onclick = event => event.type === "click" && event.detail > 0 || press(event);
+  return button(label, onclick, {keys, onpointerdown: press, "aria-disabled": !onpress, ...more});
+}
+
+export const since = (onset, ms) => Math.max(Math.round(ms - onset), 0) / 1000;
+
+/** The stage's canvas, sized to its pixels, and the page's colours. */
+export function canvas() {
+  const element = document.querySelector("#run canvas"), style = getComputedStyle(element);
+  const [width, height] = [element.clientWidth, element.clientHeight];
+  element.width = Math.round(width * devicePixelRatio);
+  element.height = Math.round(height * devicePixelRatio);
+  const pen = element.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  const colours = Object.fromEntries(["text", "soft", "sunk", "accent", "bad"].map(name => [name, style.getPropertyValue(`--${name}`)]));
+  return {pen, width, height, colours, clear: () => pen.clearRect(0, 0, width, height)};
+}

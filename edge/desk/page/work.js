@@ -1,0 +1,72 @@
+// The screens during work: quiet unless there is a question, with the operator's own choices one tap away.
+import {h} from "/static/dom.js";
+import {percent} from "/static/format.js";
+import {statement} from "./arrival.js";
+import {button, primary, rating, screen} from "./widgets.js";
+
+const ESTIMATES = {
+  workload: ["Workload", "The chance that it is high now"],
+  trust: ["Trust in the automation", "How you would rate it now"],
+  self_confidence: ["Confidence in yourself", "How you would rate it now"],
+  confidence: ["Your last decision", "The chance that you were sure of it"],
+};
+const CALLS = {high: "High", under: "Lower than the record supports", over: "Higher than the record supports"};
+
+export function workScreen(state, press, show) {
+  if (state.question) {
+    return screen("question", null, rating(state.question, value => press("rate", {value})()),
+      button("Not now", press("rate"), {kind: "quiet", keys: ["Escape"]}), "centred");
+  }
+  const tasks = state.protocols.filter(protocol => !protocol.calibration);
+  const fit = state.trouble ? [h("p.verdict.warn", state.trouble), button("Check the fit", press("fit"))] : null;
+  const rest = state.has_signals && !state.has_baseline && [h("p.soft", "Workload is not estimated until you have rested."), button("Rest now", press("rest"))];
+  return screen("work", null, fit || rest || h("p.soft", "Nothing is needed from you."), [
+    tasks.length > 0 && button("Tasks", () => show({panel: "tasks"})),
+    button("Take a break", press("break")),
+    button("More", () => show({panel: "menu"})),
+    button("Sign out", press("sign_out")),
+  ], "centred calm");
+}
+
+export const breakScreen = (state, press) => screen("break", "You are on a break", [
+  h("p", "The supervisor can see that you are on a break."),
+  state.has_signals && h("p", "Measuring goes on while the sensors can read you. To stop it, sign out."),
+], [button("Sign out", press("sign_out")), primary("I am back", press("back"))], "centred");
+
+function estimate([topic, [name, meaning]], estimates) {
+  const {value, why, level, calibration} = estimates?.[topic] ?? {why: "…"};
+  return h("div.card.estimate", {key: topic},
+    h("div.row.between", h("h2", name), value != null && h("strong", percent(value))),
+    value != null && h("div.bar", h("div", {style: {width: percent(value)}})),
+    h("p.soft.small", why ?? [meaning, CALLS[level ?? calibration]].filter(Boolean).join(". ") + "."));
+}
+
+/** What the operator opens for themself. Each leads back with Esc. */
+export function panelScreen(state, local, press, show) {
+  const back = (panel = null) => button("Back", () => show({panel}), {keys: ["Escape"], first: true});
+  const open = (label, panel, kind) => button(label, () => show({panel}), {kind});
+  const offer = ({name, title}, label = title) => button(label, press("offer", {name}));
+  switch (local.panel) {
+    case "tasks":
+      return screen("tasks", "Tasks", h("div.menu", state.protocols.filter(each => !each.calibration).map(each => offer(each))), back());
+    case "estimates":
+      return screen("estimates", "What the station estimates", [
+        h("div.menu", Object.entries(ESTIMATES).map(entry => estimate(entry, local.estimates))),
+        h("p.soft.small", "The supervisor sees these too. They are estimates, and can be wrong."),
+      ], back("menu"), "wide");
+    case "statement":
+      return screen("kept", "What is measured, sent and kept", statement(state), back("menu"), "wide");
+    case "erase":
+      return screen("erase", `Erase ${state.operator}?`, [
+        h("p", "You will be signed out. What this station has learnt about you, your recordings here and the supervisor's history of you will be deleted. This cannot be undone."),
+        h("p", "If you have used other desks, erase yourself there too, or ask the supervisor to. Copies that were made, and models already trained, are not reached."),
+      ], [button("Erase me", press("erase"), {kind: "danger"}), back("menu")], "centred");
+    default:
+      return screen("menu", "More", h("div.menu",
+        open("My estimates", "estimates"),
+        open("What is measured and kept", "statement"),
+        state.has_signals && [button("Check the fit", press("fit")), button("Rest again", press("rest"))],
+        state.protocols.filter(each => each.calibration).map(each => offer(each, "Calibrate")),
+        open("Erase me", "erase", "danger")), back());
+  }
+}
