@@ -1,16 +1,19 @@
-"""The demo: a broker, a simulated operator, the real daemon and both views, in one process on loopback."""
+"""The demo: a broker, the console, a station with a simulated operator, and a desk to sit at, all on loopback."""
 
 from __future__ import annotations
 
 import json
 import logging
+import multiprocessing
 import os
 import signal
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -20,73 +23,82 @@ from edge.console import terminal
 from edge.console.app import console_service
 from edge.daemon.loop import run
 from edge.demo.broker import start_broker
+from edge.demo.devices import EEG_RATE_HZ, GAZE_RATE_HZ, simulated_devices
 from edge.demo.operator import SimulatedOperator
+from edge.demo.wearer import run_worn_station
+from edge.desk.protocol import load_protocol, shipped_protocols
+from edge.desk.server import desk_service
 from edge.messages import ESTIMATES
 from edge.settings import Settings, parse_settings
 from edge.web.server import run_in_thread
-from firmware_bridge.chunks import Chunk
-from firmware_bridge.devices.base import Device, DeviceStatus
-from firmware_bridge.events import Arrival, EventError
+from firmware_bridge.devices.base import Device
 
-STATION = "demo"
+STATION, DESK_STATION = "demo", "your-desk"
 BASELINE_S = 20.0
-EEG_RATE_HZ, GAZE_RATE_HZ = 250.0, 120.0
-NOTICE = "The operator is simulated, and two of the models are only for show."
+NOTICE = "The operator at demo and all signals are simulated. Two models are only for show."
 SHOW_MODELS = {"workload-dynamics": "gupta2023-illustrative", "gaze-trust": "gaze-trust-simulated"}
 
 
-class SimulatedDevice:
-    """One face of the simulated operator. One face hands over everything, so that it stays in order."""
-
-    def __init__(self, rate_hz: float, operator: SimulatedOperator | None = None) -> None:
-        self._rate_hz = rate_hz
-        self._operator = operator
-
-    def read(self) -> list[Chunk | Arrival | EventError]:
-        return list(self._operator.advance(time.monotonic())) if self._operator else []
-
-    def status(self) -> DeviceStatus:
-        return DeviceStatus(source="simulated", state="streaming", rate_hz=self._rate_hz)
-
-    def sign_in(self, operator: str | None) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
-
-def run_demo(duration_s: float | None, broker_port: int, console_port: int) -> None:
+def run_demo(duration_s: float | None, broker_port: int, console_port: int, desk_port: int) -> None:
     port = start_broker(broker_port)
-    stop = threading.Event()
-    with tempfile.TemporaryDirectory(prefix="opstate-demo-") as state_dir:
-        settings = parse_settings(
-            {
-                "station": STATION,
-                "state_dir": state_dir,
-                "mqtt": {"port": port},
-                "eeg": {},
-                "gaze": {"steady_lighting": True},
-                "models": {**SHOW_MODELS, "allow": list(SHOW_MODELS.values())},
-            }
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opstate-demo-")))
+        settings, visitors = (_settings(station, folder, port) for station in (STATION, DESK_STATION))
+        client = stack.enter_context(connect(settings.mqtt))
+        console = stack.enter_context(run_in_thread(console_service(settings, "127.0.0.1", console_port, NOTICE)))
+        tasks = [load_protocol(name) for name in shipped_protocols()]
+        desk = stack.enter_context(run_in_thread(desk_service(visitors, desk_port, optional=tasks)))
+        stack.enter_context(_second_daemon(visitors))
+        heading = (
+            f"{NOTICE} Ctrl-C ends the demo.\n"
+            f"Web console:  {console}\n"
+            f"Subscribe:    mosquitto_sub -h 127.0.0.1 -p {port} -t 'opstate/v1/#' -v\n"
+            f"Your own desk, with simulated signals: {desk}"
         )
-        console = console_service(settings, "127.0.0.1", console_port, NOTICE)
-        with connect(settings.mqtt) as client, run_in_thread(console) as page:
-            heading = (
-                f"{NOTICE} Ctrl-C ends the demo.\n"
-                f"Web console:  {page}\n"
-                f"Subscribe:    mosquitto_sub -h 127.0.0.1 -p {port} -t 'opstate/v1/#' -v"
-            )
-            view = threading.Thread(target=terminal.watch, args=(settings.mqtt, stop, heading))
-            if sys.stdout.isatty():
-                logging.disable(logging.INFO)  # a line of log would tear the view
-                view.start()
-            else:
-                print(heading, file=sys.stderr, flush=True)
-                _print_lines(client)
-            try:
-                run(lambda: settings, _open_simulated, duration_s=duration_s, reloads=False)
-            finally:
-                stop.set()
+        if sys.stdout.isatty():
+            logging.disable(logging.WARNING)  # a line of log would tear the view
+            stop = threading.Event()
+            stack.callback(stop.set)
+            threading.Thread(target=terminal.watch, args=(settings.mqtt, stop, heading)).start()
+        else:
+            print(heading, file=sys.stderr, flush=True)
+            _print_lines(client)
+        run(lambda: settings, _open_simulated, duration_s=duration_s, reloads=False)
+
+
+def _settings(station: str, folder: Path, port: int) -> Settings:
+    return parse_settings(
+        {
+            "station": station,
+            "state_dir": str(folder / station),
+            "mqtt": {"port": port},
+            "eeg": {},
+            "gaze": {"steady_lighting": True},
+            "models": {**SHOW_MODELS, "allow": list(SHOW_MODELS.values())},
+            "desk": {"rest_s": BASELINE_S, "rating_every_minutes": 2, "rating_gap_minutes": 1},
+        }
+    )
+
+
+@contextmanager
+def _second_daemon(settings: Settings) -> Iterator[None]:
+    """The desk's station. It needs a process of its own, since a daemon takes its process's signals."""
+    process = multiprocessing.get_context("spawn").Process(target=_run_until_orphaned, args=(settings,))
+    process.start()
+    try:
+        yield
+    finally:
+        process.terminate()
+        process.join()
+
+
+def _run_until_orphaned(settings: Settings) -> None:
+    def watch() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+    run_worn_station(settings)
 
 
 def _open_simulated(_: Settings, __: Callable[[], None]) -> dict[str, Device]:
@@ -98,7 +110,7 @@ def _open_simulated(_: Settings, __: Callable[[], None]) -> dict[str, Device]:
         start=time.monotonic() - BASELINE_S,
         baseline_s=BASELINE_S,
     )
-    return {"eeg": SimulatedDevice(EEG_RATE_HZ, operator), "gaze": SimulatedDevice(GAZE_RATE_HZ)}
+    return simulated_devices(operator.advance)
 
 
 def _print_lines(client: Client) -> None:

@@ -10,9 +10,9 @@ from tests.support.schemas import validator
 TOPICS = {"trust", "self_confidence", "workload", "confidence", "recommendation"}
 
 
-def test_into_a_pipe_it_prints_every_kind_of_estimate_and_serves_the_console():
+def test_into_a_pipe_it_prints_every_kind_of_estimate_and_serves_both_pages():
     with subprocess.Popen([*OPSTATE, "demo"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
-        notice, page, subscribe = (demo.stderr.readline() for _ in range(3))
+        notice, console, subscribe, desk = (demo.stderr.readline() for _ in range(4))
         assert "simulated" in notice and "mosquitto_sub -h 127.0.0.1" in subscribe
         valid = set()
         while valid != TOPICS:
@@ -20,8 +20,8 @@ def test_into_a_pipe_it_prints_every_kind_of_estimate_and_serves_the_console():
             validator(message["topic"]).validate(message)
             valid |= {message["topic"]} if message["valid"] else set()
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"{page.split()[-1]}stations") as answer:
-            assert [view["state"] for view in json.load(answer)["stations"]] == ["online"]
+        with opener.open(console.split()[-1]) as page, opener.open(desk.split()[-1]) as own:
+            assert b"opstate" in page.read() and b"opstate desk" in own.read()
         demo.stdout.close()  # as `| head` does
         assert demo.wait(60) == 0 and "Traceback" not in demo.stderr.read()
 

@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from scipy.signal import welch
 
 from edge.demo.operator import SimulatedOperator
-from firmware_bridge.chunks import EegChunk, GazeChunk
-from firmware_bridge.events import EVENT_TYPES, Arrival, decode_event
+from firmware_bridge.chunks import EegChunk, GazeChunk, join_chunks
+from firmware_bridge.events import Arrival, decode_event
+
+KINDS = {"operator", "baseline", "prompt", "decision", "trial", "report", "task", "queue"}
 
 
 def events(items):
@@ -16,9 +18,7 @@ def events(items):
 
 def joined(items, kind):
     """The arrays of all chunks of one kind, end to end."""
-    return [
-        np.concatenate(parts) for parts in zip(*(item[1:] for item in items if isinstance(item, kind)), strict=True)
-    ]
+    return [array for array in join_chunks([item for item in items if isinstance(item, kind)])[1:] if array is not None]
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_how_time_is_cut_up_changes_nothing(cuts):
 
 def test_events_are_valid_in_order_and_the_same_without_signals(shift):
     arrivals = events(shift[1])
-    assert {arrival.event.type for arrival in arrivals} == set(EVENT_TYPES)
+    assert {arrival.event.type for arrival in arrivals} == KINDS
     assert all(decode_event(msgspec.json.encode(event)) == event and event.id for event, *_ in arrivals)
     assert (np.diff([arrival.time for arrival in arrivals]) >= 0).all()
     assert SimulatedOperator(3, eeg_rate_hz=None, gaze_rate_hz=None).advance(240) == arrivals

@@ -1,0 +1,81 @@
+"""Simulated signals for whoever sits at a desk. They follow the blocks and ratings that the station applies."""
+
+from __future__ import annotations
+
+import queue
+import time
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+from edge.broker import connect, topic
+from edge.daemon.loop import run
+from edge.demo.devices import EEG_RATE_HZ, GAZE_RATE_HZ, simulated_devices
+from edge.demo.operator import LOOK_AHEAD_S, BlockCursor
+from edge.demo.operator.eeg import EegSimulator, montage
+from edge.demo.operator.gaze import GazeSimulator
+from edge.demo.operator.states import SimulatedState, StateTimeline, TrustCalibration
+from edge.messages import Activity
+from edge.settings import Settings
+from firmware_bridge.chunks import Chunk
+from firmware_bridge.devices.base import Device
+from firmware_bridge.events import Automation, Baseline, Block, Event, Report, convert_event
+
+CALIBRATED_WITHIN = 0.1  # of the stated reliability
+
+
+class SimulatedWearer:
+    """EEG and gaze with planted effects: of a block's `load`, and of the last trust rating against the reliability."""
+
+    def __init__(self, seed: int = 0, *, start: float = 0.0, channels: int = 19) -> None:
+        blink_rng, eeg_rng, gaze_rng = np.random.default_rng(seed).spawn(3)
+        self._timeline = timeline = StateTimeline(blink_rng, SimulatedState(start, False, 0.7, 0.7, "calibrated"), 4.0)
+        self._reliability = 0.7
+        self._cursors = (
+            BlockCursor(EegSimulator(eeg_rng, timeline, montage(channels), EEG_RATE_HZ, start, 50.0, np.inf)),
+            BlockCursor(GazeSimulator(gaze_rng, timeline, GAZE_RATE_HZ, start, np.inf)),
+        )
+
+    def on_event(self, event: Event, time: float) -> None:
+        before = state = self._timeline.states[-1]
+        if isinstance(event, Block | Baseline):
+            state = state._replace(high_workload=isinstance(event, Block) and event.load == "high")
+        elif isinstance(event, Report) and event.trust is not None:
+            state = state._replace(trust=event.trust)
+        elif isinstance(event, Automation) and event.reliability is not None:
+            self._reliability = event.reliability
+        state = state._replace(calibration=_calibration(state.trust - self._reliability))
+        if state != before:
+            self._timeline.states.append(state._replace(time=max(time, before.time)))
+
+    def advance(self, until: float) -> list[Chunk]:
+        """The samples since the last call. Call it every few seconds at least."""
+        self._timeline.plan_blinks(until + LOOK_AHEAD_S)
+        return [chunk for cursor in self._cursors for chunk in cursor.take(until)]
+
+
+def _calibration(gap: float) -> TrustCalibration:
+    return "over" if gap > CALIBRATED_WITHIN else "under" if gap < -CALIBRATED_WITHIN else "calibrated"
+
+
+def run_worn_station(settings: Settings) -> None:
+    """Run the daemon on a simulated headset and tracker, until a signal ends it."""
+    heard: queue.SimpleQueue[Activity] = queue.SimpleQueue()
+    wearer = SimulatedWearer(start=time.monotonic())
+
+    def advance(now: float) -> list[Chunk]:
+        while not heard.empty():
+            activity = heard.get()
+            if activity.type in ("block", "baseline", "report", "automation"):
+                wearer.on_event(convert_event({"type": activity.type, **activity.fields}), now)
+        return wearer.advance(now)
+
+    def open_devices(_: Settings, __: Callable[[], None]) -> dict[str, Device]:
+        return simulated_devices(advance)
+
+    with connect(settings.mqtt) as client:
+        client.on_message = lambda _, __, message: heard.put(msgspec.json.decode(message.payload, type=Activity))
+        client.on_connect = lambda *_: client.subscribe(topic(settings.station, Activity.topic))  # type: ignore[assignment]
+        client.subscribe(topic(settings.station, Activity.topic))
+        run(lambda: settings, open_devices, reloads=False)
