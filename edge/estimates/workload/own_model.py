@@ -25,7 +25,7 @@ PROVEN_AUC_ALONE = 0.85  # where no population's direction vouches for the resul
 
 # Scores run from 0 at the fitted easy stretches to 1 at the hard ones. Later stretches lie closer together, since the
 # weights also fit the noise of a few stretches, and people drift. These are SAM 40's third trials.
-LATER_EASY, LATER_HARD, LATER_SPREAD = 0.3, 0.9, 0.29
+LATER_EASY, LATER_HARD, LATER_SPREAD = 0.3, 0.9, 0.27
 LOG_ODDS_PER_SCORE = 4.0
 
 

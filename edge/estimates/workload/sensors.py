@@ -52,9 +52,9 @@ def features_of(model: Model) -> type[FeatureExtractor]:
     """The features that a workload classifier was trained on. It raises UserError for any that are unknown."""
     features: type[FeatureExtractor] = current_features("eeg" if model.card.kind == EEG.name else "gaze")
     if model.card.kind == EEG.name and model.card.features.get("version") == 1:
-        from edge.estimates.workload.eeg_features import EegFeatures
+        from edge.estimates.workload.tangent_features import TangentFeatures
 
-        features = EegFeatures
+        features = TangentFeatures
     model.require_features(features.definition)
     return features
 
@@ -172,7 +172,9 @@ class Sensor:
             return Evidence((self.name, "own_model"), learner.label, own.log_odds(mean), own.criterion(self._rate))
         if isinstance(said, Evidence):
             return said._replace(criterion=None) if own else said  # its own stretches have spoken against a call
-        if said.reason not in ("no_model", "unsupported_montage") or said is block.problem:
+        if block.problem and (learner.stored or block.problem.reason not in ("no_baseline", "warming_up")):
+            return Problem(*block.problem)  # it stands in the way of an own model too
+        if said.reason not in ("no_model", "unsupported_montage"):
             return said
         cure = (
             learner.status().detail if own else f"to learn the operator's own model, take a baseline and {HOW_TO_LEARN}"

@@ -1,0 +1,122 @@
+"""The tables of docs/accuracy.md: `python -m training.shipped.score_workload DATA`.
+
+Every figure comes from the messages that the engine publishes, with a model that was not fitted to that person.
+"""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from edge.settings import Settings, parse_settings
+from firmware_bridge.events import Arrival, Block
+from training.folder import write_model
+from training.models import eeg_workload, pupil_workload
+from training.models.base import Trained
+from training.models.eeg_workload.feature_sets import NAMES, candidates, logistic_regression
+from training.models.windows import WindowClassifier
+from training.shipped.eeg_workload import trained_on, window_table
+from training.shipped.eegmat import read_eegmat
+from training.shipped.headsets import Headset
+from training.shipped.muse_steady import BASELINE_S, read_muse_steady
+from training.shipped.replay_workload import figures, published, taught_until, untaught
+from training.shipped.sam40 import TRIAL_S, read_sam40
+from training.shipped.seqlearn import read_seqlearn
+from training.shipped.vr_arithmetic import read_vr_arithmetic
+from training.studies.study import Study, StudyRecording
+
+Trials = Iterator[tuple[str, pd.DataFrame]]
+
+FOLDS = 4
+HEADBAND = Headset(("Fp1", "Fp2", "T7", "T8"))
+HEADSETS = {
+    "with simulated blinks, muscle and noise": Headset(noisy=True),
+    "12 of Emotiv's 14 sites": Headset(("Fp1", "F7", "F3", "T7", "P7", "O1", "O2", "P8", "T8", "F4", "F8", "Fp2")),
+    "OpenBCI's 8 sites": Headset(("Fp1", "Fp2", "C3", "C4", "P7", "P8", "O1", "O2")),
+    "F3, F4, T7, T8 and Pz": Headset(("F3", "F4", "T7", "T8", "Pz")),
+}
+
+
+def population(data: Path, scratch: Path) -> Trials:
+    """With a baseline only. The model and its threshold come from the other study."""
+    eegmat, sam40 = read_eegmat(data), read_sam40(data)
+    for fitted, scored in ((sam40, eegmat), (eegmat, sam40)):
+        simplest = next(iter(candidates().values()))
+        settings = _station(trained_on(window_table([fitted]), simplest, {}, fitted.data), "eeg-workload", scratch)
+        yield scored.name, published(scored, settings)
+        for name, headset in HEADSETS.items():
+            yield f"{scored.name}, {name}", published(scored.altered(headset), settings)
+    for task in ("stroop", "mirror"):
+        yield f"SAM 40, {task}", published(read_sam40(data, task), settings)
+
+
+def own_model(data: Path, scratch: Path) -> Trials:
+    """Taught two pairs of trials, of which the first easy one is the baseline, and scored on the third."""
+    third_pair = partial(published, settings=parse_settings({}), teacher=partial(taught_until, 4 * TRIAL_S))
+    for task in ("arithmetic", "stroop", "mirror"):
+        yield f"SAM 40, {task}", third_pair(read_sam40(data, task), from_s=4 * TRIAL_S)
+    yield "SAM 40, Fp1, Fp2, T7 and T8", third_pair(read_sam40(data).altered(HEADBAND), from_s=4 * TRIAL_S)
+
+
+def headbands(data: Path, scratch: Path) -> Trials:
+    """A real Muse, on which the shipped model runs only where it is allowed by name."""
+    muse, allowed = read_muse_steady(data), parse_settings({"models": {"allow": ["eeg-workload"]}})
+    yield "steady task", published(muse, parse_settings({}))
+    yield "steady task, with made-up easy and hard blocks", published(muse, parse_settings({}), _made_up_blocks)
+    yield "steady task, shipped model allowed", published(muse, allowed)
+    yield "seqlearn, shipped model allowed", published(read_seqlearn(data), allowed)
+
+
+def trained_models(data: Path, scratch: Path) -> Trials:
+    """What `opstate-train` makes of a study, replayed for the people that it was not given."""
+    plain = replace(eeg_workload.RECIPE, classifier=logistic_regression(NAMES[1:], 0.03))
+    yield "SAM 40, a site's EEG model", _held_out(eeg_workload.RECIPE, read_sam40(data), scratch)
+    yield "SAM 40, band power at each site alone", _held_out(plain, read_sam40(data), scratch)
+    yield "VR arithmetic, the pupil model", _held_out(pupil_workload.RECIPE, read_vr_arithmetic(data), scratch)
+
+
+def _held_out(recipe: WindowClassifier, study: Study, scratch: Path) -> pd.DataFrame:
+    people, tables = sorted(study.people), []
+    for fold in range(FOLDS):
+        held = people[fold::FOLDS]
+        settings = _station(recipe.train(study.only(set(people) - set(held))), recipe.kind, scratch)
+        tables.append(published(study.only(held), settings))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _station(trained: Trained, kind: str, scratch: Path) -> Settings:
+    write_model(trained, kind, "trial", scratch / "trial", report=False)
+    models: dict[str, Any] = {kind: str(scratch / "trial"), "allow": ["trial"]}
+    return parse_settings({"models": models})
+
+
+def _made_up_blocks(recording: StudyRecording) -> list[Arrival]:
+    blocks = [Block(name="made up", load="high" if index % 2 else "low", duration_s=TRIAL_S) for index in range(4)]
+    return [*untaught(recording), *(Arrival.at(BASELINE_S + i * TRIAL_S, block) for i, block in enumerate(blocks))]
+
+
+def _set_aside(table: pd.DataFrame) -> pd.DataFrame:
+    """Every third person by name, whom no choice of design was made on."""
+    return table[table.operator.isin(sorted(table.operator.unique())[2::3])]
+
+
+def main(data: Path, only: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        for trials in (population, own_model, headbands, trained_models):
+            if only and trials.__name__ not in only:
+                continue
+            rows = {}
+            for name, table in trials(data, Path(scratch)):
+                rows[name], rows[f"{name}: set aside"] = figures(table), figures(_set_aside(table))
+            print(f"\n{trials.__name__}: {trials.__doc__}\n{pd.DataFrame(rows).T.round(3).to_string()}", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])
