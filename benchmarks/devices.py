@@ -15,7 +15,7 @@ from edge.signals.base import HOP_S
 from firmware_bridge.clock import CounterClock
 from firmware_bridge.devices.cgx import CgxDecoder, CgxSettings
 from firmware_bridge.devices.cyton import CytonDecoder, CytonSettings
-from firmware_bridge.devices.lsl import LslEegSettings
+from firmware_bridge.devices.lsl import LslEegSettings, LslGazeSettings
 from firmware_bridge.devices.lsl_markers import LslMarkerSettings
 from tests.support.devices import Reader, unique
 from tests.support.outlet import Outlet
@@ -45,7 +45,7 @@ def decoding_ms(new_decoder, packets: np.ndarray, rate_hz: int) -> float:
 
 def live_ms(settings) -> float:
     with Reader(settings) as reader:
-        reader.until_state("streaming")
+        reader.until(lambda: reader.status.rate_hz if hasattr(settings, "kind") else reader.status.state == "streaming")
         start = time.process_time()
         for _ in range(round(LIVE_S / HOP_S)):
             time.sleep(HOP_S)
@@ -81,5 +81,9 @@ def rows() -> Iterator[Row]:
     name = unique("benchmark")
     with Outlet(name, "EEG", noise(1000, 64), 1000):
         yield Row("the LSL inlet, 64 channels at 1000 Hz", live_ms(LslEegSettings(name=name)), "ms/s")
+    with Outlet(name, "EEG", noise(256, 4), 256):
+        yield Row("the LSL inlet, 4 channels at 256 Hz", live_ms(LslEegSettings(name=name)), "ms/s")
+    with Outlet(name, "Gaze", abs(noise(120, 3)), 120, ["x_deg", "y_deg", "pupil_mm"]):
+        yield Row("the LSL inlet, gaze at 120 Hz", live_ms(LslGazeSettings(name=name)), "ms/s")
     with Outlet(name, "Markers"):
         yield Row("an idle LSL marker inlet", live_ms(LslMarkerSettings(name=name)), "ms/s")

@@ -136,6 +136,7 @@ class Driver:
         readings: list[Reading] = []
         triggers, status = self._context.triggers, self._status
         for marker in markers:
+            readings.append(marker)
             status.markers += 1
             try:
                 arrivals = triggers.events(marker)

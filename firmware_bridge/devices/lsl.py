@@ -15,6 +15,7 @@ from firmware_bridge.channels import EegColumns, map_eeg
 from firmware_bridge.chunks import Floats
 from firmware_bridge.devices import liblsl
 from firmware_bridge.devices.base import Device, DeviceContext, Reading
+from firmware_bridge.devices.coalescing import Coalescer
 from firmware_bridge.devices.driver import DeviceAbsentError
 from firmware_bridge.devices.liblsl import FoundStream
 from firmware_bridge.devices.stamped import StampedDriver
@@ -82,12 +83,14 @@ class _SignalInlet(StampedDriver):
             self._pull_size = max(256, int(rate_hz / 2))  # two hops
             self._synchronise(inlet, stream)
             inlet.open_stream(liblsl.ANSWER_S)
+            self._coalescer = Coalescer(stream.info, len(header.columns) * np.dtype(inlet.np_dtype).itemsize)
             self._inlet = inlet
             try:
                 self._watch(inlet, stream)
             finally:
                 with self._in_use:
                     self._inlet = None
+                    self._coalescer.close()
 
     def _watch(self, inlet: Any, stream: FoundStream) -> None:
         while not self._closed.wait(WATCH_S):
@@ -132,6 +135,7 @@ class _SignalInlet(StampedDriver):
             if self._inlet is None:
                 return []
             samples, stamps = self._pull()
+            self._coalescer.expect(round(self._status.rate_hz or 0) if len(stamps) else 0)
             return self._deliver(stamps + self._correction_s if self._correction_s else stamps, samples)
 
     def _pull(self) -> tuple[NDArray[Any], Floats]:

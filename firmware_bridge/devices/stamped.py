@@ -68,7 +68,7 @@ class StampedDriver(Driver):
         if rate.doubted and is_eeg:  # every band would be shifted
             self._heard = now
             raise UserError(f"{self._status.name}: {rate.note}")
-        self._flowing(rate.note)
+        self._flowing(rate.note if is_eeg or rate.hz == rate.declared_hz else None)  # trackers often declare any rate
         if rate.hz != self._columns.layout.rate_hz:
             self._use_rate(rate.hz)
         if not self._dejitter:  # no rate is declared, and none is measured yet

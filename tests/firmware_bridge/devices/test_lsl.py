@@ -1,13 +1,16 @@
 """The inlets against real outlets on loopback."""
 
+import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from firmware_bridge.devices import liblsl
@@ -118,6 +121,19 @@ def test_a_sitting_keeps_to_its_headset_through_its_restart_and_the_daemons():
             reader.device.sign_in("ben")
             assert reader.until_samples(20).chunks[-1].samples_uv[-1, 0] < 0
             assert reader.status.identity not in (None, identity)
+
+
+def test_the_kernel_gathers_a_steady_stream_and_no_sample_is_lost_by_it(quick_rates):
+    def marks():
+        ours = [each.fd for each in psutil.Process().net_connections("tcp") if each.raddr]
+        with contextlib.ExitStack() as stack:
+            sockets = [stack.enter_context(socket.socket(fileno=os.dup(fd))) for fd in ours]
+            return {each.getsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT) for each in sockets}
+
+    name = unique("cap")
+    with Outlet(name, "EEG", RAMP, 250, LABELS), Reader(LslEegSettings(name=name)) as reader:
+        reader.until(lambda: len(reader.times) > 300 and 30 * 17 in marks())
+    assert set(np.diff(np.concatenate([chunk.samples_uv[:, 0] for chunk in reader.chunks]))) == {1}
 
 
 def test_a_source_id_chooses_between_streams_of_one_name():
