@@ -10,9 +10,9 @@ def from_1(stored: State) -> State:
     return {
         "log_reaction_times": tracker["pace"],
         "power": _power(tracker["reads"][0], tracker["cutter"]["usual"]) if "cutter" in tracker else None,
-        "ratings": stored["reports"],
-        "contradicted": stored["contradicted"],
-        "values": stored["values"],
+        "rated": [{"slowness": slowness, "rating": rating} for slowness, rating in stored["reports"]],
+        "unrated": [[id, {"slowness": slowness}] for id, slowness in stored["unreported"]],
+        "answers": stored["values"],
     }
 
 

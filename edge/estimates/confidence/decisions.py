@@ -28,6 +28,7 @@ class Observed(NamedTuple):
     opted_out: bool
     behaviour: Behaviour
     epochs: list[Epoch]  # one for each lock
+    first: bool = False  # no earlier reaction time of this person is known
 
     @property
     def fault(self) -> str | None:
@@ -71,11 +72,12 @@ class DecisionTracker:
         measured = _dated(arrival) and prompt.fault != _UNDATED and waited_s >= QUICKEST_S
         reaction_time_s = event.reaction_time_s or (waited_s if measured else None)  # 0 is often written for "none"
         slowness = self.times.slowness(reaction_time_s) if reaction_time_s else None
+        first = not self.times.past
         if reaction_time_s and not event.opted_out:
             self.times.add(reaction_time_s)
         behaviour = Behaviour(reaction_time_s, slowness, event.context or {})
         epochs = [prompt if lock == "prompt" else _epoch(lock, arrival) for lock in self._locks]
-        observed = Observed(event.id, arrival.time, bool(event.opted_out), behaviour, epochs)
+        observed = Observed(event.id, arrival.time, bool(event.opted_out), behaviour, epochs, first)
         self._fill(epochs, arrival.arrived)
         if len(self._waiting) >= MAX_WAITING:
             observed.abandon(_TOO_MANY)

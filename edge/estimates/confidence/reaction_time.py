@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
@@ -19,11 +18,6 @@ SLOWNESS_FEATURES = {
     "slowness": "z of the log reaction time among the person's past decisions",
     "past_decisions": PAST_DECISIONS,
 }
-
-PAST_REPORTS = 100
-MIN_REPORTS = 8
-USEFUL_CORRELATION = 0.1  # below this the estimate tells a console next to nothing
-STANDARD_ERRORS = 2.0
 
 
 class ReactionTimeModel(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,25 +49,3 @@ class ReactionTimes:
 
     def add(self, reaction_time_s: float) -> None:
         self.past.append(math.log(reaction_time_s))
-
-
-class Agreement:
-    """Whether one person's own reports bear out that their quicker decisions are the surer ones."""
-
-    def __init__(self, pairs: Iterable[Sequence[float]] = (), contradicted: bool = False) -> None:
-        self.pairs = deque(pairs, maxlen=PAST_REPORTS)  # (slowness, reported confidence)
-        self.contradicted = contradicted
-
-    def add(self, slowness: float, reported: float) -> None:
-        """Either verdict needs evidence beyond chance, so it does not flicker in between."""
-        self.pairs.append((slowness, reported))
-        pairs = np.array(self.pairs)
-        if len(pairs) < MIN_REPORTS or np.ptp(pairs, axis=0).min() < 1e-9:
-            return
-        correlation = -np.corrcoef(pairs.T)[0, 1]
-        fisher_z = math.atanh(0.999 * correlation)
-        margin = STANDARD_ERRORS / math.sqrt(len(pairs) - 3)
-        if fisher_z + margin < USEFUL_CORRELATION:
-            self.contradicted = True
-        elif fisher_z - margin > 0:
-            self.contradicted = False

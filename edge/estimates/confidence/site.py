@@ -93,6 +93,7 @@ class SiteDefinition(msgspec.Struct, frozen=True, kw_only=True):
     behaviour: BehaviourCoding
     eeg: EegPart | None = None
     weights: Weights
+    confident_from: float | None = None  # the least rating that it learnt as confident; None if no one rating was
 
 
 class SiteModel:

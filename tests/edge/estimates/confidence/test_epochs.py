@@ -6,16 +6,8 @@ from hypothesis import strategies as st
 from edge.estimates.confidence.epochs import BUFFER_S, Epoch, EpochCutter
 from edge.estimates.confidence.features import SPANS, WAVE_RATE_HZ
 from edge.estimates.confidence.morlet import BANDS_HZ, MorletPower
-from edge.signals.base import EegBlock
-from tests.support.decisions import mne_band_power
+from tests.support.decisions import clean_blocks, mne_band_power
 from tests.support.eeg import MUSE, OPENBCI, simulated_eeg
-
-
-def blocks(samples_uv, channels=MUSE, rate_hz=256, start=0.0):
-    for rows in np.split(np.arange(len(samples_uv)), round(4 * len(samples_uv) / rate_hz)):
-        reference = samples_uv[rows].mean(axis=1)
-        own, usable = samples_uv[rows] - reference[:, None], np.ones(len(channels), bool)
-        yield EegBlock(channels, rate_hz, start + rows / rate_hz, own, reference, usable, True)
 
 
 def cut(stream, time, lock="prompt", channels=MUSE):
@@ -47,33 +39,33 @@ def test_a_rhythm_falls_in_its_band_at_any_rate(band, hz):
 def test_an_epoch_is_cut_by_the_time_of_its_event(time, lock):
     samples = np.zeros((2560, 4))
     samples[round((time + 0.305) * 256), 0] = 40
-    wave = cut(blocks(samples), time, lock).wave
+    wave = cut(clean_blocks(samples), time, lock).wave
     assert SPANS[lock].wave_start_s + (wave[0].argmax() + 0.5) / WAVE_RATE_HZ == pytest.approx(0.305, abs=0.012)
 
 
 def test_extra_channels_and_their_order_change_nothing():
     wide = noise(5, 8)
-    narrow = cut(blocks(wide[:, [3, 1, 0, 2]], ("C4", "Fp2", "Fp1", "C3")), 2, channels=OPENBCI[:4])
-    np.testing.assert_allclose(cut(blocks(wide, OPENBCI), 2, channels=OPENBCI[:4]).wave, narrow.wave, atol=1e-5)
+    narrow = cut(clean_blocks(wide[:, [3, 1, 0, 2]], ("C4", "Fp2", "Fp1", "C3")), 2, channels=OPENBCI[:4])
+    np.testing.assert_allclose(cut(clean_blocks(wide, OPENBCI), 2, channels=OPENBCI[:4]).wave, narrow.wave, atol=1e-5)
 
 
 def test_an_epoch_that_has_not_ended_stays_open():
-    assert cut(blocks(noise(5)), 4).open
+    assert cut(clean_blocks(noise(5)), 4).open
 
 
 def spoil(indices, **fields):
-    return [block._replace(**fields) if i in indices else block for i, block in enumerate(blocks(noise(5)))]
+    return [block._replace(**fields) if i in indices else block for i, block in enumerate(clean_blocks(noise(5)))]
 
 
 @pytest.mark.parametrize(
     ("stream", "cause"),
     [
-        (blocks(noise(int(BUFFER_S) + 3)), "starts before"),
-        ([block for i, block in enumerate(blocks(noise(5))) if i != 9], "gap"),
+        (clean_blocks(noise(int(BUFFER_S) + 3)), "starts before"),
+        ([block for i, block in enumerate(clean_blocks(noise(5))) if i != 9], "gap"),
         (spoil([9], continuous=False), "gap"),
         (spoil(range(20), usable=np.array([True, True, True, False])), "too poor"),
         (spoil(range(6, 10), usable=np.zeros(4, bool)), "too poor"),
-        (blocks(noise(5), ("TP9", "AF7", "AF8", "Cz")), "lacks TP10"),
+        (clean_blocks(noise(5), ("TP9", "AF7", "AF8", "Cz")), "lacks TP10"),
     ],
 )
 def test_bad_input_names_its_cause(stream, cause):
