@@ -18,6 +18,7 @@ Reason = Literal[
     "no_evidence",  # nothing has been seen yet that bears on this estimate
 ]
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Call = Literal["under", "calibrated", "over"]
 Fidelity = Literal["normal", "high", "delegate"]
 
 
@@ -49,7 +50,9 @@ class Trust(Estimate, kw_only=True):
     retained = True
 
     value: Probability | None = None
-    calibration: Literal["under", "calibrated", "over"] | None = None
+    calibration: Call | None = None
+    rating_due: bool = False  # no report is recent enough to support a call
+    automation: str | None = None  # the name of the aid
     reliability: Probability | None = None
     p_high: Probability | None = None
     p_rely: Probability | None = None
@@ -62,6 +65,9 @@ class SelfConfidence(Estimate, kw_only=True):
     retained = True
 
     value: Probability | None = None
+    calibration: Call | None = None
+    rating_due: bool = False  # no report is recent enough to support a call
+    accuracy: Probability | None = None  # of the operator's unaided work
     p_high: Probability | None = None
 
 

@@ -11,20 +11,25 @@ from firmware_bridge.chunks import Floats
 _COMPONENTS = [
     [*first, *second] for first in ((1, 1), (1, 0.3), (0.3, 0.3)) for second in ((1, 1), (0.4, 0.4), (0.4, 1.5), (1, 4))
 ]
-_RELIANCE_AXES = [[0, 1, 2], np.linspace(-5, 5, 15).tolist()]
+_RELIANCE_AXES = [[0, 0.5, 1, 2, 4], [0, 1, 2], np.linspace(-5, 5, 15).tolist()]
 _COUPLED_AXES = [[-(3**0.5), 0, 3**0.5]] * 2 + [[0, 1]] * 2
 _RATES = (0.01 + 0.98 * np.sin(np.linspace(0, np.pi / 2, 48)) ** 2).tolist()
 
 
 def from_1(stored: State) -> State:
+    """Version 1 knew one aid, one hazard and no advice. Its reports are undated, and count as its latest events."""
     reliability = stored["reliability"]
-    return {
+    scales = stored["person"]["ratings"]["scales"] if "person" in stored else [None, None]
+    trust, own = ({} if steps is None else {"report_trials": 0, "report_age_s": 0} for steps in scales)
+    posterior = _grid([[0.1, 0.002], _RATES], np.outer([0.5, 0.5], reliability["chances"]))
+    aid = {
         "dynamics": _dynamics(**stored["person"]) if "person" in stored else None,
         "coupled": _coupled(**stored["coupled"]) if "coupled" in stored else None,
-        "reliability": {"posterior": _grid([_RATES], reliability["chances"]), "outcomes": reliability["outcomes"]},
-        "calibration": {"call": stored["calibration"]["state"], "cusum": stored["calibration"]["strain"]},
+        "reliability": {"posterior": posterior, "outcomes": reliability["outcomes"]},
+        "calibration": {**trust, "call": stored["calibration"]["state"]},
         "evidence": stored["evidence"],
     }
+    return {"aids": {"default": aid}, "recent_aids": ["default"], "self_calibration": own}
 
 
 def _dynamics(ratings: State, habit: State) -> State:
@@ -38,7 +43,7 @@ def _dynamics(ratings: State, habit: State) -> State:
             "reported": ratings["reported"],
         },
         "reliance": {
-            "random_effects": _grid(_RELIANCE_AXES, habit["chances"]),
+            "random_effects": _grid(_RELIANCE_AXES, np.outer([0.2] * 5, habit["chances"])),
             "records": habit["records"].ravel().tolist(),
         },
     }

@@ -25,7 +25,7 @@ _RELIANCE = {
 def from_1(stored: State) -> State:
     ratings = {_RATINGS.get(name, name): values for name, values in stored["ratings"].items()}
     reliance = {_RELIANCE[name]: values for name, values in stored["reliance"].items()}
-    return {**stored, "ratings": ratings, "reliance": reliance}
+    return {**stored, "ratings": ratings, "reliance": {**reliance, "advice_weight": [1.0]}}
 
 
 STEPS = {1: from_1}

@@ -1,28 +1,39 @@
-"""An engine that runs the trust estimator alone."""
+"""The trust and confidence estimators, driven alone."""
 
 from functools import cache
 
-from edge.engine import Engine
+import msgspec
+
+from edge.estimates.confidence import estimator as confidence
 from edge.estimates.models import ModelRegistry
+from edge.estimates.options import EstimateOptions
 from edge.estimates.trust import estimator as trust
-from edge.signals.gaze import GazeSignal
 from firmware_bridge.events import Arrival
 
 SIMULATED_FOREST = {"gaze-trust": "gaze-trust-simulated"}
 
 
 @cache
-def _shelf(chosen, allow):
-    return ModelRegistry(trust.MODEL_KINDS, dict(chosen), allow, ("gaze",))
+def _registry(chosen, allow):
+    return ModelRegistry((*trust.MODEL_KINDS, *confidence.MODEL_KINDS), dict(chosen), allow, ("gaze",))
 
 
-def trust_engine(chosen=None, *, allowed=True):
+def registry(chosen=None, *, allowed=True):
     chosen = chosen or {}
-    registry = _shelf(tuple(chosen.items()), tuple(chosen.values()) if allowed else ())
-    return Engine({"gaze": GazeSignal}, lambda: [trust.TrustEstimator(registry)])
+    return _registry(tuple(chosen.items()), tuple(chosen.values()) if allowed else ())
 
 
-def answers(events, engine=None, topic="trust"):
+def trust_estimator(chosen=None, *, allowed=True):
+    return trust.TrustEstimator(registry(chosen, allowed=allowed), EstimateOptions())
+
+
+def resumed(before, after):
+    """`after`, given the profile of `before` by way of JSON."""
+    after.resume(msgspec.json.decode(msgspec.json.encode(before.profile()), type=after.Profile))
+    return after
+
+
+def answers(events, estimator=None, topic="trust", time=0.0):
     """The message on one topic that follows each event."""
-    engine = engine or trust_engine()
-    return [m for event in events for m in engine.apply(Arrival.at(0.0, event))[1] if m.topic == topic]
+    estimator = estimator or trust_estimator()
+    return [m for event in events for m in estimator.on_event(Arrival.at(time, event)) if m.topic == topic]

@@ -1,89 +1,75 @@
-"""The automation's reliability, and whether trust lies under it, at it or over it (Wang et al. 2024)."""
+"""Calibration: whether a rating lies under, at or over the rate of success that it should match (Wang et al. 2024)."""
 
 from __future__ import annotations
 
 import math
-from typing import Literal, get_args
+from typing import get_args
 
 import msgspec
 import numpy as np
 
-from edge.estimates.trust.grid import GridPosterior
+from edge.estimates.trust.ratings import RatingForecast
+from edge.estimates.trust.success_rate import ChangePointFilter
+from edge.messages import Call
 from firmware_bridge.chunks import Floats
 
-Call = Literal["under", "calibrated", "over"]
 CALLS: tuple[Call, ...] = get_args(Call)
-BAND = 0.05  # of the reliability, either side of it
-
-# Even steps of the angle are Jeffreys' prior. No rate is above 99%, so that one failure is never taken for a breakdown.
-RATES = 0.01 + 0.98 * np.sin(np.linspace(0, np.pi / 2, 48)) ** 2
-DRIFT = 0.03  # the chance, at each trial, that the reliability has moved to a given neighbour among RATES
-JUMP = 0.0003  # and that it has jumped to any other
-_NEIGHBOURS = np.eye(len(RATES), k=1) + np.eye(len(RATES), k=-1)
-TRANSITION = DRIFT * _NEIGHBOURS + JUMP / len(RATES) + np.diag(1 - JUMP - DRIFT * _NEIGHBOURS.sum(axis=1))
-HOPELESS = 0.05  # trust cannot be too low in automation that is right more rarely than this
-FEWEST_OUTCOMES = 10  # for any call
-ENOUGH_OUTCOMES = 20  # for a call that the doubt about the reliability could still overturn
-CUSUM_THRESHOLD = 0.3  # how much trust outside the present call's range, summed over updates, ends that call
-RETURN = 0.03  # added at each update on the way back to calibrated, since trust inside the band is never far outside
+BAND = 0.05  # the paper's: this share of the rate, either side of it
+LEAST_GAP = 0.15  # between the two estimates, for an alarm; a smaller one is within the noise of a few reports
+LARGE_GAP = 0.2
+RAISE_AT, HOLD_AT = 0.75, 0.65  # the posterior probabilities that start a call and that keep it
+FEWEST_OUTCOMES = 5  # before these, the prior would make the call
+STALE_TRIALS, STALE_S = 25, 3600.0  # a report supports calls for this long
 
 
-def call(trust: float, reliability: float) -> Call:
-    """The paper's rule."""
-    if trust < (1 - BAND) * reliability:
+def call(rating: float, rate: float) -> Call:
+    """The paper's rule, for a rating and a rate that are both known."""
+    if rating < (1 - BAND) * rate:
         return "under"
-    return "over" if trust > (1 + BAND) * reliability else "calibrated"
-
-
-class ReliabilityProfile(msgspec.Struct):
-    posterior: GridPosterior
-    outcomes: int
-
-
-class Reliability:
-    """The share of trials that the automation gets right at present.
-
-    A fixed window is either too short to judge a 5% band or too long to notice a breakdown. This belief rests on some
-    sixty trials while the rate holds, and lets go of them when a run of outcomes contradicts it.
-    """
-
-    def __init__(self) -> None:
-        self._adopt(np.full(len(RATES), 1 / len(RATES)), 0)
-
-    def on_outcome(self, correct: bool) -> None:
-        chances = (self.chances @ TRANSITION) * (RATES if correct else 1 - RATES)
-        self._adopt(chances / chances.sum(), self.outcomes + 1)
-
-    def profile(self) -> ReliabilityProfile:
-        return ReliabilityProfile(GridPosterior.of([RATES], self.chances), self.outcomes)
-
-    def resume(self, profile: ReliabilityProfile) -> None:
-        self._adopt(profile.posterior.on([RATES]), profile.outcomes)
-
-    def _adopt(self, chances: Floats, outcomes: int) -> None:
-        self.chances, self.outcomes = chances, outcomes
-        self.value = float(chances @ RATES)
-        self.deviation = math.sqrt(chances @ (RATES - self.value) ** 2)
+    return "over" if rating > (1 + BAND) * rate else "calibrated"
 
 
 class Calibration(msgspec.Struct):
-    """The paper's rule, held steady by a CUSUM."""
+    """The call on one rating, and the age of the latest report of that rating."""
 
     call: Call | None = None
-    cusum: float = 0.0
+    report_trials: int = STALE_TRIALS
+    report_age_s: float = STALE_S
 
-    def update(self, trust: float, reliability: Reliability, weight: float = 1.0) -> None:
-        rate, doubt = reliability.value, reliability.deviation
-        trust = max(trust, min(rate, HOPELESS))
-        if self.call is None:
-            clear = call(trust, rate - doubt) == call(trust, rate + doubt)
-            if reliability.outcomes >= (FEWEST_OUTCOMES if clear else ENOUGH_OUTCOMES):
-                self.call = call(trust, rate)
-            return
-        below, above = (1 - BAND) * rate - trust, trust - (1 + BAND) * rate
-        outside = {"under": -below, "calibrated": max(below, above) - doubt / 2, "over": -above}[self.call]
-        if self.call != "calibrated" and outside > 0:
-            outside += RETURN
-        self.cusum = max(self.cusum + weight * outside, 0.0)
-        if self.cusum > CUSUM_THRESHOLD:
-            self.call, self.cusum = call(trust, rate), 0.0
+    @property
+    def stale(self) -> bool:
+        return self.report_trials >= STALE_TRIALS or self.report_age_s >= STALE_S
+
+    def on_trial(self) -> None:
+        self.report_trials += 1
+
+    def on_report(self, age_s: float) -> None:
+        self.report_trials, self.report_age_s = 0, age_s
+
+    def elapse(self, seconds: float) -> None:
+        self.report_age_s = min(self.report_age_s + seconds, STALE_S)
+
+    def update(self, rating: RatingForecast, rate: ChangePointFilter) -> Call | None:
+        """Make the call that the two posteriors support, if any."""
+        previous, self.call = self.call, None
+        if not self.stale and (rate.known or rate.recent_outcomes >= FEWEST_OUTCOMES):
+            probabilities = call_probabilities(rating, *rate.distribution())
+            probable = (name for name, p in probabilities.items() if p >= (HOLD_AT if name == previous else RAISE_AT))
+            self.call = next(probable, None)
+        return self.call
+
+
+def call_probabilities(rating: RatingForecast, rates: Floats, probabilities: Floats) -> dict[Call, float]:
+    """The probability of each call that the gap between the two means allows, an alarm first."""
+    edges = np.array([(1 - BAND) * rates, (1 + BAND) * rates, rates - LARGE_GAP, rates + LARGE_GAP])
+    below = _normal_cdf((edges - rating.value) / math.sqrt(rating.variance))
+    below[edges <= 0], below[edges >= 1] = 0, 1  # a rating ends where its scale does
+    under, not_over, far_under, not_far_over = (below @ probabilities).tolist()
+    gap = rating.value - rates @ probabilities
+    alarm: dict[Call, float] = {"over": 1 - not_over} if gap > 0 else {"under": under}
+    return {**(alarm if abs(gap) >= LEAST_GAP else {}), "calibrated": not_far_over - far_under}
+
+
+def _normal_cdf(z: Floats) -> Floats:
+    """Within 0.0002; NumPy has no error function."""
+    return 0.5 + 0.5 * np.tanh(math.sqrt(2 / math.pi) * (z + 0.044715 * z**3))

@@ -159,6 +159,10 @@ class CoupledFilter:
         return self._belief.sum(axis=0)
 
     @property
+    def has_trials(self) -> bool:
+        return self._before is not None
+
+    @property
     def p_trust_high(self) -> float:
         return self._mean(TRUST_HIGH)
 
@@ -194,6 +198,11 @@ class CoupledFilter:
         ):
             if value is not None and rating is not None:
                 self._observe(value >= rating.high_from, np.take(rating.p_high, is_high))
+
+    def take_self_confidence(self, other: CoupledFilter) -> None:
+        """Take another filter's belief about self-confidence, as independent of this one's about trust."""
+        ours, theirs = (each._belief.reshape([len(axis) for axis in _AXES]) for each in (self, other))
+        self._belief = (ours.sum(axis=(1, 3), keepdims=True) * theirs.sum(axis=(0, 2), keepdims=True)).reshape(-1, 4)
 
     def profile(self) -> CoupledProfile:
         return CoupledProfile(GridPosterior.of(_AXES, self._belief), self._before)

@@ -88,18 +88,24 @@ class DynamicsFilter:
             self._belief = RelianceBelief.resumed(profile.reliance)
         self.forecasts = self._bank.forecasts()
 
-    @property
-    def p_rely(self) -> float:
-        return float(self._reliance.forecast(self._belief, self._values())[0, 0])
+    def p_rely(self, shown_confidence: float | None = None) -> float:
+        """The forecast of the next choice, given the confidence that the aid shows with its advice, if any."""
+        return float(self._reliance.forecast(self._belief, self._values(), np.array([shown_confidence], float))[0, 0])
 
-    def on_trial(self, trial: Trial) -> None:
-        kind = trials.kind_of(trial)
-        self._belief = self._reliance.update(self._belief, self._values(), slice(kind, kind + 1))
+    def on_trial(self, trial: Trial, shown_confidence: float | None = None) -> None:
+        kind, shown = trials.kind_of(trial), np.array([shown_confidence], float)
+        self._belief = self._reliance.update(self._belief, self._values(), shown, slice(kind, kind + 1))
         self._bank.on_trial(kind)
         self.forecasts = self._bank.forecasts()
 
     def on_report(self, values: Ratings) -> None:
         self._bank.on_report(values)
+        self.forecasts = self._bank.forecasts()
+
+    def take_self_confidence(self, other: DynamicsFilter) -> None:
+        """Take what belongs to the person and not to the aid: self-confidence, and the record of their own work."""
+        self._bank.take_self_confidence(other._bank)
+        self._belief = self._belief._replace(records=np.where([0, 1], other._belief.records, self._belief.records))
         self.forecasts = self._bank.forecasts()
 
     def profile(self) -> DynamicsProfile:

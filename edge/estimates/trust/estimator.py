@@ -1,4 +1,4 @@
-"""Trust in the automation and self-confidence, from trials, reports and gaze."""
+"""The `trust` and `self_confidence` messages, from trials, reports, advice and gaze."""
 
 from __future__ import annotations
 
@@ -10,194 +10,214 @@ from typing import Any
 import msgspec
 
 from edge.estimates.base import Estimator
-from edge.estimates.cards import Model
 from edge.estimates.models import ModelKind, ModelRegistry
 from edge.estimates.options import EstimateOptions
-from edge.estimates.trust.calibration import Calibration, Reliability, ReliabilityProfile
-from edge.estimates.trust.coupled import CoupledFilter, CoupledModel, CoupledProfile
-from edge.estimates.trust.dynamics import DynamicsFilter, DynamicsProfile, TrustDynamics
+from edge.estimates.trust.aids import DEFAULT_AID, AidBeliefs, AidProfile, TrustModels
+from edge.estimates.trust.calibration import Calibration
+from edge.estimates.trust.coupled import CoupledModel
+from edge.estimates.trust.dynamics import TrustDynamics
 from edge.estimates.trust.forest import GazeForest
+from edge.estimates.trust.gaze_features import GazeFeatures
 from edge.estimates.trust.kalman import SELF_CONFIDENCE, TRUST
+from edge.estimates.trust.ratings import RatingForecast
 from edge.estimates.trust.scales import ratings_of
+from edge.estimates.trust.success_rate import ChangePointFilter, SuccessRateProfile
+from edge.estimates.trust.trials import unaided_outcome
 from edge.messages import Estimate, SelfConfidence, Trust
-from edge.signals.base import Frame
-from edge.signals.gaze import GAZE_FEATURES
 from firmware_bridge.chunks import Floats
-from firmware_bridge.events import Arrival, Report, Trial
+from firmware_bridge.events import Advice, Arrival, Automation, Report, Trial
 
 GAZE_LASTS_S = 5.0  # after the last usable window; long enough to bridge a glance away
 LAPSE_SLACK_S = 1.0  # lets the message without gaze arrive before the one with it expires
-FRAME_WEIGHT = 0.5  # of a window beside a trial, in changing the calibration: windows overlap
+MAX_AIDS = 16  # for one person; past this the one unused for longest is forgotten
 
-
-def _load_forest(model: Model) -> GazeForest:
-    model.require_features(GAZE_FEATURES)
-    return GazeForest(model)
-
+_NO_EVIDENCE = "nothing is known of this person yet; send a `report`, or a `trial` with its outcome"
+_CONTRADICTED = (
+    "the outcomes contradict the stated reliability of {:g}, so `reliability` follows the outcomes; "
+    "send an `automation` event to state it anew"
+)
 
 DYNAMICS = ModelKind("trust-dynamics", "trust-dynamics", TrustDynamics.load)
 COUPLED = ModelKind("coupled", "coupled", CoupledModel.load)
-GAZE = ModelKind("gaze-trust", None, _load_forest, signal="gaze")
+GAZE = ModelKind("gaze-trust", None, GazeForest, signal="gaze")
 MODEL_KINDS: tuple[ModelKind[Any], ...] = (DYNAMICS, COUPLED, GAZE)
 
 
+class TrustProfile(msgspec.Struct, kw_only=True):
+    """What is stored of a person's trust and self-confidence."""
+
+    version: int = 2
+    aids: dict[str, AidProfile]
+    recent_aids: list[str]  # their names, in the order of last use
+    accuracy: SuccessRateProfile | None = None
+    self_calibration: Calibration = msgspec.field(default_factory=Calibration)
+
+
 @dataclass
-class _Gaze:
-    """The latest gaze evidence. It has a calibration of its own, so that it leaves no trace when it lapses."""
+class _GazeEvidence:
+    """The latest usable window of gaze."""
 
     features: Floats
     lapses: float
-    calibration: Calibration
-    trust: float | None = None  # as corrected
-
-
-class TrustProfile(msgspec.Struct, kw_only=True):
-    version: int = 2
-    dynamics: DynamicsProfile | None
-    coupled: CoupledProfile | None
-    reliability: ReliabilityProfile
-    calibration: Calibration
-    evidence: list[str]
 
 
 class TrustEstimator(Estimator):
+    """One operator's trust in each aid, and their self-confidence."""
+
     name = "trust"
     Profile = TrustProfile
 
     def __init__(self, registry: ModelRegistry, options: EstimateOptions | None = None) -> None:
-        self._registry = registry
-        dynamics, coupled = registry.get(DYNAMICS), registry.get(COUPLED)
-        self._person = DynamicsFilter(dynamics) if dynamics else None
-        self._coupled = CoupledFilter(coupled) if coupled else None
-        self._forest = registry.get(GAZE)
+        self._models = TrustModels(registry.get(DYNAMICS), registry.get(COUPLED))
+        self._forest = registry.get(GAZE) if self._models.dynamics else None
+        self._gaze_features = GazeFeatures() if self._forest else None
         self._withheld = registry.withheld.get(DYNAMICS.name)
-        self._labels = {
-            kind: registry.loaded[kind.name].model.label for kind in MODEL_KINDS if kind.name in registry.loaded
-        }
-        self._reliability = Reliability()
-        self._calibration = Calibration()
-        self._gaze: _Gaze | None = None
-        self._evidence: set[str] = set()  # of both ratings, since what bears on one bears on the other
-        self._resumed: TrustProfile | None = None  # keeps what was learnt with a model that is now off
+        loaded = registry.loaded
+        self._labels = {kind: loaded[kind.name].model.label for kind in MODEL_KINDS if kind.name in loaded}
+        self._aid_name, self._aid = DEFAULT_AID, AidBeliefs(self._models)
+        self._aids = {self._aid_name: self._aid}  # in the order of last use
+        self._accuracy, self._self_calibration = ChangePointFilter(), Calibration()
+        self._gaze: _GazeEvidence | None = None
+        self._now: float | None = None
 
     def on_event(self, arrival: Arrival) -> Sequence[Estimate]:
         event = arrival.event
-        if not isinstance(event, Trial | Report):
+        if not isinstance(event, Trial | Report | Automation | Advice):
             return ()
-        self._lapse(arrival.arrived)
-        if isinstance(event, Trial):
+        self._advance(arrival.arrived)
+        if isinstance(event, Advice):
+            self._aid.on_advice(event)
+            return [self._trust(arrival.time)]
+        if isinstance(event, Automation):
+            self._select(event.name or self._aid_name)
+            self._aid.on_automation(event)
+        elif isinstance(event, Trial):
             self._on_trial(event)
         else:
-            self._on_report(event)
-        return [self._trust(arrival.time), self._self_confidence(arrival.time)]
+            self._on_report(event, max(arrival.arrived - arrival.time, 0.0))
+        return self._messages(arrival.time)
 
-    def on_frame(self, frame: Frame) -> Sequence[Estimate]:
-        # Gaze speaks of trust against the reliability, so it says nothing until an outcome has come.
-        usable = self._forest and self._person and self._reliability.outcomes
-        if frame.kind != GAZE.name or frame.values is None or not usable:
+    def on_block(self, block: Any) -> Sequence[Estimate]:
+        window = self._gaze_features.push(block) if self._gaze_features and block.kind == "gaze" else None
+        # Gaze speaks of trust against the reliability, so it says nothing until that is known.
+        if window is None or window.values is None or self._aid.reliability.value is None:
             return ()
-        calibration = self._gaze.calibration if self._gaze else copy(self._calibration)
-        self._gaze = _Gaze(frame.values, frame.time + GAZE_LASTS_S, calibration)
-        self._weigh_gaze(FRAME_WEIGHT)
-        return [self._trust(frame.time)]
+        self._gaze = _GazeEvidence(window.values, window.time + GAZE_LASTS_S)
+        return [self._trust(window.time)]
 
     def tick(self, now: float) -> Sequence[Estimate]:
-        return [self._trust(now)] if self._lapse(now) else ()
+        before = self._what_time_changes()
+        self._advance(now)
+        return () if self._what_time_changes() == before else self._messages(now)
 
     def current(self, now: float) -> Sequence[Estimate]:
-        self._lapse(now)
-        return [self._trust(now), self._self_confidence(now)]
+        self._advance(now)
+        return self._messages(now)
 
     def profile(self) -> TrustProfile:
         return TrustProfile(
-            dynamics=self._person.profile() if self._person else getattr(self._resumed, "dynamics", None),
-            coupled=self._coupled.profile() if self._coupled else getattr(self._resumed, "coupled", None),
-            reliability=self._reliability.profile(),
-            calibration=copy(self._calibration),
-            evidence=sorted(self._evidence),
+            aids={name: aid.profile() for name, aid in self._aids.items()},
+            recent_aids=list(self._aids),
+            accuracy=self._accuracy.profile(),
+            self_calibration=copy(self._self_calibration),
         )
 
     def resume(self, profile: TrustProfile) -> None:
-        dynamics, coupled = self._registry.get(DYNAMICS), self._registry.get(COUPLED)
-        self._person = DynamicsFilter(dynamics, profile.dynamics) if dynamics else None
-        self._coupled = CoupledFilter(coupled, profile.coupled) if coupled else None
-        self._reliability.resume(profile.reliability)
-        self._calibration, self._evidence, self._resumed = profile.calibration, set(profile.evidence), profile
+        self._aids = {name: AidBeliefs(self._models, profile.aids[name]) for name in profile.recent_aids}
+        self._aid_name, self._aid = list(self._aids.items())[-1]
+        self._self_calibration = profile.self_calibration
+        if profile.accuracy:
+            self._accuracy.resume(profile.accuracy)
+
+    def elapse(self, away_s: float) -> None:
+        self._accuracy.elapse(away_s)
+        self._self_calibration.elapse(away_s)
+        for aid in self._aids.values():
+            aid.elapse(away_s)
+
+    def _advance(self, now: float) -> None:
+        if self._now is not None and now > self._now:
+            self.elapse(now - self._now)
+        self._now = now if self._now is None else max(now, self._now)
+        if self._gaze and now >= self._gaze.lapses:
+            self._gaze = None
+
+    def _what_time_changes(self) -> tuple[object, ...]:
+        stale = self._aid.calibration.stale, self._self_calibration.stale
+        return self._gaze is None, stale, self._aid.reliability.recent_outcomes, self._accuracy.recent_outcomes
+
+    def _select(self, name: str) -> None:
+        if name == self._aid_name:
+            return
+        aid = self._aids.pop(name, None) or AidBeliefs(self._models)
+        aid.take_over(self._aid)
+        self._aids[name], self._aid_name, self._aid, self._gaze = aid, name, aid, None
+        if len(self._aids) > MAX_AIDS:
+            del self._aids[next(iter(self._aids))]
 
     def _on_trial(self, trial: Trial) -> None:
-        if trial.automation_correct is not None:
-            self._reliability.on_outcome(trial.automation_correct)
-        if trial.automation_correct is not None or trial.correct is not None:
-            self._evidence.add("outcomes")
-        if trial.relied is not None:
-            self._evidence.add("reliance")
-        if self._coupled:
-            self._coupled.on_trial(trial)
-        if self._person:
-            self._person.on_trial(trial)
-            self._calibrate(self._person)
+        self._aid.on_trial(trial)
+        self._self_calibration.on_trial()
+        if (correct := unaided_outcome(trial)) is not None:
+            self._accuracy.on_outcome(correct)
 
-    def _on_report(self, report: Report) -> None:
+    def _on_report(self, report: Report, age_s: float) -> None:
         ratings = ratings_of(report)
-        if ratings == (None, None):
-            return
-        self._evidence.add("reports")
-        if self._coupled:
-            self._coupled.on_report(msgspec.structs.replace(report, trust=ratings[TRUST]))
-        if self._person:
-            self._person.on_report(ratings)
-            self._calibrate(self._person)
+        if ratings != (None, None):
+            self._aid.on_report(ratings)
+        for rating, calibration in zip(ratings, (self._aid.calibration, self._self_calibration), strict=True):
+            if rating is not None:
+                calibration.on_report(age_s)
 
-    def _calibrate(self, person: DynamicsFilter) -> None:
-        self._calibration.update(person.forecasts[TRUST].value, self._reliability)
-        self._weigh_gaze(1.0)
-
-    def _weigh_gaze(self, weight: float) -> None:
-        gaze = self._gaze
-        if gaze is None:
-            return
-        gaze.trust = None
-        if self._forest and self._person:
-            value, variance, *_ = self._person.forecasts[TRUST]
-            gaze.trust = self._forest.correct(value, variance, gaze.features, self._reliability.value)
-        if gaze.trust is not None and weight:
-            gaze.calibration.update(gaze.trust, self._reliability, weight)
-
-    def _lapse(self, now: float) -> bool:
-        """Drop gaze evidence that has grown old, and say whether there was any."""
-        if self._gaze is None or now < self._gaze.lapses:
-            return False
-        self._gaze = None
-        return True
+    def _messages(self, time: float) -> list[Estimate]:
+        return [self._trust(time), self._self_confidence(time)]
 
     def _trust(self, time: float) -> Trust:
-        message = Trust(time=time, reliability=self._reliability.value if self._reliability.outcomes else None)
-        self._fill(message, TRUST)
-        if self._coupled:
-            message.p_high, message.p_rely = self._coupled.p_trust_high, self._coupled.p_rely
-        if self._person is None:
+        aid = self._aid
+        message = Trust(time=time, automation=self._aid_name, reliability=aid.reliability.value)
+        if aid.coupled and (aid.evidence or aid.coupled.has_trials):
+            message.p_high, message.p_rely = aid.coupled.p_trust_high, aid.coupled.p_rely
+        if aid.dynamics:
+            message.p_rely = aid.dynamics.p_rely(aid.shown_confidence) if aid.evidence or aid.advice else None
+        forecast = self._fill(message, TRUST, aid.evidence, aid.calibration)
+        if forecast is None:
             return message
-        message.p_rely, message.calibration = self._person.p_rely, self._calibration.call
-        if self._gaze and self._gaze.trust is not None:
-            message.value, message.interval = (
-                self._gaze.trust,
-                self._person.forecasts[TRUST]._replace(value=self._gaze.trust).interval,
-            )
-            message.calibration, message.expires = self._gaze.calibration.call, self._gaze.lapses + LAPSE_SLACK_S
-            message.evidence += ("gaze",)
-            message.models += (self._labels[GAZE],)
+        message.evidence += ("advice",) * (aid.shown_confidence is not None)
+        if aid.reliability.contradicted:
+            message.detail = _CONTRADICTED.format(aid.reliability.stated)
+        message.calibration = aid.calibration.update(forecast, aid.reliability)
+        if self._gaze and self._forest and message.reliability is not None:
+            corrected = self._forest.correct(forecast, self._gaze.features, message.reliability)
+            if corrected is not None:
+                message.value, message.interval = corrected.value, corrected.interval
+                # On a copy, so that gaze leaves no trace when it lapses.
+                message.calibration = copy(aid.calibration).update(corrected, aid.reliability)
+                message.expires = self._gaze.lapses + LAPSE_SLACK_S
+                message.evidence += ("gaze",)
+                message.models += (self._labels[GAZE],)
         return message
 
     def _self_confidence(self, time: float) -> SelfConfidence:
-        message = SelfConfidence(time=time, p_high=self._coupled.p_self_confidence_high if self._coupled else None)
-        self._fill(message, SELF_CONFIDENCE)
+        message = SelfConfidence(time=time, accuracy=self._accuracy.value)
+        evidence = {kind for aid in self._aids.values() for kind in aid.evidence}
+        if self._aid.coupled and (evidence or self._aid.coupled.has_trials):
+            message.p_high = self._aid.coupled.p_self_confidence_high
+        if forecast := self._fill(message, SELF_CONFIDENCE, evidence, self._self_calibration):
+            message.calibration = self._self_calibration.update(forecast, self._accuracy)
         return message
 
-    def _fill(self, message: Trust | SelfConfidence, rating: int) -> None:
-        message.evidence = tuple(sorted(self._evidence))
+    def _fill(
+        self, message: Trust | SelfConfidence, rating: int, evidence: set[str], calibration: Calibration
+    ) -> RatingForecast | None:
+        """Set what both messages have, and give the rating's forecast if there is one to publish."""
+        message.evidence, message.rating_due = tuple(sorted(evidence)), calibration.stale
         message.models = tuple(label for kind, label in self._labels.items() if kind is not GAZE)
-        if self._person is None:
+        if self._aid.dynamics is None:
             message.reason, message.detail = "no_model", self._withheld
-        else:
-            forecast = self._person.forecasts[rating]
-            message.value, message.interval = forecast.value, forecast.interval
+            return None
+        if not evidence:
+            message.reason, message.detail = "no_evidence", _NO_EVIDENCE
+            return None
+        forecast = self._aid.dynamics.forecasts[rating]
+        message.value, message.interval = forecast.value, forecast.interval
+        return forecast

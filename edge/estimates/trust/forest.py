@@ -7,7 +7,10 @@ import numpy as np
 
 from edge.estimates.cards import Model
 from edge.estimates.onnx import OnnxModel
-from edge.estimates.trust.calibration import Call, call
+from edge.estimates.trust.calibration import call
+from edge.estimates.trust.gaze_features import GAZE_FEATURES
+from edge.estimates.trust.ratings import RatingForecast
+from edge.messages import Call
 from firmware_bridge.chunks import Floats
 
 CLASSIFIER_FILE = "model.onnx"  # (rows, features) -> the probability of each state
@@ -26,15 +29,17 @@ class GazeForest:
     """The two layers, as ONNX models."""
 
     def __init__(self, model: Model) -> None:
+        model.require_features(GAZE_FEATURES)
         self.layers = msgspec.json.decode(model.files[LAYERS_FILE], type=ForestLayers)
         self.classifier = OnnxModel(model.files[CLASSIFIER_FILE])
         self.regressor = OnnxModel(model.files[REGRESSOR_FILE]) if "calibrated" in self.layers.gaps else None
 
-    def correct(self, trust: float, variance: float, features: Floats, reliability: float) -> float | None:
+    def correct(self, forecast: RatingForecast, features: Floats, reliability: float) -> RatingForecast | None:
         """Move an estimate of trust towards the states that gaze speaks for, as far as their two variances warrant.
 
         None if the forest has no finite answer.
         """
+        trust, variance = forecast.value, forecast.variance
         chances = self.classifier(features[None])
         if chances is None:
             return None
@@ -46,4 +51,4 @@ class GazeForest:
             targets["calibrated"] = reliability + gap.item()
         seen = float(chances[0] @ [targets[state] for state in self.layers.gaps])
         corrected = trust + (seen - trust) * variance / (variance + self.layers.error_variance)
-        return min(max(corrected, 0.0), 1.0)
+        return forecast._replace(value=min(max(corrected, 0.0), 1.0))

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from edge.estimates.trust import trials
-from edge.estimates.trust.kalman import PROCESS_NOISE, RATING, Gaussian, RatingKalman, RatingParameters
+from edge.estimates.trust.kalman import PROCESS_NOISE, RATING, SELF_CONFIDENCE, Gaussian, RatingKalman, RatingParameters
 from edge.estimates.trust.scales import Ratings, fitting_steps, interval
 from firmware_bridge.chunks import Floats
 
@@ -102,6 +102,17 @@ class KalmanBank:
         noise = (weights * self._kalman.report_variance[:, 0]).sum(axis=0)
         steps = [scales[0] if scales else None for scales in self._scales]
         return list(map(RatingForecast, value.clip(0, 1).tolist(), variance.tolist(), (ahead + noise).tolist(), steps))
+
+    def take_self_confidence(self, other: KalmanBank) -> None:
+        """Take another bank's belief about self-confidence, as independent of this one's about trust."""
+        theirs = np.arange(2) == SELF_CONFIDENCE
+        states = np.tile(theirs, 3)
+        (mean, covariance), (their_mean, their_covariance) = self._belief, other._belief
+        covariance = covariance * np.outer(~states, ~states) + their_covariance * np.outer(states, states)
+        self._belief = Gaussian(np.where(states, their_mean, mean), covariance)
+        self._log_likelihoods = np.where(theirs, other._log_likelihoods, self._log_likelihoods)
+        self._scales[SELF_CONFIDENCE] = other._scales[SELF_CONFIDENCE]
+        self._reported[SELF_CONFIDENCE] = other._reported[SELF_CONFIDENCE]
 
     def profile(self) -> RatingsProfile:
         return RatingsProfile(

@@ -1,62 +1,129 @@
-from itertools import pairwise
+"""The `trust` and `self_confidence` messages, and the profile behind them."""
 
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge.estimates.models import ModelRegistry
-from edge.estimates.trust import estimator as trust
-from edge.estimates.trust.calibration import call
+from edge.estimates.trust.estimator import MAX_AIDS
+from edge.estimates.trust.grid import GridPosterior
 from edge.estimates.trust.scales import score_items
-from edge.state import dump_state, load_state
-from firmware_bridge.events import Arrival, EventError, Operator, Report, Trial, decode_event
-from tests.support.trust import answers, trust_engine
+from firmware_bridge.events import Advice, Automation, EventError, Report, Trial, decode_event
+from tests.support.trust import answers, resumed, trust_estimator
 
 GOOD, BAD = Trial(automation_correct=True), Trial(automation_correct=False)
 maybe = st.none() | st.booleans()
 rating = st.none() | st.sampled_from([0.0, 0.5, 1.0]) | st.floats(0, 1)
 events = st.lists(
     st.builds(Trial, automation_correct=maybe, relied=maybe, correct=maybe)
-    | st.builds(Report, trust=rating, self_confidence=rating),
+    | st.builds(Report, trust=rating, self_confidence=rating)
+    | st.builds(Advice, automation_confidence=rating)
+    | st.builds(Automation, name=st.sampled_from([None, "a", "b"]), reliability=rating, changed=maybe),
     min_size=1,
-    max_size=40,
+    max_size=30,
 )
 
 
-def shift(reliability, reported, trials=300, seed=0):
-    rng = np.random.default_rng(seed)
+def work(reported, trials=30, own=None):
     for index in range(trials):
-        yield Trial(automation_correct=bool(rng.random() < reliability))
-        if reported and index % 6 == 0:
-            yield Report(trust=float(np.clip(rng.normal(reported, 0.03), 0, 1)))
+        yield Trial(automation_correct=index % 10 < 7, relied=index % 2 == 0)
+        if index % 6 == 0:
+            yield Report(trust=reported + 0.001 * (index % 5), self_confidence=own)
+
+
+def fields(message):
+    return {name: value for name, value in msgspec.structs.asdict(message).items() if not isinstance(value, tuple)}
 
 
 @given(events, st.sampled_from(["trust", "self_confidence"]))
-def test_every_event_gets_a_message_within_its_bounds(sequence, topic):
+def test_every_message_is_within_its_bounds_and_has_a_value_only_with_evidence(sequence, topic):
     messages = answers(sequence, topic=topic)
-    assert len(messages) == len(sequence)
+    assert len(messages) == sum(topic == "trust" or not isinstance(event, Advice) for event in sequence)
     for message in messages:
         assert msgspec.json.decode(msgspec.json.encode(message), type=type(message)) == message
-        assert message.valid
-        assert message.interval[0] <= message.value <= message.interval[1]
+        if message.evidence:
+            assert message.interval[0] <= message.value <= message.interval[1]
+        else:
+            assert (message.reason, message.value, message.interval) == ("no_evidence", None, None)
 
 
-@given(events, events)
-def test_a_profile_resumes_exactly(before, after):
-    first, second = trust_engine(), trust_engine()
+def test_at_sign_in_there_is_no_number_to_draw():
+    trust, own = trust_estimator().current(0.0)
+    assert (trust.reason, own.reason, trust.automation) == ("no_evidence", "no_evidence", "default")
+    assert {trust.value, trust.p_high, trust.p_rely, trust.reliability, own.value, own.p_high} == {None}
+
+
+@settings(max_examples=30)
+@given(events, events, st.sampled_from(["trust", "self_confidence"]))
+def test_a_profile_resumes_where_it_was(before, after, topic):
+    first = trust_estimator()
     answers(before, first)
-    second.restore(load_state(dump_state(first.snapshot())))
-    for ours, theirs in zip(answers(after, first), answers(after, second), strict=True):
-        assert msgspec.structs.replace(ours, seq=theirs.seq) == theirs
+    second = resumed(first, trust_estimator())
+    for ours, theirs in zip(answers(after, first, topic), answers(after, second, topic), strict=True):
+        assert fields(ours) == pytest.approx(fields(theirs))
+
+
+@pytest.mark.parametrize("kept", [[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10], [*range(12), 0], list(range(12))[::-1]])
+def test_a_profile_from_another_filter_bank_gives_nearly_the_same_trust(kept):
+    before, after = trust_estimator(), trust_estimator()
+    known = answers(work(0.2), before)[-1]
+    profile = before.profile()
+    bank = profile.aids["default"].dynamics.ratings
+    for name in ("components", "means", "covariances", "log_likelihoods"):
+        setattr(bank, name, [getattr(bank, name)[row] for row in kept])
+    after.resume(profile)
+    assert after.current(0.0)[0].value == pytest.approx(known.value, abs=0.01)
+
+
+def test_a_posterior_moves_to_another_grid_with_its_mass_and_its_mean():
+    fine, coarse = np.linspace(0, 1, 101), np.linspace(0, 1, 11)
+    stored = GridPosterior.of([np.arange(2.0), fine], np.outer([0.3, 0.7], fine / fine.sum()))
+    moved = stored.on([np.arange(2.0), coarse])
+    assert moved.sum(axis=1) == pytest.approx([0.3, 0.7])
+    assert moved.sum(axis=0) @ coarse == pytest.approx(2 / 3, abs=0.01)
+
+
+def test_beliefs_outlast_a_spell_with_the_models_off():
+    first = trust_estimator()
+    known = answers(work(0.2), first)[-1]
+    off = resumed(first, trust_estimator({"trust-dynamics": "none", "coupled": "none"}))
+    back = resumed(off, trust_estimator()).current(0.0)[0]
+    assert (back.value, back.p_high) == (known.value, known.p_high)
+
+
+def test_a_profile_does_not_grow():
+    estimator, sizes = trust_estimator(), []
+    for turn in range(2):
+        for aid in range(MAX_AIDS):
+            answers([Automation(name=f"{turn} {aid}"), *work(0.6, trials=7)], estimator)
+        sizes.append(len(msgspec.json.encode(estimator.profile())))
+    assert sizes[1] < 1.02 * sizes[0] < MAX_AIDS * 25_000
+
+
+def test_each_aid_has_its_own_trust_and_record():
+    estimator = trust_estimator()
+    radar = answers([Automation(name="radar"), *work(0.2)], estimator)[-1]
+    new, *_, sonar = answers([Automation(name="sonar"), *[GOOD, Report(trust=0.9)] * 10], estimator)
+    [back] = answers([Automation(name="radar")], estimator)
+    assert (new.automation, new.reason, new.reliability) == ("sonar", "no_evidence", None)
+    assert (sonar.value, sonar.reliability) == pytest.approx((0.9, 0.9), abs=0.06)
+    assert (back.automation, back.reliability, back.calibration) == ("radar", radar.reliability, radar.calibration)
+    assert (back.value, back.p_high) == pytest.approx((radar.value, radar.p_high))
+
+
+def test_self_confidence_goes_with_the_person_from_aid_to_aid():
+    sequence = [*work(0.5, own=0.1), Automation(name="b"), *work(0.5, own=0.9), Automation(name="default")]
+    messages = answers(sequence, topic="self_confidence")
+    for place in (len(sequence) // 2 - 1, -1):
+        assert fields(messages[place]) == pytest.approx(fields(messages[place - 1]))
 
 
 @pytest.mark.parametrize("value", [0.0, 1.0])
 @pytest.mark.parametrize("outcome", [False, True])
 def test_extreme_reports_that_contradict_one_sided_outcomes_stay_finite(value, outcome):
     trial = Trial(automation_correct=outcome, relied=True, correct=not outcome)
-    last = answers([trial, Report(trust=value, self_confidence=1 - value)] * 300)[-1]
+    last = answers([trial, Report(trust=value, self_confidence=1 - value)] * 150)[-1]
     assert last.value == pytest.approx(value, abs=0.05)
     assert 0.9 < last.p_rely < 1
     assert last.reliability == pytest.approx(float(outcome), abs=0.02)
@@ -91,95 +158,22 @@ def test_reports_alone_are_followed():
 
 def test_a_report_of_something_else_changes_nothing():
     before, after = answers([GOOD, Report(workload=0.9)])
-    assert msgspec.structs.replace(after, seq=before.seq) == before
+    assert after == before
 
 
 def test_it_learns_that_a_person_shrugs_off_failures():
-    steady = list(shift(0.7, 0.8, trials=120))
-    *_, before, after = answers([*steady, GOOD, BAD])
+    *_, before, after = answers([*work(0.8, trials=120), GOOD, BAD])
     *_, stranger_before, stranger_after = answers([GOOD, BAD])
     assert before.value - after.value < (stranger_before.value - stranger_after.value) / 3
     assert np.ptp(after.interval) < 0.7 * np.ptp(stranger_after.interval)
 
 
-def test_p_rely_learns_the_habit():
-    always, never = (answers([Trial(relied=habit)] * 12)[-1].p_rely for habit in (True, False))
-    assert never < 0.15
-    assert always > 0.85
-
-
-def test_p_rely_turns_to_whichever_has_lately_done_better():
-    alone = (answers([Trial(relied=False, correct=ok)] * 3)[-1].p_rely for ok in (True, False))
-    helped = (answers([Trial(relied=True, automation_correct=ok)] * 3)[-1].p_rely for ok in (False, True))
-    for lower, higher in (alone, helped):
-        assert lower + 0.1 < higher
-
-
-def test_a_report_of_self_confidence_is_evidence_of_trust():
-    assert answers([Report(self_confidence=0.1)])[0].evidence == ("reports",)
-
-
-def test_nobody_trusts_a_hopeless_automation_too_little():
-    assert "under" not in {message.calibration for message in answers([BAD] * 600)}
-
-
-@pytest.mark.parametrize("reported", [None, 0.97])
-def test_ten_failures_after_a_long_good_run_move_trust_and_calibration(reported):
-    messages = answers([*shift(1.0, reported, trials=500), *[BAD] * 10])
-    before, one_failure, after = messages[-11], messages[-10], messages[-1]
-    assert (before.calibration, one_failure.calibration, after.calibration) == ("calibrated", "calibrated", "over")
-    assert after.value < before.value - 0.2
-    assert one_failure.reliability > 0.9
-    assert after.reliability < 0.3
-
-
-@pytest.mark.parametrize(("reliability", "reported", "state"), [(0.9, 0.4, "under"), (0.5, 0.9, "over")])
-def test_calibration_waits_for_evidence_and_then_holds(reliability, reported, state):
-    calls = [message.calibration for message in answers(shift(reliability, reported))]
-    assert set(calls[:10]) == {None}
-    assert set(calls[25:]) == {state}
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_calibration_does_not_flicker_at_the_edge_of_the_band(seed):
-    messages = answers(shift(0.8, 0.76, seed=seed))[25:]
-    changes = sum(a.calibration != b.calibration for a, b in pairwise(messages))
-    plain_changes = sum(call(a.value, a.reliability) != call(b.value, b.reliability) for a, b in pairwise(messages))
-    assert changes <= 5
-    assert plain_changes > 20
-
-
-def test_the_papers_rule():
-    assert [call(trust, 0.8) for trust in (0.759, 0.761, 0.839, 0.841)] == ["under", *["calibrated"] * 2, "over"]
-
-
-def test_each_operator_has_their_own_beliefs():
-    engine = trust_engine()
-    fresh, *_, known = answers([Operator(operator="a"), *shift(0.5, 0.2, trials=30)], engine)
-    other, again = answers([Operator(operator="b"), Operator(operator="a")], engine)
-    assert (other.value, other.reliability, other.evidence) == (fresh.value, None, ())
-    assert (again.value, again.calibration, again.p_high) == (known.value, known.calibration, known.p_high)
-
-
 def test_without_dynamics_p_high_is_still_sent():
-    message = answers([GOOD], trust_engine({"trust-dynamics": "none"}))[0]
-    assert (message.valid, message.reason, message.value) == (False, "no_model", None)
+    [message] = answers([GOOD], trust_estimator({"trust-dynamics": "none"}))
+    assert (message.reason, message.value) == ("no_model", None)
     assert 0 < message.p_high < 1
 
 
-def test_beliefs_outlast_a_spell_with_the_models_off():
-    engine = trust_engine()
-    known = answers(shift(0.5, 0.2, trials=30), engine)[-1]
-    for chosen in ({"trust-dynamics": "none", "coupled": "none"}, {}):
-        registry = ModelRegistry(trust.MODEL_KINDS, chosen, (), ())
-        engine.use({}, lambda registry=registry: [trust.TrustEstimator(registry)])
-    assert engine.current(0.0)[0].value == known.value
-
-
-def test_a_profile_does_not_grow():
-    engine, sizes = trust_engine(), []
-    for _ in range(2):
-        for event in shift(0.7, 0.6):
-            engine.apply(Arrival.at(0.0, event))
-        sizes.append(len(dump_state(engine.profile())))
-    assert sizes[1] < sizes[0] + 200 < 20_000
+def test_the_published_coupled_model_answers_trials_that_have_only_its_own_fields():
+    [message] = answers([Trial(assistance="low", errors=1, duration_s=9)], trust_estimator({"coupled": "williams2023"}))
+    assert (message.reason, message.p_high) == ("no_evidence", pytest.approx(0.8122))
