@@ -20,7 +20,7 @@ def rows() -> Iterator[Row]:
     rng = np.random.default_rng(0)
     labels = rng.integers(0, 3, 3000)
     features = rng.normal(labels[:, None], 2, (len(labels), 9)).astype(np.float32)
-    forest = fit_first_layer(features, labels, seed=0)[1].forest
+    forest = fit_first_layer(features, labels, seed=0)[1].estimator
     exported = OnnxModel(sklearn_to_onnx(forest, features))
     singles = features[:200, None]
     ours, theirs = (

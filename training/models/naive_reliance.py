@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 DIFFERENCE = "trust minus self-confidence"
-RELIANCE_BASELINES = ("own rate", "same as last time", DIFFERENCE)
+RELIANCE_COMPARATORS = ("own rate", "same as last time", DIFFERENCE)
 
 
 @dataclass
 class NaiveReliance:
+    """One person's choices so far."""
+
     choices: int = 0
     relied: int = 0
     last: float = 0.5
@@ -19,6 +21,7 @@ class NaiveReliance:
         self.relied += relied
         self.last = float(relied)
 
-    def forecasts(self, trust: float, self_confidence: float) -> tuple[float, float, float]:
-        """By RELIANCE_BASELINES, given the last reports. The rate starts from one imagined choice each way."""
-        return (self.relied + 1) / (self.choices + 2), self.last, (1 + trust - self_confidence) / 2
+    def forecasts(self, trust: float, self_confidence: float) -> dict[str, float]:
+        """By RELIANCE_COMPARATORS, given the last reports. The rate starts from one imagined choice each way."""
+        forecasts = (self.relied + 1) / (self.choices + 2), self.last, (1 + trust - self_confidence) / 2
+        return dict(zip(RELIANCE_COMPARATORS, forecasts, strict=True))

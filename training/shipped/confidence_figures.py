@@ -8,44 +8,71 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from edge.assembly import build_engine
-from edge.messages import Confidence
-from edge.settings import load_settings
-from firmware_bridge.events import Report
+from firmware_bridge.events import Decision, Event, Report
 from training.evaluation.metrics import auc, mean_auc
 from training.evaluation.scores import score_classifier
 from training.evaluation.splits import by_people
 from training.models.confidence import RECIPE, classifiers
-from training.models.confidence.joint import Contest
+from training.models.confidence.joint import Stacking
 from training.models.confidence.labels import CLASSES, REPORT
 from training.models.confidence.learners import behaviour_learners, table_learner
-from training.models.confidence.site import baselines
+from training.models.confidence.site import comparators
 from training.models.confidence.table import code_behaviour, collect_decisions
 from training.shipped import desender
 from training.shipped.muse_p300 import read_muse_p300
-from training.studies.study import StudyRecording
+from training.shipped.trust_replay import print_figures, replayed, set_aside
+
+RATE_EVERY = 10
 
 
-def desender2021(data: Path) -> dict[str, float]:
-    """The shipped model in the daemon's engine, from each person's first decision on."""
-    trials = desender.read_desender2021(data)
-    takes = desender.as_study(trials).recordings
-    messages = [message for take in takes for message in _play(take, reports=False)]
-    values, people = np.array([message.value for message in messages]), trials["sub"].to_numpy()
-    figures = {}
-    own = trials.groupby("sub")["rating"]
-    highs = {
-        "the person's upper half": own.transform(_upper_half),
-        "the person's median or above": trials["rating"] >= own.transform("median"),
-        "5 or 6": trials["rating"] >= desender.HIGH_RATING,
+def desender2021(data: Path, every: int | None = RATE_EVERY) -> pd.DataFrame:
+    """The shipped model's message for each decision, with every tenth rating revealed after its decision.
+
+    `running_rate` is the person's share of confident ratings among those revealed, by Laplace's rule.
+    """
+    parts = []
+    for _, trials in desender.read_desender2021(data).groupby("sub", sort=False):
+        ratings = (trials["rating"].to_numpy() - 1) / 5
+        revealed = (np.arange(len(trials)) + 1) % every == 0 if every else np.zeros(len(trials), bool)
+        events: list[Event] = []
+        for number, time_s in enumerate(trials["rt"]):
+            events.append(Decision(id=f"d{number}", reaction_time_s=time_s))
+            events += [Report(confidence=float(ratings[number]))] if revealed[number] else []
+        messages = list(replayed(events, "confidence").values())
+        confident = trials["rating"].to_numpy() >= desender.HIGH_RATING
+        hits, seen = (np.cumsum(each) - each for each in (confident & revealed, revealed))
+        parts.append(
+            trials.assign(
+                operator=trials["sub"].astype(str),
+                value=[message.value for message in messages],
+                review=[message.review for message in messages],
+                confident=confident,
+                upper_half=_upper_half(trials["rating"]),
+                running_rate=(hits + 1) / (seen + 2),
+            )
+        )
+    return pd.concat(parts).dropna(subset="value")  # a first decision has none
+
+
+def rating_figures(decisions: pd.DataFrame) -> dict[str, float]:
+    confident, value, who = decisions["confident"], decisions["value"], decisions["operator"]
+    brier, naive = (((decisions[name] - confident) ** 2).mean() for name in ("value", "running_rate"))
+    means = decisions.assign(flagged=decisions["review"].eq(True)).groupby("operator")
+    means = means[["value", "confident", "flagged"]].mean()
+    return {
+        "Brier score": brier,
+        "Brier score of the running rate": naive,
+        "share below it": 1 - brier / naive,
+        "mean error of a person's level": (means["value"] - means["confident"]).abs().mean(),
+        "pooled AUC": auc(confident, value),
+        "mean AUC of people": mean_auc(confident, value, who),
+        "pooled AUC for the person's upper half": auc(decisions["upper_half"], value),
+        "confident, of the flagged": confident[decisions["review"].eq(True)].mean(),
+        "confident, of the others": confident[decisions["review"].eq(False)].mean(),
+        "decisions with a null review": decisions["review"].isna().mean(),
+        "least flagged": means["flagged"].min(),
+        "most flagged": means["flagged"].max(),
     }
-    for name, high in highs.items():
-        figures[f"{name}: pooled AUC"] = auc(high, values)
-        figures[f"{name}: pooled AUC of raw time"] = auc(high, -trials["rt"])
-        figures[f"{name}: mean AUC of people"] = mean_auc(high, values, people)
-    flagged = pd.Series([message.review for message in messages]).groupby(people).mean()
-    withdrawn = [not all(message.valid for message in _play(take, reports=True)) for take in takes]
-    return figures | {"least flagged": flagged.min(), "most flagged": flagged.max(), "withdrawn from": sum(withdrawn)}
 
 
 def desender2025(data: Path) -> dict[str, object]:
@@ -57,8 +84,8 @@ def desender2025(data: Path) -> dict[str, object]:
     fits = {"logistic": classifiers.logistic, "forest": classifiers.forest}
     eeg = {name: table_learner(fit, amplitudes, labels, 0) for name, fit in fits.items()}
     behaviour = behaviour_learners(decisions.behaviour_table(code_behaviour(decisions)), labels, 0)
-    result = Contest(behaviour, eeg, labels, split).validate()
-    summary = score_classifier(labels, result.joined, split, CLASSES, baselines(decisions, result.parts)).summary
+    result = Stacking(behaviour, eeg, labels, split).validate()
+    summary = score_classifier(labels, result.joined, split, CLASSES, comparators(decisions, result.parts)).summary
     kept = ("rows", "auc", "baselines", "gain", "gain_interval", "p_value", "beats_baseline")
     return {name: summary[name] for name in kept} | {"EEG alone": mean_auc(labels, result.parts[:, 1], split.groups)}
 
@@ -69,17 +96,20 @@ def muse_p300(data: Path) -> dict[str, object]:
     return {name: evaluation[name] for name in ("rows", "auc", "auc_interval", "baseline_auc", "chosen", "eeg")}
 
 
-def _play(take: StudyRecording, *, reports: bool) -> list[Confidence]:
-    events = [arrival for arrival in take.events if reports or not isinstance(arrival.event, Report)]
-    return [each for each in build_engine(load_settings(None), ()).play(events) if isinstance(each, Confidence)]
-
-
 def _upper_half(ratings: pd.Series) -> pd.Series:
     """Cut at the rating that comes nearest to halving one person's decisions."""
     return min((ratings >= cut for cut in range(2, 7)), key=lambda high: abs(high.mean() - 0.5))
 
 
+def main(data: Path) -> None:
+    for name, every in (("no ratings", None), ("every tenth rating", RATE_EVERY)):
+        decisions = desender2021(data, every)
+        aside = decisions[decisions["operator"].isin(set_aside(decisions["operator"]))]
+        print_figures(f"desender2021, {name}, everyone", rating_figures(decisions))
+        print_figures(f"desender2021, {name}, set aside", rating_figures(aside))
+    for figures in (desender2025, muse_p300):
+        print_figures(figures.__name__, figures(data))
+
+
 if __name__ == "__main__":
-    for score in (desender2021, desender2025, muse_p300):
-        for name, figure in score(Path(sys.argv[1])).items():
-            print(f"{score.__name__}: {name}: {round(figure, 4) if isinstance(figure, float) else figure}", flush=True)
+    main(Path(sys.argv[1]))

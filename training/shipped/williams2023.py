@@ -1,7 +1,13 @@
 """The parameters that Williams, Yuh & Jain (2023) fitted to 340 players of an obstacle game (Tables 7 to 11)."""
 
+from __future__ import annotations
+
+from pathlib import Path
+
 from edge.estimates.cards import Data
-from edge.estimates.trust.coupled import ActionTransition, CoupledParameters, ReportEmission
+from edge.estimates.trust.coupled import FILE, ActionTransition, CoupledParameters, ReportEmission
+from training.export import to_json
+from training.models.base import Trained
 
 DATA = Data(
     source="Williams, Yuh & Jain (2023), ACM Transactions on Human-Robot Interaction 12(3):39, Tables 7 to 11",
@@ -40,3 +46,16 @@ PARAMETERS = CoupledParameters(
     self_confidence=ReportEmission(high_from=0.5, p_high=(0.0552, 0.9102)),
     transitions=_TRANSITIONS,
 )
+
+
+def build(data: Path) -> Trained:
+    return Trained(
+        description=(
+            "Coupled trust and self-confidence, with the published parameters. They come from one obstacle game and "
+            "need each trial's assistance, errors and duration_s. The authors' data was not available to score them."
+        ),
+        features={"factors": PARAMETERS.factors},
+        files={FILE: to_json(PARAMETERS)},
+        evaluation={"split": "none", "auc": None, "baseline_auc": None, "beats_baseline": False},
+        data=DATA,
+    )

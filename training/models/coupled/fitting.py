@@ -41,6 +41,8 @@ _TIED = np.stack([np.eye(4), *(np.equal.outer(high, high) for high in _HIGH[::-1
 
 
 class CoupledProbabilities(NamedTuple):
+    """The free parameters of a batch of models."""
+
     initial: Floats  # (models, 2): of high trust, and of high self-confidence
     next: Floats  # (models, 2, actions, states): likewise
     yes: Floats  # (models, states, observations)
@@ -52,6 +54,8 @@ class CoupledProbabilities(NamedTuple):
 
 
 class CoupledFit(NamedTuple):
+    """The best of the starts."""
+
     parameters: CoupledParameters
     log_likelihood: float
 

@@ -2,60 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
+import pandas as pd
 
-from firmware_bridge.events import Trial
 from training.evaluation.metrics import MIN_GROUPS
-from training.models.coupled.fitting import TrialsAndReports
 from training.reports.sections import Section, Table
 
-FIELDS = ("relied", "automation_correct", "correct", "errors", "duration_s")
 MOST_LEVELS = 7  # up to this many counts of errors, each has its own term, as the paper's collisions do
 
 
-def regression_section(people: Mapping[str, TrialsAndReports]) -> Section:
-    rows = []
-    for person, events in enumerate(people.values()):
-        trial, number = None, 0
-        for event in events:
-            if isinstance(event, Trial):
-                trial, number = event, number + 1
-            elif trial is not None:
-                rows.append((person, number, event.trust, event.self_confidence, *(getattr(trial, f) for f in FIELDS)))
-    names = ("person", "trial number", "trust", "self_confidence", *FIELDS)
-    columns = dict(zip(names, np.array(rows, dtype=float).reshape(-1, len(names)).T, strict=True))
+def regression_section(reports: pd.DataFrame) -> Section:
+    """`reports` is a `report_table`."""
+    after_trials = reports[reports["trial_number"] > 0].drop(columns=["recording", "time_s"])
     introduction = (
-        "Each rating, from 0 to 1, is explained by the other and by the trial just before it, with least squares. The "
-        "p-values allow for one person's reports being alike. These describe the study; they are no part of the model."
+        "Each rating, from 0 to 1, is regressed on the other and on the trial just before it, by ordinary least "
+        "squares. Standard errors are clustered by person. These describe the study; they are no part of the model."
     )
-    return Section("The two regressions", [introduction, *(_regress(y, columns) for y in ("self_confidence", "trust"))])
+    tables = (_regress(rating, after_trials) for rating in ("self_confidence", "trust"))
+    return Section("The two regressions", [introduction, *tables])
 
 
-def _regress(rating: str, columns: Mapping[str, np.ndarray]) -> Table | str:
+def _regress(rating: str, reports: pd.DataFrame) -> Table | str:
     from statsmodels.regression.linear_model import OLS
 
-    rated = ~np.isnan(columns[rating])
-    usual = {name: values for name, values in columns.items() if 2 * np.isfinite(values[rated]).sum() > rated.sum()}
     too_few = f"There are too few reports of `{rating}` after a trial for its regression."
-    if not usual:
+    rated = reports.dropna(subset=rating)
+    if rated.empty:
         return too_few
-    whole = np.isfinite(list(usual.values())).all(axis=0)
-    terms = {"intercept": np.ones(whole.sum())} | {name: values[whole] for name, values in usual.items()}
-    target, people = terms.pop(rating), terms.pop("person").astype(int)
-    if len(levels := np.unique(terms.get("errors", []))) in range(1, MOST_LEVELS + 1):
+    terms = rated.loc[:, rated.notna().mean() > 0.5].dropna()
+    target, people = terms.pop(rating), pd.factorize(terms.pop("operator"))[0]
+    if "errors" in terms and terms["errors"].nunique() <= MOST_LEVELS:
         errors = terms.pop("errors")
-        terms |= {f"errors = {level:g}": (errors == level).astype(float) for level in levels[1:]}
-    if len(target) <= 2 * len(terms) or len(np.unique(people)) < MIN_GROUPS or np.ptp(target) == 0:
+        terms = terms.assign(**{f"errors = {level:g}": errors == level for level in np.unique(errors)[1:]})
+    terms.insert(0, "intercept", 1.0)
+    if len(target) <= 2 * terms.shape[1] or len(np.unique(people)) < MIN_GROUPS or target.nunique() == 1:
         return too_few
-    kept: dict[str, np.ndarray] = {}
-    for name, values in terms.items():  # a term that the earlier ones already give has no estimate
-        if np.linalg.matrix_rank(np.column_stack([*kept.values(), values])) > len(kept):
-            kept[name] = values
-    fit = OLS(target, np.column_stack(list(kept.values()))).fit(cov_type="cluster", cov_kwds={"groups": people})
+    terms = terms.astype(float)
+    kept: list[str] = []
+    for name in terms:  # a term that the earlier ones already give has no estimate
+        if np.linalg.matrix_rank(terms[[*kept, name]]) > len(kept):
+            kept.append(name)
+    # With few people a normal reference is too kind, so the tests use t with one less than their number.
+    fit = OLS(target, terms[kept]).fit(cov_type="cluster", cov_kwds={"groups": people}, use_t=True)
+    figures = zip(kept, fit.params, fit.bse, fit.conf_int().to_numpy(), fit.pvalues, strict=True)
     return Table(
-        (f"Term for {rating}", "Estimate", "p-value"),
-        [(name, f"{b:.4f}", f"{p:.2g}") for name, b, p in zip(kept, fit.params, fit.pvalues, strict=True)],
-        f"{len(target):,} reports; R² {fit.rsquared:.3f}, adjusted {fit.rsquared_adj:.3f}.",
+        (f"Term for {rating}", "Estimate", "Standard error", "95% interval", "p-value"),
+        [
+            (name, f"{b:.4f}", f"{se:.4f}", "{:.4f} to {:.4f}".format(*ends), f"{p:.2g}")
+            for name, b, se, ends, p in figures
+        ],
+        f"{len(target):,} reports of {len(np.unique(people))} people; R² {fit.rsquared:.3f}, "
+        f"adjusted {fit.rsquared_adj:.3f}.",
     )

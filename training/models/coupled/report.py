@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from edge.estimates.trust.coupled import (
     SELF_CONFIDENCE_HIGH,
@@ -17,7 +18,6 @@ from edge.estimates.trust.coupled import (
     CoupledParameters,
 )
 from training.evaluation.scores import CHANCE, Scores
-from training.models.coupled.fitting import TrialsAndReports
 from training.models.coupled.regressions import regression_section
 from training.reports.diagrams import draw_transitions
 from training.reports.scores import score_section
@@ -27,23 +27,24 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LEVELS = ("low", "high")
-TITLES = {"relied": "Reliance", "trust": "High trust", "self_confidence": "High self-confidence"}
+TITLES = {"reliance": "Reliance", "trust": "High trust", "self_confidence": "High self-confidence"}
 MOST_DIAGRAMS = 24
 
 
 def sections(
     parameters: CoupledParameters,
-    people: Mapping[str, TrialsAndReports],
+    reports: pd.DataFrame,
     scores: Mapping[str, Scores],
+    headline: str,
     likelihoods: Sequence[float],
 ) -> list[Section]:
     model = CoupledModel(parameters)
     return [
-        score_section(scores["relied"], "How it forecasts the reliance of people it never saw"),
+        score_section(scores[headline], f"{TITLES[headline]} (`p_high`), in people it never saw"),
         _forecast_section(scores, likelihoods),
         _state_section(model),
         _transition_section(model),
-        regression_section(people),
+        regression_section(reports),
     ]
 
 

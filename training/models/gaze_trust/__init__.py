@@ -5,28 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from edge.estimates.cards import Model
-from edge.estimates.trust.calibration import CALLS, FEWEST_OUTCOMES, call
+from edge.estimates.trust.calibration import CALLS, call
 from edge.estimates.trust.forest import CLASSIFIER_FILE, LAYERS_FILE, REGRESSOR_FILE, ForestLayers, GazeForest
-from edge.signals.gaze import GAZE_FEATURES
+from edge.estimates.trust.gaze_features import GAZE_FEATURES, GazeFeatures
 from firmware_bridge.chunks import Floats
+from training.custom import describe
 from training.evaluation import metrics
 from training.evaluation.scores import score_classifier
-from training.evaluation.splits import Rows, cross_predict, hold_out
+from training.evaluation.splits import Rows, Split, cross_predict, hold_out
 from training.export import sklearn_to_onnx, to_json
 from training.models.base import Recipe, Trained, answered
 from training.models.gaze_trust.fitting import CALIBRATED, TwoLayers, all_states, fit_layers
-from training.models.gaze_trust.windows import GazeWindows, label_windows, labelled_trajectory
+from training.models.gaze_trust.windows import GazeWindows, label_windows, labelled_moments
+from training.models.trust_dynamics.beta_trust import LABEL_OUTCOMES
 from training.models.windows import GAP_S
 from training.reports.scores import score_section
 from training.reports.sections import Section, Table
-from training.studies.simulated import simulated_study
-from training.studies.study import Study, StudyRecording
+from training.studies.study import LeftOut, Study, StudyRecording
 
 DESCRIPTION = (
     "Whether the last 10 s of gaze look like under-, calibrated or over-trust; it corrects `trust` between trials. "
@@ -48,17 +49,31 @@ FEATURE_WORDS = {
 
 @dataclass(frozen=True, kw_only=True)
 class GazeTrustRecipe(Recipe):
-    def labels(self, study: Study, take: StudyRecording) -> Iterator[str]:
-        trajectory = labelled_trajectory(take)
-        return map(call, trajectory.trust, trajectory.reliability) if trajectory else iter(())
+    """The two-layer forest, or a researcher's own classifier as its first layer."""
+
+    classifier: Any = None
+
+    def labels(self, study: Study, recording: StudyRecording) -> Iterator[str]:
+        _, trust, reliability = labelled_moments(recording)
+        known = np.isfinite(reliability)
+        return map(call, trust[known], reliability[known])
+
+    def prepare(self, study: Study) -> tuple[GazeWindows, LeftOut, Split]:
+        windows, left_out = label_windows(study)
+        places = windows.people, windows.recordings, windows.times
+        return windows, left_out, hold_out(*places, windows.labels, gap_s=GAP_S, reports=windows.runs, seed=self.seed)
+
+    def feature_table(self, study: Study) -> pd.DataFrame:
+        windows = label_windows(study)[0]
+        columns = dict(zip(GAZE_FEATURES["names"], windows.features.T, strict=True))
+        return study.table(windows.recordings, windows.times, label=windows.labels, **columns)
 
     def train(self, study: Study) -> Trained:
-        windows = label_windows(study)
-        features, labels, trust, reliability, people, takes, times = windows
-        split = hold_out(people, takes, times, labels, gap_s=GAP_S, reports=windows.spells, seed=self.seed)
+        windows, left_out, split = self.prepare(study)
+        features, labels, trust, reliability, *_ = windows
 
         def fit(rows: Rows) -> TwoLayers:
-            return fit_layers(features[rows], labels[rows], trust[rows], reliability[rows], self.seed)
+            return fit_layers(features[rows], labels[rows], trust[rows], reliability[rows], self.seed, self.classifier)
 
         def predict(train: Rows, test: Rows) -> Floats:
             """The three probabilities, the second layer's gap, and the gap that both layers give together."""
@@ -69,16 +84,18 @@ class GazeTrustRecipe(Recipe):
             return np.column_stack([chances, gaps[:, CALIBRATED], np.vecdot(chances, gaps)])
 
         answers = cross_predict(predict, split)
-        scores = score_classifier(labels, answers[:, :-2], split, CALLS, reports=windows.spells)
+        scores = score_classifier(labels, answers[:, :-2], split, CALLS, reports=windows.runs)
         error_variance = float(np.mean((reliability + answers[:, -1] - trust) ** 2))
         evaluation = {**scores.summary, **_beside_reliability(windows, answers[:, -2])}
+        if self.classifier is not None:
+            evaluation["chosen"] = describe(self.classifier)
         layers = fit(np.arange(len(labels)))
         files = {
-            CLASSIFIER_FILE: sklearn_to_onnx(layers.first.forest, features),
+            CLASSIFIER_FILE: sklearn_to_onnx(layers.first.estimator, features),
             LAYERS_FILE: to_json(ForestLayers(layers.gaps, error_variance)),
         }
         if layers.second:
-            files[REGRESSOR_FILE] = sklearn_to_onnx(layers.second.forest, np.column_stack([features, reliability]))
+            files[REGRESSOR_FILE] = sklearn_to_onnx(layers.second.estimator, np.column_stack([features, reliability]))
         return Trained(
             description=DESCRIPTION,
             features=GAZE_FEATURES,
@@ -87,15 +104,16 @@ class GazeTrustRecipe(Recipe):
             data=study.data,
             signals=self.signals,
             sections=[score_section(scores), _features_section(layers), _reliability_section(evaluation)],
+            predictions=scores.predictions(study.table(windows.recordings, windows.times)),
+            left_out=left_out,
         )
 
     def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
-        model.require_features(GAZE_FEATURES)
-        forest, windows = GazeForest(model), label_windows(study)
+        forest, windows = GazeForest(model), label_windows(study)[0]
         inputs = np.column_stack([windows.features, windows.reliability])
         chances = all_states(answered(forest.classifier(windows.features), model, study), forest.layers.gaps)
         gaps = answered(forest.regressor(inputs), model, study) if forest.regressor else np.zeros(len(inputs))
-        scores = score_classifier(windows.labels, chances, windows.people, CALLS, reports=windows.spells)
+        scores = score_classifier(windows.labels, chances, windows.people, CALLS, reports=windows.runs)
         return {**scores.summary, **_beside_reliability(windows, gaps.ravel())}
 
 
@@ -120,12 +138,13 @@ def _beside_reliability(windows: GazeWindows, gaps: Floats) -> dict[str, Any]:
 
 
 def _features_section(layers: TwoLayers) -> Section:
-    def importances(layer: Any) -> list[float | None]:
-        shares = zip(layer.forest.feature_importances_.tolist(), layer.kept, strict=True) if layer else ()
-        return [share if kept else None for share, kept in shares]
-
     names = [*(FEATURE_WORDS[name] for name in GAZE_FEATURES["names"]), "Reliability"]
-    rows = zip_longest(names, layers.correlations.tolist(), importances(layers.first), importances(layers.second))
+    rows = zip_longest(
+        names,
+        layers.correlations.tolist(),
+        layers.first.importances,
+        layers.second.importances if layers.second else (),
+    )
     caption = (
         "A positive correlation rises from under- to over-trust. A dash marks a feature that a layer was not given."
     )
@@ -133,8 +152,8 @@ def _features_section(layers: TwoLayers) -> Section:
         "What the forest reads",
         [
             "Trust was filled in between the reports by the Beta model of Wang et al. (2024). A window counts as "
-            "under- or over-trust where that lies more than 5% from the reliability. The screening by Spearman's "
-            "correlation was done anew inside each fold.",
+            "under- or over-trust where that lies more than 5% from the reliability. The forest's screening by "
+            "Spearman's correlation was done anew inside each fold.",
             Table(("Feature", "Correlation", "Importance, layer 1", "Importance, layer 2"), list(rows), caption),
         ],
     )
@@ -156,18 +175,14 @@ def _reliability_section(evaluation: Mapping[str, Any]) -> Section:
     return Section("Beside the reliability alone", parts)
 
 
-def _train_on_simulated(_: Path) -> Trained:
-    trained = RECIPE.train(simulated_study(people=10, duration_s=400, seed=100, eeg_rate_hz=None))
-    return trained._replace(
-        description=f"For the demo only: it knows the effects planted in simulated people. {DESCRIPTION}"
-    )
-
-
 RECIPE = GazeTrustRecipe(
     kind="gaze-trust",
-    needs=f"`report` events with `trust`, in recordings of {FEWEST_OUTCOMES} or more trials with `automation_correct`",
+    needs=(
+        f"`report` events with `trust`, in recordings of {LABEL_OUTCOMES} or more trials with `automation_correct` "
+        "or with a stated reliability"
+    ),
     signals=("gaze",),
+    extractor=GazeFeatures,
     classes=CALLS,
     one_person=True,
 )
-SHIPPED = {"gaze-trust-simulated": _train_on_simulated}

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.estimates.trust.calibration import CALLS, Call
+from edge.estimates.trust.calibration import CALLS
+from edge.messages import Call
 from firmware_bridge.chunks import Floats
+from training.custom import fit_classifier
 
 CLASSIFIER_TREES, REGRESSOR_TREES = 40, 30
 # Neighbouring windows are near copies, which a deep tree would learn by heart. Few leaves also keep the daemon small.
@@ -22,27 +24,29 @@ CALIBRATED = CALLS.index("calibrated")
 Labels = NDArray[np.intp]
 
 
-class ScreenedForest(NamedTuple):
-    """A forest that was shown only some of the features. It takes them all, and ignores the others."""
+class GazeLayer(NamedTuple):
+    """A fitted estimator. It takes all the features, and a forest ignores those that it was not shown."""
 
-    forest: Any
-    kept: NDArray[np.bool_]  # (features,)
+    estimator: Any
+    importances: list[float | None]  # of each feature; None where it was not shown, or the estimator is not our forest
 
 
 class TwoLayers(NamedTuple):
+    """The fitted model."""
+
     correlations: Floats  # (features,): Spearman's, with the state
-    first: ScreenedForest
-    second: ScreenedForest | None  # None where no window was calibrated
+    first: GazeLayer
+    second: GazeLayer | None  # None where no window was calibrated
     gaps: dict[Call, float]  # trust minus reliability, in each state that occurred
 
     def probabilities(self, features: Floats) -> Floats:
         """(n, 3), in the order of CALLS."""
-        return all_states(self.first.forest.predict_proba(features), self.gaps)
+        return all_states(self.first.estimator.predict_proba(features), self.gaps)
 
     def calibrated_gaps(self, features: Floats, reliability: Floats) -> Floats:
         if self.second is None:
             return np.zeros(len(features))
-        return self.second.forest.predict(np.column_stack([features, reliability]))
+        return self.second.estimator.predict(np.column_stack([features, reliability]))
 
 
 def all_states(probabilities: Floats, gaps: dict[Call, float]) -> Floats:
@@ -50,38 +54,50 @@ def all_states(probabilities: Floats, gaps: dict[Call, float]) -> Floats:
     return probabilities @ np.eye(len(CALLS))[[CALLS.index(state) for state in gaps]]
 
 
-def fit_first_layer(features: Floats, labels: Labels, seed: int) -> tuple[Floats, ScreenedForest]:
-    """Screen (n, features) by their rank correlation with ordered labels, and fit the classifier to those that pass."""
+def fit_first_layer(features: Floats, labels: Labels, seed: int, classifier: Any = None) -> tuple[Floats, GazeLayer]:
+    """Screen (n, features) by their rank correlation with ordered labels, and fit the forest to those that pass.
+
+    A researcher's own `classifier` is given them all.
+    """
     from scipy.stats import rankdata
     from sklearn.ensemble import RandomForestClassifier
+    from sklearn.utils.class_weight import compute_sample_weight
 
     ranks = rankdata(np.column_stack([features, labels]), axis=0)
     ranks -= ranks.mean(axis=0)
     ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-9)  # a constant correlates with nothing
     correlations = ranks[:, :-1].T @ ranks[:, -1]
+    if classifier is not None:
+        fitted = fit_classifier(classifier, features, labels, compute_sample_weight("balanced", labels))
+        return correlations, GazeLayer(fitted, [None] * len(correlations))
     kept = (np.abs(correlations) >= LEAST_CORRELATION) | _largest(np.abs(correlations), FEWEST_FEATURES)
     forest = RandomForestClassifier(CLASSIFIER_TREES, class_weight="balanced", random_state=seed, **TREE)
     return correlations, _fit(forest, features, labels, kept)
 
 
-def fit_layers(features: Floats, labels: Labels, trust: Floats, reliability: Floats, seed: int) -> TwoLayers:
+def fit_layers(
+    features: Floats, labels: Labels, trust: Floats, reliability: Floats, seed: int, classifier: Any = None
+) -> TwoLayers:
     from sklearn.ensemble import RandomForestRegressor
 
-    correlations, first = fit_first_layer(features, labels, seed)
+    correlations, first = fit_first_layer(features, labels, seed, classifier)
     gap, calibrated = trust - reliability, labels == CALIBRATED
     second = None
     if calibrated.any():
         # A forest cannot go beyond the reliabilities that it saw, so it learns only what to add to the reliability.
-        top = _largest(first.forest.feature_importances_, TOP_FEATURES) & first.kept
+        shares = np.abs(correlations) if classifier is not None else np.array(first.importances, dtype=float)
+        top = _largest(shares, TOP_FEATURES) & np.isfinite(shares)
         inputs = np.column_stack([features, reliability])[calibrated]
         forest = RandomForestRegressor(REGRESSOR_TREES, max_features=0.5, random_state=seed, **TREE)
         second = _fit(forest, inputs, gap[calibrated], np.append(top, True))
     return TwoLayers(correlations, first, second, {CALLS[k]: float(gap[labels == k].mean()) for k in np.unique(labels)})
 
 
-def _fit(forest: Any, inputs: Floats, targets: NDArray[Any], kept: NDArray[np.bool_]) -> ScreenedForest:
+def _fit(forest: Any, inputs: Floats, targets: NDArray[Any], kept: NDArray[np.bool_]) -> GazeLayer:
     forest.set_params(max_samples=MOST_SAMPLES if len(inputs) > MOST_SAMPLES else None)
-    return ScreenedForest(forest.fit(inputs * kept, targets), kept)  # no tree splits on a column of zeros
+    forest.fit(inputs * kept, targets)  # no tree splits on a column of zeros
+    shares = zip(forest.feature_importances_.tolist(), kept, strict=True)
+    return GazeLayer(forest, [share if shown else None for share, shown in shares])
 
 
 def _largest(values: Floats, count: int) -> NDArray[np.bool_]:

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge.estimates.trust.calibration import CALLS, call
+from edge.estimates.trust.gaze_features import GazeFeatures
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from training.evaluation.splits import Rows
-from training.models.trust_dynamics.beta_trust import TrustTrajectory, fill_in
-from training.studies.features import collect_frames
-from training.studies.study import Study, StudyRecording
+from training.models.trust_dynamics.beta_trust import trajectories_of
+from training.studies.features import collect_windows
+from training.studies.study import LeftOut, Study, StudyRecording
 
 LABEL_LASTS_S = 120.0  # gaze this long after the last outcome or report belongs to a break
 
 
 class GazeWindows(NamedTuple):
-    """In order of time within each take. Every array is (n,) but the first."""
+    """Labelled windows, in order of time within each recording. Every array is (n,) but the first."""
 
     features: Floats  # (n, 9)
     labels: Rows  # index CALLS
@@ -30,34 +32,37 @@ class GazeWindows(NamedTuple):
     times: Floats
 
     @property
-    def spells(self) -> Rows:
+    def runs(self) -> Rows:
         """Number the runs of one label: the windows of a run are one piece of evidence, not many."""
         return np.cumsum(np.append(False, (np.diff(self.labels) != 0) | (np.diff(self.recordings) != 0)))
 
 
-def labelled_trajectory(take: StudyRecording) -> TrustTrajectory | None:
-    """None unless the take has a report of trust, and enough outcomes to give a reliability."""
-    trajectory = fill_in(take.events)
-    return None if trajectory is None or np.isnan(trajectory.reliability).any() else trajectory
+def labelled_moments(recording: StudyRecording) -> Floats:
+    """(3, n): the time, trust and reliability after each outcome and report. NaN is a reliability not known."""
+    parts = [np.stack([one.times, one.trust, one.reliability]) for one in trajectories_of(recording.events)]
+    moments = np.hstack([np.empty((3, 0)), *parts])
+    return moments[:, moments[0].argsort(kind="stable")]
 
 
-def label_windows(study: Study) -> GazeWindows:
-    """A window takes the trust and the reliability that held at its middle."""
+def label_windows(study: Study) -> tuple[GazeWindows, LeftOut]:
+    """The labelled windows, and why the others are missing. Each recordings the values that held at its middle."""
     parts = []
-    for index, frames in enumerate(collect_frames(study, "gaze-trust", "gaze")):
-        trajectory = labelled_trajectory(frames.take)
-        if trajectory is None:
-            continue
-        middles = frames.times - frames.window_s / 2
-        latest = np.searchsorted(trajectory.times, middles, side="right") - 1
-        kept = (latest >= 0) & (middles - trajectory.times[latest] <= LABEL_LASTS_S)
-        if kept.any():
-            trust, reliability = trajectory.trust[latest[kept]], trajectory.reliability[latest[kept]]
+    left_out: LeftOut = Counter()
+    for index, series in enumerate(collect_windows(study, GazeFeatures)):
+        who, (times, trust, reliability) = series.recording.operator, labelled_moments(series.recording)
+        middles = series.times - series.window_s / 2
+        latest = np.searchsorted(times, middles, side="right") - 1
+        kept = np.flatnonzero(latest >= 0)
+        kept = kept[(middles[kept] - times[latest[kept]] <= LABEL_LASTS_S) & np.isfinite(reliability[latest[kept]])]
+        left_out += Counter({(who, f"windows: {why}"): len(ends) for why, ends in series.withheld.items()})
+        left_out += Counter({(who, "windows: no recent trial or report, or no reliability"): len(middles) - len(kept)})
+        if len(kept):
+            trust, reliability = trust[latest[kept]], reliability[latest[kept]]
             labels = np.array([CALLS.index(state) for state in map(call, trust, reliability)])
-            who, where = np.full(len(labels), frames.take.operator), np.full(len(labels), index)
-            parts.append((frames.values[kept], labels, trust, reliability, who, where, frames.times[kept]))
+            places = np.full(len(kept), who), np.full(len(kept), index), series.times[kept]
+            parts.append((series.values[kept], labels, trust, reliability, *places))
     if not parts:
         raise UserError(
             f"{study.name} has no usable gaze from the time of its trials; `opstate-train check` shows each recording"
         )
-    return GazeWindows(*map(np.concatenate, zip(*parts, strict=True)))
+    return GazeWindows(*map(np.concatenate, zip(*parts, strict=True))), left_out

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import betaln, digamma
 
-from edge.estimates.trust.calibration import FEWEST_OUTCOMES, RATES, Reliability
 from edge.estimates.trust.scales import ratings_of
+from edge.estimates.trust.success_rate import PRIOR, RATES, ChangePointFilter
 from firmware_bridge.chunks import Floats
-from firmware_bridge.events import Arrival, Report, Trial
+from firmware_bridge.events import Arrival, Automation, Report, Trial
+from training.models.trust_sequences import with_aids
 
 EDGE = 0.01  # a Beta density is zero or infinite at 0 and 1, so reports are kept this far inside
 LOG_BOUNDS = (-5.0, 7.0)  # the likelihood has no maximum where the model can pass through every report
+LABEL_OUTCOMES = 10  # give a reliability to label trust by
 FIRST_GUESS = np.log([2.0, 2.0, 1.0, 1.0])
 
 
@@ -50,54 +52,73 @@ def fit_beta(counts: Floats, reports: Floats) -> BetaTrust:
 
 
 class TrustTrajectory(NamedTuple):
-    """One recording's trust, after each outcome and each report of it. Every array is (n,)."""
+    """Trust in one aid through one recording, after each outcome and each report. Every array is (n,)."""
 
     model: BetaTrust
     times: Floats
+    trials: Floats  # how many the recording has had with this aid
     reported: Floats  # NaN after an outcome
     modelled: Floats  # the Beta model's mean
     trust: Floats  # the same, bent to pass through the reports
-    reliability: Floats  # in hindsight; all NaN where the recording has too few outcomes
+    reliability: Floats  # as stated, or in hindsight; NaN where there are too few outcomes
 
     @property
     def rated(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.reported)
 
 
-def fill_in(arrivals: Sequence[Arrival]) -> TrustTrajectory | None:
-    """None for a recording with no report of trust."""
-    rows = []
+def trajectories_of(arrivals: Sequence[Arrival]) -> list[TrustTrajectory]:
+    """One for each aid of a recording that has a report of trust."""
+    by_aid: dict[str, list[Arrival]] = {}
+    for aid, arrival in with_aids(arrivals):
+        by_aid.setdefault(aid, []).append(arrival)
+    return [trajectory for own in by_aid.values() if (trajectory := _fill_in(own))]
+
+
+def _fill_in(arrivals: Sequence[Arrival]) -> TrustTrajectory | None:
+    rows, trial_count = [], 0
+    statements: list[float | None] = [None]  # the stated reliability of each stretch between changes of the aid
     for event, time, *_ in arrivals:
-        if isinstance(event, Trial) and event.automation_correct is not None:
-            rows.append((time, np.nan, event.automation_correct, not event.automation_correct))
+        if isinstance(event, Automation) and (event.changed or event.reliability is not None):
+            statements.append(event.reliability)
+        elif isinstance(event, Trial):
+            trial_count += 1
+            if (correct := event.automation_correct) is not None:
+                rows.append((time, trial_count, len(statements) - 1, np.nan, correct, not correct))
         elif isinstance(event, Report) and (trust := ratings_of(event)[0]) is not None:
-            rows.append((time, trust, False, False))
-    table = np.reshape(rows, (-1, 4))
-    (times, reports, successes, _), counts = table.T, table[:, 2:].cumsum(axis=0)
+            rows.append((time, trial_count, len(statements) - 1, trust, False, False))
+    table = np.reshape(rows, (-1, 6))
+    (times, trials, stretches, reports, successes, _), counts = table.T, table[:, -2:].cumsum(axis=0)
     rated = ~np.isnan(reports)
     if not rated.any():
         return None
 
     model = fit_beta(counts[rated], reports[rated])
-    modelled, outcomes = model.mean(counts), counts.sum(axis=1).astype(int)
+    modelled = model.mean(counts)
     # The model cannot follow a change of heart that no outcome caused, so its errors are carried between the reports.
-    errors = np.where(rated, reports - modelled, np.interp(outcomes, outcomes[rated], (reports - modelled)[rated]))
+    errors = np.where(rated, reports - modelled, np.interp(trials, trials[rated], (reports - modelled)[rated]))
     reliability = np.full(len(times), np.nan)
-    if outcomes[-1] >= FEWEST_OUTCOMES:
-        reliability = reliability_in_hindsight(successes[~rated] > 0)[np.maximum(outcomes - 1, 0)]
-    return TrustTrajectory(model, times, reports, modelled, (modelled + errors).clip(0, 1), reliability)
+    for number, stated in enumerate(statements):
+        own = slice(*np.searchsorted(stretches, [number, number + 1]))
+        outcomes = ~rated[own]
+        if stated is not None:
+            reliability[own] = stated
+        elif outcomes.sum() >= LABEL_OUTCOMES:
+            rates = reliability_in_hindsight(successes[own][outcomes] > 0)
+            reliability[own] = rates[np.maximum(outcomes.cumsum() - 1, 0)]
+    return TrustTrajectory(model, times, trials, reports, modelled, (modelled + errors).clip(0, 1), reliability)
 
 
 def reliability_in_hindsight(correct: NDArray[np.bool_]) -> Floats:
-    """At each outcome, from those before and after it, so that a label does not lag behind a change."""
+    """The smoothed reliability at each outcome, by the two-filter formula, so that a label does not lag a change."""
 
-    def beliefs(outcomes: NDArray[np.bool_]) -> Iterator[Floats]:
-        belief = Reliability()
+    def filtered(outcomes: NDArray[np.bool_]) -> Iterator[Floats]:
+        belief = ChangePointFilter()
         for outcome in outcomes:
             belief.on_outcome(outcome)
-            yield belief.chances
+            yield belief.posterior
 
-    # The reliability wanders alike in both directions of time. Both passes count the outcome itself.
-    chances = np.array(list(beliefs(correct))) * list(beliefs(correct[::-1]))[::-1]
-    chances /= np.where(correct[:, None], RATES, 1 - RATES)
-    return chances @ RATES / chances.sum(axis=1)
+    # The chain is reversible. Both passes count the prior and the outcome itself.
+    posterior = np.array(list(filtered(correct))) * list(filtered(correct[::-1]))[::-1] / PRIOR
+    posterior = posterior.sum(axis=1) / np.where(correct[:, None], RATES, 1 - RATES)
+    return posterior @ RATES / posterior.sum(axis=1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,10 @@ from edge.estimates.trust import trials
 from edge.estimates.trust.dynamics import TrustPopulation
 from edge.estimates.trust.kalman import SELF_CONFIDENCE, TRUST, RatingKalman, RatingParameters
 from edge.estimates.trust.reliance import RelianceModel, RelianceParameters
-from edge.estimates.trust.scales import fitting_steps, ratings_of
+from edge.estimates.trust.scales import Ratings, fitting_steps, ratings_of
 from firmware_bridge.chunks import Floats
-from firmware_bridge.events import Event, Report, Trial
+from firmware_bridge.events import Report, Trial
+from training.models.trust_sequences import TrustSequence
 
 PIECE_STEPS = 120  # a longer history is fitted as several people's, so that one long shift does not pad all the rest
 MOST_STEPS = 6000  # more add nothing to some forty parameters, so a larger study lends this many
@@ -32,40 +33,35 @@ class TrialHistory(NamedTuple):
     kinds: NDArray[np.intp]  # (..., steps)
     reports: Floats  # (..., steps, 2), NaN where there is none
     revealed: Floats  # the same, but for those that the forecasts may not use
+    shown: Floats  # (..., steps): the confidence that the aid showed before the trial, or NaN
 
 
-class ThinnedReport(NamedTuple):
-    """A report, of which forecasts may see only a part."""
-
-    values: Floats  # (2,): trust and self-confidence, NaN where left out
-    revealed: Floats  # (2,): those of them that the forecasts may use
-
-
-def thinned(events: Iterable[Event], reveal_every: int) -> list[Trial | ThinnedReport]:
-    """Trials and ratings. A rating is withheld if it comes within `reveal_every` trials after a revealed one."""
-    kept: list[Trial | ThinnedReport] = []
-    trials_since = np.full(2, reveal_every)
-    for event in events:
+def revealed_ratings(sequence: TrustSequence, reveal_every: int) -> Iterator[Ratings]:
+    """What forecasts may use of each step. A rating within `reveal_every` trials after a revealed one is withheld."""
+    trials_since = [reveal_every, reveal_every]
+    for event in sequence.events:
+        revealed: list[float | None] = [None, None]
         if isinstance(event, Trial):
-            trials_since += 1
-            kept.append(event)
-        elif isinstance(event, Report) and ratings_of(event) != (None, None):
-            values = np.array(ratings_of(event), dtype=float)
-            shown = ~np.isnan(values) & ((trials_since == 0) | (trials_since >= reveal_every))
-            trials_since[shown] = 0
-            kept.append(ThinnedReport(values, np.where(shown, values, np.nan)))
-    return kept
+            trials_since = [count + 1 for count in trials_since]
+        else:
+            for rating, value in enumerate(ratings_of(event)):
+                if value is not None and not 0 < trials_since[rating] < reveal_every:
+                    revealed[rating], trials_since[rating] = value, 0
+        yield revealed[TRUST], revealed[SELF_CONFIDENCE]
 
 
-def history_of(events: Iterable[Trial | ThinnedReport]) -> TrialHistory:
+def history_of(sequence: TrustSequence, reveal_every: int) -> TrialHistory:
     kinds, ratings = [trials.UNSEEN], [np.full((2, 2), np.nan)]
-    for event in events:
-        if isinstance(event, Trial) or not np.isnan(event.values + ratings[-1][0]).all():  # rated twice over
+    shown: list[float | None] = [None]
+    for (event, confidence, *_), revealed in zip(sequence.steps, revealed_ratings(sequence, reveal_every), strict=True):
+        given = np.array([ratings_of(event) if isinstance(event, Report) else (None, None), revealed], dtype=float)
+        if isinstance(event, Trial) or not np.isnan(given[0] + ratings[-1][0]).all():  # rated twice over
             kinds.append(trials.kind_of(event) if isinstance(event, Trial) else trials.UNSEEN)
-            ratings.append(np.full((2, 2), np.nan))
-        if isinstance(event, ThinnedReport):
-            ratings[-1] = np.fmax(ratings[-1], event)
-    return TrialHistory(np.array(kinds), *np.stack(ratings, axis=1))
+            ratings.append(given)
+            shown.append(confidence)
+        ratings[-1] = np.fmax(ratings[-1], given)
+    reports, usable = np.stack(ratings, axis=1)
+    return TrialHistory(np.array(kinds), reports, usable, np.array(shown, dtype=float))
 
 
 class NormalPrior(NamedTuple):
@@ -95,6 +91,7 @@ RELIANCE_PRIORS = {
     "discount": NormalPrior([0.5], 1.0, FRACTION),
     "record_weight": NormalPrior([0.3], 0.5),
     "rating_weights": NormalPrior([1.0, -1.0], 0.7),
+    "advice_weight": NormalPrior([1.0], 1.0),
 }
 
 # For a batch of parameters: (batch, n) forecasts, and the first's (n,) Fisher information and slope of log-likelihood.
@@ -102,6 +99,7 @@ Linearised = tuple[Floats, Floats, Floats]
 
 
 def fit_population(people: Sequence[TrialHistory], seed: int = 0) -> TrustPopulation:
+    """Fit the ratings' model, then that of reliance on the ratings that it estimates."""
     history = _stack(people, seed)
     shares = _trial_shares(history.kinds)
     rated, chose = ~np.isnan(history.reports), trials.RELIED[history.kinds] != 0
@@ -122,7 +120,7 @@ def fit_population(people: Sequence[TrialHistory], seed: int = 0) -> TrustPopula
     estimates = forecast_ratings(fitted, history)[2][0].clip(0, 1)
 
     def reliance(batch: Mapping[str, Floats]) -> Linearised:
-        chances = forecast_reliance(RelianceModel(RelianceParameters(**batch)), history.kinds, estimates)[:, chose]
+        chances = forecast_reliance(RelianceModel(RelianceParameters(**batch)), history, estimates)[:, chose]
         return logit(chances), chances[0] * (1 - chances[0]), relied - chances[0]
 
     return TrustPopulation(
@@ -149,13 +147,13 @@ def forecast_ratings(dynamics: RatingKalman, history: TrialHistory) -> tuple[Flo
     return means, variances, after
 
 
-def forecast_reliance(reliance: RelianceModel, kinds: NDArray[np.intp], ratings: Floats) -> Floats:
+def forecast_reliance(reliance: RelianceModel, history: TrialHistory, ratings: Floats) -> Floats:
     """(populations, people, steps) chances of relying, given the (people, steps, 2) ratings after each step."""
-    belief = reliance.prior
+    belief, kinds, shown = reliance.prior, history.kinds, history.shown
     chances = np.full((len(belief.posterior), *kinds.shape), 0.5)
     for step in range(1, kinds.shape[1]):
-        chances[..., step] = reliance.forecast(belief, ratings[:, step - 1])
-        belief = reliance.update(belief, ratings[:, step - 1], kinds[:, step])
+        chances[..., step] = reliance.forecast(belief, ratings[:, step - 1], shown[:, step])
+        belief = reliance.update(belief, ratings[:, step - 1], shown[:, step], kinds[:, step])
     return chances
 
 
@@ -210,7 +208,8 @@ def _stack(people: Sequence[TrialHistory], seed: int) -> TrialHistory:
     lengths = np.array([len(piece.kinds) for piece in pieces])
     pieces = pieces[: np.searchsorted(lengths.cumsum(), MOST_STEPS) + 1]
     shape = (len(pieces), lengths[: len(pieces)].max())
-    stacked = TrialHistory(np.full(shape, trials.UNSEEN), np.full((*shape, 2), np.nan), np.full((*shape, 2), np.nan))
+    blank = np.full((*shape, 2), np.nan)
+    stacked = TrialHistory(np.full(shape, trials.UNSEEN), blank, blank.copy(), np.full(shape, np.nan))
     for row, piece in enumerate(pieces):
         for whole, part in zip(stacked, piece, strict=True):
             whole[row, : len(part)] = part

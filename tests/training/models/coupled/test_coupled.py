@@ -14,10 +14,11 @@ from firmware_bridge import UserError
 from firmware_bridge.events import Report, Trial
 from tests.support.hidden_states import coupled_people
 from training.evaluation.metrics import auc
-from training.models.coupled import SHIPPED
 from training.models.coupled.fitting import fit_coupled, with_best_spread
 from training.models.coupled.forecasts import forecast
 from training.models.coupled.regressions import regression_section
+from training.models.trust_sequences import report_table, sequences_of
+from training.shipped.coupled import build
 from training.shipped.williams2023 import PARAMETERS
 from training.studies.study import Study, StudyRecording
 from training.workbench import evaluate, train
@@ -157,7 +158,7 @@ def test_the_fit_reaches_the_true_likelihood_and_forecasts_nearly_as_well():
         return sum(forecast(model, person).log_likelihood for person in people)
 
     def reliance_auc(model):
-        chances = np.concatenate([forecast(model, person).chances[::2, 0] for person in fresh])
+        chances = np.concatenate([forecast(model, person).chances[::2, 2] for person in fresh])
         return auc([trial.relied for person in fresh for trial in person[::2]], chances)
 
     assert likelihood(fitted) == pytest.approx(fit.log_likelihood, abs=0.01)  # the fit and the filter are one model
@@ -180,11 +181,12 @@ def test_training_picks_the_actions_that_the_study_holds_and_writes_its_report(t
     study = study_of(coupled_people(PUBLISHED, 60, 10, seed=2))
     card = train("coupled", study, tmp_path / "site", jobs=1, starts=2, actions="Errors, duration_s")
     assert card.features["factors"] == ["errors", "duration_s"]
+    assert card.evaluation["target"] == "self_confidence"
     assert "5x2" in card.evaluation["split"]
     assert card.evaluation["self_confidence"]["pooled_auc"] > 0.75
     page = (tmp_path / "site" / "report.html").read_text()
     assert all(words in page for words in ("What a trial does", "errors = 2", "too few reports of"))
-    assert evaluate("williams2023", study, jobs=1)["pooled_auc"] > 0.65
+    assert evaluate("williams2023", study, jobs=1)["reliance"]["pooled_auc"] > 0.65
     with pytest.raises(UserError, match="reads automation_correct"):
         evaluate("coupled", study, jobs=1)
 
@@ -211,14 +213,19 @@ def test_the_regressions_find_planted_effects_and_drop_a_repeated_term():
         for good, own in zip(random.random(30) < 0.5, random.random(30), strict=True):
             trust = 0.1 + 0.3 * good + 0.4 * own + random.normal(0, 0.01)
             people[person] += [Trial(automation_correct=good, correct=good), Report(trust=trust, self_confidence=own)]
-    estimates = {name: float(estimate) for name, estimate, _ in regression_section(people).parts[2].rows}
-    planted = {"intercept": 0.1, "trial number": 0, "self_confidence": 0.4, "automation_correct": 0.3}
+    study = study_of(people.values())
+    rows = regression_section(report_table(study, sequences_of(study))).parts[2].rows
+    estimates = {name: float(estimate) for name, estimate, *_ in rows}
+    errors = {name: float(error) for name, _, error, *_ in rows}
+    assert errors["automation_correct"] == pytest.approx(2 * 0.01 / 180**0.5, rel=0.7)
+    planted = {"intercept": 0.1, "trial_number": 0, "self_confidence": 0.4, "automation_correct": 0.3}
     assert estimates == pytest.approx(planted, abs=0.01)
 
 
 def test_the_shipped_models_are_what_their_recipes_give(data):
     assert CoupledModel.load(read_model("williams2023")).parameters == PARAMETERS
-    trained, shipped = SHIPPED["coupled"](data), read_model("coupled")
+    trained, shipped = build(data), read_model("coupled")
+    assert trained.evaluation["target"] == "trust"
     for target in ("trust", "self_confidence"):
         scores = trained.evaluation[target]
         assert scores["pooled_auc"] == pytest.approx(shipped.card.evaluation[target]["pooled_auc"], abs=0.005)

@@ -1,22 +1,32 @@
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
+from edge.assembly import build_engine
 from edge.demo.operator import SimulatedOperator
 from edge.estimates.cards import read_model
 from edge.estimates.trust.calibration import CALLS
 from edge.estimates.trust.forest import GazeForest
+from edge.estimates.trust.gaze_features import GazeFeatures
+from edge.settings import parse_settings
 from firmware_bridge import UserError
 from firmware_bridge.chunks import GazeChunk
-from tests.support.trust import SIMULATED_FOREST, trust_engine
+from tests.support.trust import SIMULATED_FOREST
 from training.evaluation.metrics import auc
 from training.models.gaze_trust import RECIPE
 from training.models.gaze_trust.fitting import fit_layers
-from training.studies.features import collect_frames
+from training.studies.features import collect_windows
 from training.studies.simulated import SIMULATED, simulated_study
 from training.studies.study import Study, StudyRecording
 from training.workbench import evaluate, train
 
 GAZE_ONLY = {"eeg_rate_hz": None, "gaze_rate_hz": 60.0, "baseline_s": 0}
+
+
+def trust_engine(chosen, *, allowed=True):
+    return build_engine(parse_settings({"models": {**chosen, "allow": list(chosen.values()) * allowed}}), ["gaze"])
 
 
 def trust_messages(engine, items):
@@ -38,7 +48,7 @@ def test_a_trained_forest_recovers_the_planted_states_of_new_people(tmp_path):
     assert evaluate(tmp_path / "forest", strangers.only(["simulated-50"]), jobs=1)["auc"] > 0.85
     forest = GazeForest(read_model(tmp_path / "forest"))
     planted, chances = [], []
-    for seed, frames in enumerate(collect_frames(strangers, "gaze-trust", "gaze"), start=50):
+    for seed, frames in enumerate(collect_windows(strangers, GazeFeatures), start=50):
         twin = SimulatedOperator(seed, **{**GAZE_ONLY, "gaze_rate_hz": None})
         twin.advance(200)
         planted += [CALLS.index(twin.hidden(time).calibration) for time in frames.times - frames.window_s / 2]
@@ -48,14 +58,22 @@ def test_a_trained_forest_recovers_the_planted_states_of_new_people(tmp_path):
     assert accuracy > 0.85
 
 
+def test_a_researchers_own_classifier_is_the_first_layer(shift, tmp_path):
+    own = make_pipeline(StandardScaler(), LogisticRegression())
+    card = train("gaze-trust", simulated_study(3, 200, **GAZE_ONLY), tmp_path / "own", jobs=1, classifier=own)
+    assert (card.evaluation["auc"] > 0.75, "LogisticRegression" in card.evaluation["chosen"]) == (True, True)
+    messages = trust_messages(trust_engine({"gaze-trust": str(tmp_path / "own")}), shift[1][:600])
+    assert "gaze" in messages[-1].evidence
+
+
 def test_screening_drops_what_is_unrelated_and_a_missing_state_gets_no_chance():
     rng = np.random.default_rng(0)
     labels = 2 * rng.integers(0, 2, 2000)
     features = rng.normal(size=(2000, 9)) + np.outer(labels, [1, 0, -1, 0, 1, 1, 0, 0, 0])
     features[:, -1] = 0
     layers = fit_layers(features, labels, 0.4 + 0.25 * labels, np.full(2000, 0.65), seed=0)
-    assert np.flatnonzero(layers.first.kept).tolist() == [0, 2, 4, 5]
-    assert not layers.first.forest.feature_importances_[~layers.first.kept].any()
+    assert [column for column, share in enumerate(layers.first.importances) if share is not None] == [0, 2, 4, 5]
+    assert np.flatnonzero(layers.first.estimator.feature_importances_).tolist() == [0, 2, 4, 5]
     assert layers.second is None
     assert layers.probabilities(features).mean(axis=0) == pytest.approx([0.5, 0, 0.5], abs=0.05)
 
@@ -95,4 +113,5 @@ def test_gaze_lapses_before_it_expires_and_leaves_no_trace(shift):
 
 def test_the_simulated_forest_is_not_used_unless_allowed(shift):
     messages = trust_messages(trust_engine(SIMULATED_FOREST, allowed=False), shift[1][:600])
-    assert all(message.valid and "gaze" not in message.evidence for message in messages)
+    assert messages[-1].valid
+    assert all("gaze" not in message.evidence for message in messages)

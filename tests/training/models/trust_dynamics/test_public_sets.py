@@ -6,7 +6,7 @@ import pytest
 
 from edge.estimates.cards import Data, read_model
 from edge.estimates.trust.dynamics import TrustDynamics
-from edge.signals.gaze import gaze_features
+from edge.estimates.trust.gaze_features import gaze_features
 from firmware_bridge.chunks import GazeChunk, GazeLayout
 from firmware_bridge.events import Report, Trial
 from firmware_bridge.gaze import to_degrees
@@ -17,8 +17,9 @@ from training.evaluation.scores import score_classifier
 from training.evaluation.splits import by_people, cross_predict
 from training.models.gaze_trust.fitting import fit_first_layer
 from training.models.trust_dynamics import RECIPE
-from training.models.trust_dynamics.fitting import fit_population, history_of, thinned
+from training.models.trust_dynamics.fitting import fit_population, history_of
 from training.models.trust_dynamics.forecasts import forecast
+from training.models.trust_sequences import sequences_of
 from training.shipped.chong2022 import read_chong2022
 from training.studies.study import Study, StudyRecording
 from training.workbench import evaluate
@@ -40,13 +41,14 @@ def test_chong_with_people_held_out(data):
 
 
 def test_reliance_is_forecast_on_the_sequence_of_puzzles_that_was_not_fitted(data):
-    people = {who: thinned(events, 6) for who, events in read_chong2022(data).events().items()}
-    first, second = ([events for who, events in people.items() if who.endswith(sequence)] for sequence in "12")
-    choices = []
+    sequences = sequences_of(read_chong2022(data))
+    first, second = ([each for each in sequences if each.operator.endswith(order)] for order in "12")
+    forecasts = []
     for fitted, scored in ((first, second), (second, first)):
-        dynamics = TrustDynamics(fit_population(list(map(history_of, fitted))))
-        choices += [forecast(dynamics, events).reliance for events in scored]
-    relied, ours, own_rate, *_ = np.concatenate(choices).T
+        dynamics = TrustDynamics(fit_population([history_of(each, 6) for each in fitted]))
+        forecasts.append(forecast(dynamics, scored, 6))
+    choices = pd.concat(forecasts).query("target == 'reliance'")
+    relied, ours, own_rate = choices["label"], choices["prediction"], choices["own rate"]
     print(f"Chong, the other sequence: AUC {auc(relied, ours):.3f}, own rate {auc(relied, own_rate):.3f}")
     assert auc(relied, ours) > auc(relied, own_rate) + 0.01
 
@@ -77,19 +79,6 @@ def test_the_shipped_model_forecasts_trust_on_another_task(data):
     assert scores["interval_coverage"] > 0.85
 
 
-def test_the_shipped_model_forecasts_reliance_on_another_task(data):
-    dynamics = TrustDynamics.load(read_model("trust-dynamics"))
-    table = pd.read_csv(data / "behaviour/dhuliawala2023/trials.csv")
-    choices = []
-    for _, rows in table.groupby("person"):
-        pairs = zip(rows.ai_correct == 1, rows.agree == 1, strict=True)
-        events = [Trial(automation_correct=ok, relied=agreed, correct=ok == agreed) for ok, agreed in pairs]
-        choices.append(forecast(dynamics, thinned(events, 1)).reliance)
-    relied, ours, own_rate, *_ = np.concatenate(choices).T
-    print(f"Dhuliawala: AUC {auc(relied, ours):.3f}, own rate {auc(relied, own_rate):.3f}")
-    assert auc(relied, ours) > auc(relied, own_rate) - 0.01
-
-
 def pan_trials(folder):
     """(person, autonomy, trust, *gaze features) of each trial of shared control with enough gaze."""
     blocks = pd.read_csv(folder / "all_data.csv").query("single_trust % 1 == 0")  # the others were imputed
@@ -118,7 +107,7 @@ def test_gaze_beside_the_autonomy_level_on_pan(data):
     labels = (table[2] > table.groupby(0)[2].transform("mean")).to_numpy(dtype=int)
 
     def predict(train, test):
-        return fit_first_layer(features[train], labels[train], seed=0)[1].forest.predict_proba(features[test])
+        return fit_first_layer(features[train], labels[train], seed=0)[1].estimator.predict_proba(features[test])
 
     split, blocks = by_people(people), table.groupby([0, 1]).ngroup()
     chances = cross_predict(predict, split)

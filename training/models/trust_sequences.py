@@ -1,0 +1,91 @@
+"""A study's trials and ratings, as the trust models read them: one sequence for each person and aid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from edge.estimates.trust.aids import DEFAULT_AID
+from edge.estimates.trust.scales import ratings_of
+from firmware_bridge.events import Advice, Arrival, Automation, Report, Trial
+from training.studies.study import Study
+
+TRIAL_FIELDS = ("relied", "automation_correct", "correct", "errors", "duration_s")
+
+
+class TrustEvent(NamedTuple):
+    """A trial or a rating, and where in the study it stands."""
+
+    event: Trial | Report  # a report has its 12 items scored
+    shown_confidence: float | None = None  # of the advice before a trial
+    recording: int = 0
+    time: float = 0.0
+
+
+class TrustSequence(NamedTuple):
+    """One person's work with one aid, through all their recordings."""
+
+    operator: str
+    steps: list[TrustEvent]
+
+    @property
+    def events(self) -> list[Trial | Report]:
+        return [step.event for step in self.steps]
+
+    @property
+    def choices(self) -> list[bool]:
+        """Whether they relied, in each trial that offered the choice."""
+        return [event.relied for event in self.events if isinstance(event, Trial) and event.relied is not None]
+
+
+def with_aids(arrivals: Iterable[Arrival], aid: str = DEFAULT_AID) -> Iterator[tuple[str, Arrival]]:
+    """Each event with the name of the aid that it is about."""
+    for arrival in arrivals:
+        if isinstance(arrival.event, Automation):
+            aid = arrival.event.name or aid
+        yield aid, arrival
+
+
+def sequences_of(study: Study) -> list[TrustSequence]:
+    found: dict[tuple[str, str], list[TrustEvent]] = {}
+    last_aid: dict[str, str] = {}
+    for index, recording in enumerate(study.recordings):
+        who, shown = recording.operator, None
+        for aid, (event, time, *_) in with_aids(recording.events, last_aid.get(who, DEFAULT_AID)):
+            if aid != last_aid.get(who):
+                last_aid[who], shown = aid, None
+            if isinstance(event, Advice):
+                shown = event.automation_confidence
+            elif isinstance(event, Trial):
+                found.setdefault((who, aid), []).append(TrustEvent(event, shown, index, time))
+                shown = None
+            elif isinstance(event, Report) and (ratings := ratings_of(event)) != (None, None):
+                report = Report(trust=ratings[0], self_confidence=ratings[1])
+                found.setdefault((who, aid), []).append(TrustEvent(report, None, index, time))
+    return [TrustSequence(who, steps) for (who, _), steps in found.items()]
+
+
+def report_table(study: Study, sequences: Sequence[TrustSequence]) -> pd.DataFrame:
+    """A `study.table` of the ratings, each with the number and the fields of the trial before it."""
+    rows = []
+    for _, steps in sequences:
+        trial, number = Trial(), 0
+        for event, _, recording, time in steps:
+            if isinstance(event, Trial):
+                trial, number = event, number + 1
+            else:
+                fields = (getattr(trial, name) for name in TRIAL_FIELDS)
+                rows.append((recording, time, event.trust, event.self_confidence, number, *fields))
+    names = ("trust", "self_confidence", "trial_number", *TRIAL_FIELDS)
+    recordings, times, *columns = np.array(rows, dtype=float).reshape(-1, 2 + len(names)).T
+    return study.table(recordings, times, **dict(zip(names, columns, strict=True)))
+
+
+def labelled_by(rating: str, table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a `report_table` that have this rating, with it as their `label`."""
+    table = table.dropna(subset=rating).reset_index(drop=True)
+    table.insert(3, "label", table.pop(rating))
+    return table
