@@ -4,32 +4,121 @@ from __future__ import annotations
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
+import pandas as pd
 from rich.console import Console
 from rich.table import Table
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import EegLayout
 from firmware_bridge.events import Baseline
+from firmware_bridge.files.recording import SIGNALS
 from training.models import MODELS, find_recipe
+from training.models.base import Recipe
+from training.results import left_out_table
 from training.studies.features import FeatureSeries, collect_windows
-from training.studies.labels import count_labels, shortfall
+from training.studies.labels import count_labels, labelled_part, shortfall
 from training.studies.playback import PersonPlayer
 from training.studies.study import Study, StudyRecording
 
 RARE = 0.03  # a reason for fewer windows than this is not listed
+UNREAD = "the labels suffice, and without --quick the signals are checked too"
 
 
-def count_windows(study: Study) -> dict[str, list[FeatureSeries]]:
-    """For each model of a signal that the study holds, its windows in each recording."""
+@dataclass(frozen=True)
+class StudyCheck:
+    """The account of a study. Iterating gives its paragraphs, and then a UserError if the study can train nothing."""
+
+    name: str
+    models: pd.DataFrame  # model, trainable (None where the signals were not read), reason
+    recordings: pd.DataFrame  # operator, recording, path, signals, events, and each model's share of usable windows
+    labels: pd.DataFrame  # model, operator, label, count
+    left_out: pd.DataFrame  # operator, count, reason
+    paragraphs: Sequence[str] = field(repr=False)
+
+    def __str__(self) -> str:
+        return "\n".join(self.paragraphs)
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self.paragraphs
+        if all(verdict is False for verdict in self.models["trainable"]):
+            raise UserError(f"{self.name} can train no model; the table above says what each one lacks")
+
+
+def check_study(open_with: Callable[[Collection[str]], Study], *, quick: bool) -> StudyCheck:
+    """`open_with` opens the study for some signals. One signal that cannot be read stops only its own models."""
+    recipes = [find_recipe(model) for model in MODELS]
+    studies, errors = _open_for(open_with, recipes)
+    study = studies[max(studies, key=len)]
+    verdicts = [
+        (each.kind, False, errors[each.reads]) if each.reads in errors else _verdict(each, studies[each.reads], quick)
+        for each in recipes
+    ]
+    models = pd.DataFrame(verdicts, columns=["model", "trainable", "reason"], dtype=object)
+    windows = {} if quick else _collect_windows(study, recipes)
+    counts = [
+        (recipe.kind, who, label, count)
+        for recipe in recipes
+        for who, own in count_labels(recipe, study).items()
+        for label, count in own.items()
+    ]
+    labels = pd.DataFrame(counts, columns=["model", "operator", "label", "count"])
+    recordings = pd.DataFrame(
+        [(each.operator, each.name, each.path, " ".join(each.signals), len(each.events)) for each in study.recordings],
+        columns=["operator", "recording", "path", "signals", "events"],
+    ).assign(**{kind: list(map(_usable_share, series)) for kind, series in windows.items()})
+    left_out = left_out_table(study.left_out)
+    paragraphs = [*_describe_recordings(study, windows), *_describe_labels(study, labels)]
+    paragraphs += [f"\nLeft out\n{_table(left_out)}"] if len(left_out) else []
+    answers = [{True: "yes", False: "no: ", None: "perhaps: "}[verdict] + reason for _, verdict, reason in verdicts]
+    paragraphs.append("\n" + _table(pd.DataFrame({"model": models["model"], "can be trained": answers})))
+    return StudyCheck(study.name, models, recordings, labels, left_out, paragraphs)
+
+
+def _open_for(
+    open_with: Callable[[Collection[str]], Study], recipes: Sequence[Recipe]
+) -> tuple[dict[tuple[str, ...], Study], dict[tuple[str, ...], str]]:
+    """For each set of signals that a recipe reads, the study or else why it cannot be opened."""
+    wanted = dict.fromkeys(recipe.reads for recipe in recipes)
+    with suppress(UserError):
+        return dict.fromkeys(wanted, open_with(SIGNALS)), {}
+    studies: dict[tuple[str, ...], Study] = {(): open_with(())}
+    errors: dict[tuple[str, ...], str] = {}
+    for signals in filter(None, wanted):
+        try:
+            studies[signals] = open_with(signals)
+        except UserError as error:
+            errors[signals] = str(error)
+    return studies, errors
+
+
+def _verdict(recipe: Recipe, study: Study, quick: bool) -> tuple[str, bool | None, str]:
+    """By the same two steps as training."""
+    if reason := shortfall(recipe, study, training=True):
+        return recipe.kind, False, reason
+    if quick and any(set(recipe.reads) & set(recording.signals) for recording in study.recordings):
+        return recipe.kind, None, UNREAD
+    try:
+        recipe.prepare(labelled_part(recipe, study))
+    except UserError as error:
+        return recipe.kind, False, str(error)
+    return recipe.kind, True, ""
+
+
+def _collect_windows(study: Study, recipes: Sequence[Recipe]) -> dict[str, list[FeatureSeries]]:
     held = {signal for recording in study.recordings for signal in recording.signals}
-    recipes = [recipe for recipe in map(find_recipe, MODELS) if set(recipe.signals) <= held]
-    return {recipe.kind: collect_windows(study, recipe.extractor) for recipe in recipes if recipe.extractor}
+    windows = {}
+    for recipe in recipes:
+        with suppress(UserError):  # the model's verdict gives it
+            if recipe.extractor and set(recipe.signals) <= held:
+                windows[recipe.kind] = collect_windows(study, recipe.extractor)
+    return windows
 
 
-def describe_study(study: Study, windows: dict[str, list[FeatureSeries]]) -> Iterator[str]:
-    """`windows` are from `count_windows`, where the signals were run."""
+def _describe_recordings(study: Study, windows: dict[str, list[FeatureSeries]]) -> Iterator[str]:
     people = f"people: {len(study.people)}, recordings: {len(study.recordings)}"
     yield f"{study.name}: {study.data.origin} data; {people}\n"
     usable: dict[int, list[str]] = {}
@@ -41,21 +130,22 @@ def describe_study(study: Study, windows: dict[str, list[FeatureSeries]]) -> Ite
             lines = [*_files(recording), _events(recording), *_baseline(own, index), *usable.get(id(recording), ())]
             yield "\n  ".join([who if recording.place == who else f"{who}: {recording.place}", *lines])
 
-    reasons = {}
-    for model in MODELS:
-        recipe = find_recipe(model)
-        reasons[model] = shortfall(recipe, study, training=True)
-        if counts := count_labels(recipe, study):
-            names = list(dict.fromkeys([*recipe.classes, *(name for own in counts.values() for name in own)]))
-            totals = [*counts.items(), ("(all)", sum(counts.values(), Counter[str]()))]
-            rows = [[who, *(str(own[name]) for name in names)] for who, own in totals]
-            yield f"\nLabels for {model}\n{_table(['operator', *names], rows)}"
+
+def _describe_labels(study: Study, labels: pd.DataFrame) -> Iterator[str]:
+    for model, rows in labels.groupby("model", sort=False):
+        counts = rows.pivot_table("count", "operator", "label", aggfunc="sum", fill_value=0, sort=False)
+        counts = counts.reindex(columns=list(dict.fromkeys([*find_recipe(str(model)).classes, *counts])), fill_value=0)
+        counts.loc["(all)"] = counts.sum()
+        yield f"\nLabels for {model}\n{_table(counts.reset_index())}"
     for rating, least in study.high_from.items():
         yield f"\n{rating} counts as high from {least:.2f}, on our scale of 0 to 1"
-    verdicts = [[model, f"no: {reason}" if reason else "yes"] for model, reason in reasons.items()]
-    yield "\n" + _table(["model", "can be trained"], verdicts)
-    if all(reasons.values()):
-        raise UserError(f"{study.name} can train no model; the table above says what each one lacks")
+    for rating in study.split_at_median:
+        yield f"\n{rating} is split at each person's own median"
+
+
+def _usable_share(series: FeatureSeries) -> float | None:
+    total = len(series.times) + sum(map(len, series.withheld.values()))
+    return len(series.times) / total if total else None
 
 
 def _files(recording: StudyRecording) -> Iterator[str]:
@@ -95,9 +185,9 @@ def _windows(kind: str, series: FeatureSeries) -> Iterator[str]:
         yield from (f"  {count / total:4.0%} {why}" for why, count in withheld.most_common() if count >= total * RARE)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    table = Table(*header, box=None)
-    for row in rows:
+def _table(rows: pd.DataFrame) -> str:
+    table = Table(*rows.columns, box=None)
+    for row in rows.astype(str).itertuples(index=False):
         table.add_row(*row)
     text = io.StringIO()
     Console(file=text, width=120, markup=False, emoji=False, color_system=None).print(table)

@@ -18,7 +18,7 @@ from training.models import MODELS, find_recipe
 
 log = logging.getLogger(__name__)
 
-TRAIN_EXTRA = ("jinja2", "joblib", "matplotlib", "mne", "onnx", "pandas", "skl2onnx", "sklearn", "statsmodels")
+TRAIN_EXTRA = ("jinja2", "joblib", "matplotlib", "mne", "onnx", "pyriemann", "skl2onnx", "sklearn", "statsmodels")
 PATH = click.Path(path_type=Path)
 
 study_argument = click.argument("study", type=PATH)
@@ -63,8 +63,8 @@ class _Commands(click.Group):
 def opstate_train() -> None:
     """Train a model on a study, score it on people it never saw, and export it for the daemon.
 
-    A study is a folder STUDY/<operator>/<recording>/, a folder of your own files with a study.toml, or one table of
-    events with an `operator` column.
+    A study is a folder STUDY/<operator>/<recording>/, a BIDS folder, your own files with a study.toml, or one table
+    of events with an `operator` column.
     """
 
 
@@ -81,6 +81,8 @@ def _model_command(model: str) -> click.Command:
         from training.reports.scores import verdict
         from training.workbench import train
 
+        if onnx := options.pop("onnx", None):
+            options["classifier"] = onnx
         card = train(model, study, out, operators=operators, **options)
         log.info("%s", verdict(card.evaluation))
         log.info("the report is %s", out / REPORT)
@@ -90,6 +92,9 @@ def _model_command(model: str) -> click.Command:
     command.params += [
         _option(field, getattr(recipe, field.name)) for field in dataclasses.fields(recipe) if field.metadata
     ]
+    if hasattr(recipe, "classifier"):
+        help = "Score this trained classifier for a card, and fit none. It reads the columns that `features` gives."
+        command.params.append(click.Option(["--onnx"], type=PATH, metavar="FILE", help=help))
     return command
 
 
@@ -114,6 +119,37 @@ def check(study: Path, operators: tuple[str, ...], jobs: int, quick: bool) -> No
 
 
 @opstate_train.command()
+@click.argument("model", type=click.Choice(list(MODELS)), metavar="MODEL")
+@study_argument
+@click.option("--out", type=PATH, metavar="FILE", required=True, help="The CSV file to write.")
+@operator_option
+@jobs_option
+@click.option("--no-eeg", is_flag=True, help="For `confidence`: behaviour alone.")
+def features(model: str, study: Path, out: Path, operators: tuple[str, ...], jobs: int, no_eeg: bool) -> None:
+    """Write a model's labelled features, by name.
+
+    A row is a window, a decision or an event: operator, recording, time_s, label, then the features.
+    """
+    from training import workbench
+    from training.results import require_features_file, write_table
+
+    require_features_file(out)
+    options: dict[str, Any] = {"eeg": False} if no_eeg else {}
+    table = workbench.features(model, study, operators=operators, jobs=jobs, **options)
+    write_table(table, out)
+    log.info("wrote %d rows of %d features to %s", len(table), len(table.columns) - 4, out)
+
+
+@opstate_train.command("clear-cache")
+@click.option("--operator", "operators", metavar="NAME", multiple=True, help="Only this person's; repeatable.")
+def clear_cache(operators: tuple[str, ...]) -> None:
+    """Delete the cached features of every study."""
+    from training.studies import cache
+
+    log.info("deleted %d entries from %s", cache.clear(operators), cache.cache_folder() or "the cache, which is off")
+
+
+@opstate_train.command()
 @click.argument("folder")
 @study_argument
 @operator_option
@@ -128,7 +164,8 @@ def evaluate(folder: str, study: Path, operators: tuple[str, ...], jobs: int) ->
 
     evaluation = workbench.evaluate(folder, study, operators=operators, jobs=jobs)
     log.info("%s", verdict(evaluation))
-    log.info("this is a held-out score only if the model was not trained on these people")
+    if evaluation["warning"]:
+        log.warning("%s", evaluation["warning"])
     click.echo(json.dumps(evaluation, indent=2))
 
 

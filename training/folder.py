@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from edge.estimates.cards import Card, digest, read_model, shipped_names
 from firmware_bridge import UserError
+from training.evaluation.metrics import MIN_GROUPS
 from training.export import to_json
 from training.models.base import Trained
+from training.results import PATTERNS, result_tables, write_table
 
 CARD, REPORT = "card.json", "report.html"
 
@@ -35,15 +39,19 @@ def require_replaceable(folder: Path) -> None:
     if folder.resolve() == Path.cwd().resolve():
         raise UserError(f"{folder} is the working folder, and a model's folder is replaced whole; give --out a new one")
     try:
-        own = {CARD, REPORT, *msgspec.json.decode((folder / CARD).read_bytes(), type=Card).files}
+        own = {CARD, REPORT, *PATTERNS, *msgspec.json.decode((folder / CARD).read_bytes(), type=Card).files}
     except (OSError, ValueError):
         own = set()
-    foreign = sorted(path.name for path in folder.iterdir() if path.name not in own or path.is_dir())
+    foreign = sorted(path.name for path in folder.iterdir() if not any(map(path.match, own)) or path.is_dir())
     if foreign:
         raise UserError(f"{folder} holds {foreign[0]}, which is no part of a model; give --out a new or empty folder")
 
 
-def write_model(trained: Trained, kind: str, name: str, folder: Path, *, report: bool = True) -> Card:
+def write_model(
+    trained: Trained, kind: str, name: str, folder: Path, *, provenance: Mapping[str, Any] = {}, report: bool = True
+) -> Card:
+    """Write the model and its card and, with `report`, the report and the tables of results."""
+    people = () if trained.predictions is None else tuple(map(str, trained.predictions["operator"].unique()))
     card = Card(
         name=name,
         kind=kind,
@@ -53,6 +61,8 @@ def write_model(trained: Trained, kind: str, name: str, folder: Path, *, report:
         data=trained.data,
         files={file: digest(content) for file, content in trained.files.items()},
         evaluation=dict(trained.evaluation),
+        operators=people if len(people) < MIN_GROUPS else (),
+        provenance=dict(provenance),
         montages=trained.montages,
         needs_steady_lighting=trained.needs_steady_lighting,
     )
@@ -68,7 +78,10 @@ def write_model(trained: Trained, kind: str, name: str, folder: Path, *, report:
         if report:
             from training.reports.page import render_page
 
-            (fresh / REPORT).write_text(render_page(model, trained.sections, place), encoding="utf-8")
+            tables = result_tables(trained)
+            for file, table in tables.items():
+                write_table(table, fresh / file)
+            (fresh / REPORT).write_text(render_page(model, trained.sections, tables, place), encoding="utf-8")
         try:
             if place.exists():
                 place.rename(old)

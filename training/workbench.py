@@ -1,22 +1,28 @@
-"""Training and scoring from Python. `opstate-train` is a thin layer over these."""
+"""Checking, training and scoring from Python. `opstate-train` is a thin layer over these."""
 
 from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import joblib
+import pandas as pd
 
 from edge.estimates.cards import Card, read_model
 from firmware_bridge import UserError
-from firmware_bridge.files.recording import SIGNALS
-from training.check import count_windows, describe_study
+from training.check import StudyCheck, check_study
+from training.custom import OnnxClassifier, as_estimator
 from training.folder import CARD, require_replaceable, site_name, write_model
 from training.models import find_recipe
+from training.models.base import Recipe, Trained
+from training.provenance import command_line, fitted_people, provenance
+from training.reports.sections import Section
 from training.studies.folders import open_study
 from training.studies.labels import require_labels
 from training.studies.study import Study
@@ -25,6 +31,11 @@ log = logging.getLogger(__name__)
 
 Place = str | PathLike[str]
 ALL_CORES = -1
+LOGGED_REASONS = 5
+ELSEWHERE = (
+    "Its classifier was trained elsewhere and only scored here, so the scores are held out only if that training saw "
+    "none of this study's people."
+)
 
 
 def train(
@@ -32,44 +43,164 @@ def train(
     study: Study | Place,
     out: Place,
     *,
+    classifier: Any = None,
     operators: Collection[str] = (),
     jobs: int = ALL_CORES,
     **options: Any,
 ) -> Card:
-    """Score, fit and export one MODEL into the folder `out`. `options` are `seed` and the recipe's own."""
-    recipe, folder = dataclasses.replace(find_recipe(model), **options), Path(out)
+    """Cross-validate a model on a study, fit it to the whole study, and write its folder.
+
+    Parameters
+    ----------
+    model
+        The kind, such as "eeg-workload". `opstate-train --help` lists them.
+    study
+        A study's folder, its study.toml, one table of events, or a `Study`.
+    out
+        The model's folder, which also names it. It gets the model, card.json, report.html, predictions.csv,
+        scores.csv and left_out.csv. Only an earlier model is replaced.
+    classifier
+        An unfitted scikit-learn classifier or pipeline, or the path of a trained ONNX file, in place of the built-in
+        candidates. It reads the columns of `features` after `label`, as a float32 array.
+    operators
+        Use only these people.
+    jobs
+        The number of processes; -1 is one for each core. An enclosing `joblib.parallel_config` chooses the backend.
+    **options
+        `seed`, and the model's own, which `opstate-train MODEL --help` lists.
+
+    Returns
+    -------
+    Card
+        The model's card. Its `evaluation` holds the scores.
+
+    Raises
+    ------
+    UserError
+        If the study cannot train this model, with the cause and the cure.
+    """
+    if classifier is not None:
+        named = isinstance(classifier, str) and not classifier.lower().endswith(".onnx") and model == "confidence"
+        options["classifier"] = classifier if named else as_estimator(classifier, options.get("seed", 0))
+    recipe, folder = _recipe(model, options), Path(out)
     require_replaceable(folder)
     with joblib.parallel_config(n_jobs=jobs):
         study = require_labels(recipe, _open(study, operators, recipe.reads), training=True)
         log.info("training %s; people: %d, recordings: %d", model, len(study.people), len(study.recordings))
         trained = recipe.train(study)
-    trained = trained._replace(evaluation={**trained.evaluation, "seed": recipe.seed})
-    return write_model(trained, model, site_name(folder), folder)
+    trained = trained._replace(
+        evaluation={**trained.evaluation, "seed": recipe.seed},
+        left_out=Counter(study.left_out) + Counter(trained.left_out),
+    )
+    _log_left_out(trained.left_out)
+    origin = provenance(command_line(recipe, study.name, folder, operators, options), study, trained.signals)
+    if isinstance(options.get("classifier"), OnnxClassifier):
+        trained = _trained_elsewhere(trained)
+        del origin["fitted_on"]
+    return write_model(trained, model, site_name(folder), folder, provenance=origin)
+
+
+def features(
+    model: str, study: Study | Place, *, operators: Collection[str] = (), jobs: int = ALL_CORES, **options: Any
+) -> pd.DataFrame:
+    """The labelled features that a model is trained on, computed by the daemon's own engine.
+
+    The parameters are those of `train`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each window, decision or event: `operator`, `recording`, `time_s`, `label`, then the features by name.
+    """
+    recipe = _recipe(model, options)
+    with joblib.parallel_config(n_jobs=jobs):
+        study = require_labels(recipe, _open(study, operators, recipe.reads), training=False)
+        _log_left_out(study.left_out)
+        return recipe.feature_table(study)
 
 
 def evaluate(
     model: Place, study: Study | Place, *, operators: Collection[str] = (), jobs: int = ALL_CORES
 ) -> dict[str, Any]:
-    """Score a model's folder, or a shipped model by its name, on a study."""
+    """Score a model's folder, or a shipped model by its name, on a study. Nothing is fitted.
+
+    The other parameters are those of `train`.
+
+    Returns
+    -------
+    dict
+        The keys of a card's `evaluation`, with `model` and `fitted_on`: the scored people who share a name or a
+        recording with those that the model was fitted on, or None where its card does not tell. Unless that is an empty
+        list, `warning` says that the scores may not be held out.
+    """
+    if Path(model).suffix == ".onnx":
+        raise UserError(f"{model} has no card; `opstate-train MODEL STUDY --onnx {model} --out DIR` scores it for one")
     loaded = read_model(Path(model) if Path(model, CARD).is_file() else str(model))
     recipe = find_recipe(loaded.card.kind)
     with joblib.parallel_config(n_jobs=jobs):
-        study = require_labels(recipe, _open(study, operators, recipe.reads), training=False)
-        return {"model": loaded.label, **recipe.evaluate(loaded, study)}
+        study = require_labels(recipe, _open(study, operators, loaded.card.signals or recipe.signals), training=False)
+        _log_left_out(study.left_out)
+        scores = recipe.evaluate(loaded, study)
+    fitted = fitted_people(loaded.card, study)
+    warning = None
+    if fitted is None:
+        warning = "its card does not say whom it was fitted on, so this is held out only if these people are new to it"
+    elif fitted:
+        warning = (
+            f"{len(fitted)} of these {len(study.people)} people share a name or a recording with those that the model "
+            "was fitted on, so this is no held-out score"
+        )
+    return {"model": loaded.label, **scores, "fitted_on": fitted, "warning": warning}
 
 
 def check(
     study: Study | Place, *, operators: Collection[str] = (), jobs: int = ALL_CORES, quick: bool = False
-) -> Iterator[str]:
-    """An account of a study, a paragraph at a time. It ends with a UserError if the study can train nothing."""
+) -> StudyCheck:
+    """What a study holds, and which models it can train with their default options.
+
+    It runs all of training that can refuse a study, and leaves the features in the cache. With `quick` it reads only
+    the labels, and gives no verdict that depends on the signals. The other parameters are those of `train`.
+
+    Returns
+    -------
+    StudyCheck
+        It has the DataFrames `models`, `recordings`, `labels` and `left_out`, and prints as `opstate-train check` does.
+    """
     with joblib.parallel_config(n_jobs=jobs):
-        study = _open(study, operators, SIGNALS)
-        windows = {} if quick else count_windows(study)
-    return describe_study(study, windows)
+        return check_study(partial(_open, study, operators, hashed=not quick), quick=quick)
 
 
-def _open(given: Study | Place, operators: Collection[str], signals: Collection[str]) -> Study:
-    study = given if isinstance(given, Study) else open_study(Path(given), signals)
+def _recipe(model: str, options: Mapping[str, Any]) -> Recipe:
+    recipe = find_recipe(model)
+    fields = dataclasses.fields(recipe)
+    if unknown := set(options) - {field.name for field in fields}:
+        known = ", ".join(field.name for field in fields if field.metadata or field.name == "classifier")
+        raise UserError(f"{model} takes no `{min(unknown)}`; its options are {known}")
+    return dataclasses.replace(recipe, **options)
+
+
+def _open(given: Study | Place, operators: Collection[str], signals: Collection[str], *, hashed: bool = True) -> Study:
+    study = given if isinstance(given, Study) else open_study(Path(given), signals, hashed=hashed)
+    operators = [operators] if isinstance(operators, str) else operators
     if unknown := set(operators) - set(study.people):
         raise UserError(f"{study.name} has nobody called {min(unknown)}; its people are {', '.join(study.people)}")
     return study.only(operators) if operators else study
+
+
+def _log_left_out(left_out: Mapping[tuple[str, str], int]) -> None:
+    totals: Counter[str] = Counter()
+    people: dict[str, list[str]] = {}
+    for (who, why), count in left_out.items():
+        totals[why] += count
+        people.setdefault(why, []).append(who)
+    for why, count in totals.most_common(LOGGED_REASONS):
+        whose = ", ".join(people[why]) if len(people[why]) <= LOGGED_REASONS else f"{len(people[why])} people"
+        log.warning("left out%s: %d %s", f", of {whose}" if whose else "", count, why)
+
+
+def _trained_elsewhere(trained: Trained) -> Trained:
+    return trained._replace(
+        description=f"{trained.description} {ELSEWHERE}",
+        evaluation={**trained.evaluation, "split": "trained elsewhere, and scored on the whole study"},
+        sections=[Section("Trained elsewhere", [ELSEWHERE]), *trained.sections],
+    )

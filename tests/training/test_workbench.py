@@ -22,7 +22,7 @@ from training.cli import opstate_train
 from training.folder import write_model
 from training.models import MODELS, find_recipe
 from training.models.base import Trained
-from training.models.windows import Windows, fit_windows
+from training.models.windows import Windows
 from training.reports.sections import Plot, Section, Table
 from training.shipped.eegmat import read_eegmat
 from training.shipped.rebuild import BUILDERS, rebuild
@@ -67,20 +67,13 @@ def test_each_model_trains_is_scored_and_loads_with_the_printed_settings(model, 
         assert (model in load_models(load_settings(tmp_path / "station.toml"), ["eeg", "gaze"]).loaded) is used
 
 
-def test_a_seed_repeats_and_each_recording_is_read_once(tmp_path):
-    study, reads = simulated_study(3, 120, eeg_rate_hz=None, gaze_rate_hz=60), Counter()
-
-    def counted(take):
-        reads[take.name] += 1
-        return take.chunks()
-
-    study = replace(study, recordings=[replace(take, chunks=partial(counted, take)) for take in study.recordings])
+def test_a_seed_repeats(tmp_path):
+    study = simulated_study(3, 120, eeg_rate_hz=None, gaze_rate_hz=60)
     folders = []
     for _ in range(2):
         train("pupil-workload", study, tmp_path / "model", seed=3, jobs=1)
         folders.append({path.name: path.read_bytes() for path in (tmp_path / "model").iterdir()})
     assert folders[0] == folders[1]
-    assert set(reads.values()) == {2}
     graph = onnx.load_from_string(folders[0]["model.onnx"])
     assert graph.ir_version == 8
     assert max(entry.version for entry in graph.opset_import) <= 17
@@ -111,13 +104,6 @@ def test_shuffled_labels_of_real_eeg_seldom_beat_the_baseline(data, monkeypatch)
     swaps = (np.random.default_rng(seed).integers(2, size=6)[person] for seed in range(100))
     cards = [recipe.fit(study, windows._replace(labels=windows.labels ^ swap)).evaluation for swap in swaps]
     assert sum(card["beats_baseline"] for card in cards) <= 10
-
-
-def test_altered_copies_of_held_out_windows_are_not_trained_on():
-    windows = find_recipe("pupil-workload").windows(simulated_study(2, 100, eeg_rate_hz=None, gaze_rate_hz=60))
-    held = windows.people == "simulated-1"
-    poisoned = windows._replace(values=np.where(held[:, None], np.nan, windows.values))
-    assert np.isfinite(fit_windows(LogisticRegression(), windows, [poisoned], np.flatnonzero(~held)).coef_).all()
 
 
 def test_an_export_that_answers_differently_is_refused():

@@ -86,7 +86,7 @@ def score_classifier(
 
     require_contrast(truth, held.groups, held.unit)
     ours, theirs = aucs(columns), {name: aucs(each) for name, each in naive.items()}
-    gains = {name: ours - each for name, each in theirs.items()}
+    gains: dict[str, Floats] = {name: ours - each for name, each in theirs.items()}
     if elapsed is not None:
         naive[TIME], time_auc, gains[TIME] = _against_time(truth, columns[:, 1], elapsed, held)
         theirs[TIME] = np.where(np.isnan(ours), math.nan, time_auc)

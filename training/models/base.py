@@ -65,7 +65,7 @@ class Recipe(ABC):
     def __post_init__(self) -> None:
         for each in fields(self):
             value, choices, within = getattr(self, each.name), each.metadata.get("choices"), each.metadata.get("within")
-            if choices and value not in choices:
+            if choices and isinstance(value, str) and value not in choices:
                 raise UserError(f"{each.name} is one of {', '.join(choices)}, not {value}")
             if within and value is not None and not within[0] <= value <= within[1]:
                 raise UserError(f"{each.name} is a whole number from {within[0]} to {within[1]}, not {value}")

@@ -6,20 +6,21 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from edge import __version__
 from edge.estimates.cards import Model
 from training.deploy import settings_lines
-from training.reports.scores import verdict
+from training.reports.scores import is_miscalibrated, verdict
 from training.reports.sections import ACCENT, NAIVE, OURS, Plot, Section, Table
 
 STYLE: Any = {
@@ -34,7 +35,7 @@ STYLE: Any = {
 }
 
 
-def render_page(model: Model, sections: Sequence[Section], folder: Path) -> str:
+def render_page(model: Model, sections: Sequence[Section], tables: Mapping[str, pd.DataFrame], folder: Path) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("training.reports", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -44,10 +45,19 @@ def render_page(model: Model, sections: Sequence[Section], folder: Path) -> str:
         model=model,
         card=model.card,
         verdict=verdict(model.card.evaluation),
+        sound=is_sound(model),
         sections=sections,
+        files=list(tables),
+        left_out=tables["left_out.csv"].to_numpy().tolist(),
         settings="\n".join(settings_lines(model, folder)),
         version=__version__,
     )
+
+
+def is_sound(model: Model) -> bool:
+    """Whether the report's banner may be green."""
+    evaluation = model.card.evaluation
+    return not model.doubt() and evaluation.get("beats_baseline") is True and not is_miscalibrated(evaluation)
 
 
 def _prose(text: str) -> Markup:

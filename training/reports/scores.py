@@ -25,6 +25,7 @@ MEASURES = {
     "mcc": ("MCC", "its correlation with the truth; 0 is chance"),
     "kappa": ("Kappa", "its agreement beyond chance; 1 is perfect"),
     "brier": ("Brier score", "the squared error of its probabilities; lower is better"),
+    "constant_brier": ("Brier score of a constant", "that of always giving the study's base rate"),
     "calibration_error": ("Calibration error", "how far its probabilities are from what happened"),
 }
 NAMED_GROUPS = 40  # more names than this do not fit under a plot
@@ -37,13 +38,23 @@ def verdict(summary: Mapping[str, Any]) -> str:
         return "It has not been scored."
     interval = summary.get(f"{metric}_interval")
     spread = f" (95% interval {interval[0]:.3f} to {interval[1]:.3f})" if interval else ""
-    outcome = "beats it" if summary["beats_baseline"] else "does not beat it"
+    outcome = "beats every comparator" if summary["beats_baseline"] else "does not beat every comparator"
     chance = f" beyond chance (p = {summary['p_value']:.2g})" if "p_value" in summary else ""
     own = " It was tested only on the people it was trained on." if summary.get("scored_over") == BLOCKS_OF_TIME else ""
+    if is_miscalibrated(summary):
+        own += (
+            f" Its probabilities are worse than an even guess: Brier score {summary['brier']:.3f}, against "
+            f"{summary['chance_brier']:.3f}."
+        )
     return (
         f"{metric.upper()} {summary[metric]:.3f}{spread}, against {summary[f'baseline_{metric}']:.3f} for the best "
         f"naive comparator ({summary.get('baseline', CHANCE)}): the model {outcome}{chance}.{own}"
     )
+
+
+def is_miscalibrated(summary: Mapping[str, Any]) -> bool:
+    """Whether a classifier's probabilities do worse than the same probability for every class."""
+    return bool(summary.get("brier", 0.0) > summary.get("chance_brier", 1.0))
 
 
 def score_section(scores: Scores, title: str = "How it does on data that it never saw") -> Section:

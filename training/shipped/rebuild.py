@@ -11,6 +11,7 @@ import joblib
 from edge.estimates.cards import Card
 from firmware_bridge import UserError
 from training.folder import require_replaceable, write_model
+from training.provenance import made_by
 
 BUILDERS = {  # a shipped model -> its kind, and the module here whose `build` makes it
     "eeg-workload": ("eeg-workload", "eeg_workload"),
@@ -33,8 +34,11 @@ def rebuild(data: Path, out: Path, *, only: Collection[str] = (), jobs: int = -1
     for name in only or BUILDERS:
         kind, module = BUILDERS[name]
         require_replaceable(out / name)
-        old = getattr(importlib.import_module(f"training.models.{kind.replace('-', '_')}"), "SHIPPED", {})
-        build = old.get(name) or importlib.import_module(f"{__name__}.{module}").build
+        build = importlib.import_module(f"training.shipped.{module}").build
         with joblib.parallel_config(n_jobs=jobs):
             trained = build(data)
-        yield write_model(trained, kind, name, out / name, report=False)
+        people = () if trained.predictions is None else trained.predictions["operator"].unique()
+        origin = made_by(f"opstate-train rebuild DATA --only {name}", people)
+        if trained.predictions is None and trained.data.people:
+            del origin["fitted_on"]
+        yield write_model(trained, kind, name, out / name, provenance=origin, report=False)

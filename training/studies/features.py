@@ -14,9 +14,11 @@ from edge.assembly import build_signals
 from edge.engine import Engine
 from edge.estimates.base import Estimator
 from edge.messages import Estimate
+from edge.replay import prepare
 from edge.signals.windows import FeatureExtractor
 from firmware_bridge.chunks import Floats
 from training.parallel import each
+from training.studies import cache
 from training.studies.playback import PersonPlayer
 from training.studies.study import Study, StudyRecording
 
@@ -32,10 +34,6 @@ class FeatureSeries(NamedTuple):
     window_s: Floats  # (n,)
     values: Floats  # (n, features) float32
     withheld: dict[str, Floats]  # a reason -> the ends of the windows that it left without values
-
-    @property
-    def take(self) -> StudyRecording:
-        return self.recording
 
 
 class _WindowCollector(Estimator):
@@ -74,18 +72,23 @@ def collect_windows(study: Study, extractor: Extractor) -> list[FeatureSeries]:
     return [collector.series(recording) for recording, collector in zip(study.recordings, collectors, strict=True)]
 
 
-def collect_frames(study: Study, kind: str, signal: str) -> list[FeatureSeries]:
-    from edge.estimates.trust.gaze_features import GazeFeatures
-
-    return collect_windows(study, GazeFeatures)
-
-
 def collect(study: Study, collector: Callable[[], C], signals: Sequence[str]) -> list[C]:
-    """A new collector for each of `study.recordings`, after the engine has played the recording to it."""
+    """A new collector for each of `study.recordings`, after the engine has played the recording to it.
+
+    The collectors are cached, so they and what builds them must be picklable.
+    """
     work = partial(_collect_person, collector, tuple(signals), study.mains_hz)
-    people = study.people.values()
-    played = each(work, people, "Computing features") if signals else map(work, people)
-    by_person = dict(zip(study.people, map(iter, played), strict=True))
+    entries = {who: cache.entry_for(work, signals, own) if signals else None for who, own in study.people.items()}
+    played = {who: found for who, entry in entries.items() if (found := cache.load(entry)) is not None}
+    missing = {who: own for who, own in study.people.items() if who not in played}
+    results = each(work, missing.values(), "Computing features") if signals and missing else map(work, missing.values())
+    for who, collectors in zip(missing, results, strict=True):
+        played[who] = collectors
+        if entry := entries[who]:
+            cache.store(entry, collectors)
+    if any(entries.values()):
+        cache.prune()
+    by_person = {who: iter(collectors) for who, collectors in played.items()}
     return [next(by_person[recording.operator]) for recording in study.recordings]
 
 
@@ -94,6 +97,14 @@ def _collect_person(
 ) -> list[C]:
     player, collectors = PersonPlayer(recordings), [collector() for _ in recordings]
     for index in player.order():
-        engine = Engine(build_signals(signals, mains_hz), partial(list, [collectors[index]]))
+        files = recordings[index].files
+        recorded = files.context.settings.get("eeg", {}).get("mains_hz") if files and files.context else None
+        engine = Engine(build_signals(signals, mains_hz or recorded), partial(_only, collectors[index]))
+        if files and files.context and files.context.baselines and signals:
+            prepare(engine, files.open())
         deque(player.play(index, engine), maxlen=0)
     return collectors
+
+
+def _only(collector: Estimator, operator: str | None) -> list[Estimator]:
+    return [collector]

@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-import logging
-import math
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from edge.engine import ANONYMOUS, Engine
+from edge.engine import ANONYMOUS
+from edge.replay import context_of
 from firmware_bridge import UserError
-from firmware_bridge.events import Arrival, Baseline, Operator, Report
+from firmware_bridge.events import Arrival, Baseline, Block, Forget, Operator, Report, Resend
 from firmware_bridge.files import Recording
 from firmware_bridge.files.timeline import merge_events
 from training.studies.layout import Found, Spellings
 from training.studies.settings import StudySettings
-from training.studies.sources import RecordingFiles, prepare
+from training.studies.sources import RecordingFiles
 from training.studies.study import StudyRecording
 from training.studies.tables import TableRow
-
-log = logging.getLogger(__name__)
 
 SHORTEST_BASELINE_S = 20.0
 
 
-def file_chunks(paths: Sequence[Path]) -> RecordingFiles:
-    return RecordingFiles(tuple(paths))
-
-
 def read_recording(
-    settings: StudySettings, signals: Collection[str], found: Found, rows: Sequence[TableRow]
+    settings: StudySettings, signals: Collection[str], found: Found, rows: Sequence[TableRow], *, hashed: bool
 ) -> StudyRecording:
     """The recording in these files, with the tables' rows for it and the baseline that study.toml gives it."""
     files = RecordingFiles(found.paths, settings, found.operator, signals)
@@ -39,17 +33,24 @@ def read_recording(
     if len(named := sorted(set(people) - {ANONYMOUS})) > 1:
         raise UserError(f"{found.place} holds the events of {' and '.join(named)}; give each their own recording")
     events = list(merge_events(*people.values()))
-    own = recording.snapshot is not None
+    own = bool(recording.journals)
     if not own and (rating := _timeless_rating(events)):
         events.remove(rating)
         rows = [*rows, TableRow(str(found.place), found.operator, found.recording, [rating.event])]
     has_baseline = any(isinstance(arrival.event, Baseline) for arrival in events)
     baseline = [] if has_baseline else _baseline(settings, found, recording)
-    files.describe(recording)
+    files.describe(recording, hashed=hashed)
     return StudyRecording(
         operator=found.operator,
         name=found.recording,
-        events=list(merge_events(baseline, events, sorted(_place_rows(rows, recording), key=lambda each: each.time))),
+        events=list(
+            merge_events(
+                baseline,
+                _load(settings, found, recording, baseline),
+                events,
+                sorted(_place_rows(rows, recording), key=lambda each: each.time),
+            )
+        ),
         signals=recording.signals,
         chunks=files,
         files=files,
@@ -71,17 +72,16 @@ def read_events(path: Path, settings: StudySettings) -> list[StudyRecording]:
 
 
 def events_by_person(recording: Recording) -> dict[str, list[Arrival]]:
-    """A recording's events, by who was signed in. Of the daemon's own, only those that it applied."""
-    engine = Engine({}, list, sign_in_s=math.inf)
-    prepare(engine, recording)
+    """A recording's events, by who was signed in, with any block that was under way when the daemon began it."""
+    context = context_of(recording)
+    seated = context.operator if context else ANONYMOUS
+    under_way = [arrival for arrival in context.standing if isinstance(arrival.event, Block)] if context else []
     people: dict[str, list[Arrival]] = {}
-    spellings, seated = Spellings(), engine.operator
-    for arrival in recording.events:
-        if recording.snapshot is not None and engine.apply(arrival)[0].result != "applied":
-            continue
+    spellings = Spellings()
+    for arrival in (*under_way, *recording.events):
         if isinstance(arrival.event, Operator):
             seated = arrival.event.operator
-        elif who := arrival.event.operator or seated:
+        elif (who := arrival.event.operator or seated) and not isinstance(arrival.event, Forget | Resend):
             people.setdefault(spellings[who], []).append(arrival)
     return people
 
@@ -109,6 +109,17 @@ def _baseline(settings: StudySettings, found: Found, recording: Recording) -> li
     return [Arrival.at(recording.start_s + rest.start_s, Baseline(duration_s=duration_s))]
 
 
+def _load(settings: StudySettings, found: Found, recording: Recording, baseline: Sequence[Arrival]) -> list[Arrival]:
+    """The block that [load] makes of a recording. It starts after any baseline that study.toml takes from it."""
+    named = {"low": settings.load.low, "high": settings.load.high}
+    loads: list[Any] = [load for load, patterns in named.items() if any(map(found.matches, patterns))]
+    if len(loads) > 1:
+        raise UserError(f"study.toml: [load] makes {found.place} both low and high; name it under one")
+    rests = [time + event.duration_s for event, time, *_ in baseline if isinstance(event, Baseline)]
+    start = max([recording.start_s, *rests])
+    return [Arrival.at(start, Block(name=found.recording[:128], load=load)) for load in loads]
+
+
 def _place_rows(rows: Sequence[TableRow], recording: Recording) -> Iterator[Arrival]:
     """A row's time counts from the start of the recording, and a rating with none covers all of it."""
     covering = None
@@ -124,7 +135,8 @@ def _place_rows(rows: Sequence[TableRow], recording: Recording) -> Iterator[Arri
                     )
                 covering = row.place
                 event = msgspec.structs.replace(event, duration_s=event.duration_s or recording.duration_s)
-            time = end_s if event.time is None else event.time
+            undated_s = 0.0 if isinstance(event, Block) else end_s
+            time = undated_s if event.time is None else event.time
             if recording.signals and time > 2 * recording.duration_s + 600:
                 raise UserError(
                     f"{row.place}: `time` is {time:g} and {recording.paths[0]} lasts {recording.duration_s:.0f} s; "

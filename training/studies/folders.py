@@ -2,40 +2,51 @@
 
 from __future__ import annotations
 
-import logging
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from edge.estimates.cards import Data
 from firmware_bridge import UserError
 from firmware_bridge.events import Arrival
+from firmware_bridge.files import bids
 from firmware_bridge.files.recording import SIGNALS
 from training.parallel import each
 from training.studies import layout
 from training.studies.files import read_events, read_recording
 from training.studies.layout import Found, Spellings, plain
-from training.studies.settings import STUDY_FILE, StudySettings, load_study_settings
-from training.studies.study import Study, StudyRecording
+from training.studies.settings import MEDIAN, STUDY_FILE, StudySettings, load_study_settings
+from training.studies.study import LeftOut, Study, StudyRecording
 from training.studies.tables import TableRow, read_rows
 
-log = logging.getLogger(__name__)
+EMPTY = "empty recording"
+LAYOUT = (
+    "lay it out as STUDY/<operator>/<recording>/, or say in a study.toml whose each file is (docs/training/studies.md)"
+)
 
-LAYOUT = "lay it out as STUDY/<operator>/<recording>/, or say in a study.toml whose each file is (docs/training.md)"
 
+def open_study(path: Path | str, signals: Collection[str] = SIGNALS, *, hashed: bool = True) -> Study:
+    """Read every label and open every file, ready to stream these `signals`. Raises UserError, with the file named.
 
-def open_study(path: Path | str, signals: Collection[str] = SIGNALS) -> Study:
-    """Read every label and open every file, ready to stream these `signals`. Raises UserError, with the file named."""
+    Without `hashed` the signals are not read through, and their features are not cached.
+    """
     path = Path(path)
     if not path.exists():
         raise UserError(f"{path} does not exist; name a study's folder, or a table of events")
-    folder = path if path.is_dir() else path.parent
-    settings = load_study_settings(path if path.suffix == ".toml" else folder / STUDY_FILE)
+    home = path if path.is_dir() else path.parent
+    settings = load_study_settings(path if path.suffix == ".toml" else home / STUDY_FILE)
     whole = path.is_dir() or path.suffix == ".toml"
+    folder = home / Path(settings.folder).expanduser() if whole else home
+    if not folder.is_dir():
+        raise UserError(f"study.toml: `folder` is {folder}, which is no folder; give its path from {home}")
     rows, files = _read_tables(settings, folder, layout.list_files(folder) if whole else [path], whole)
-    found = _find(settings, folder, files, rows) if whole else []
-    if found:
-        dealt = _deal(rows, found, settings)
-        recordings = each(lambda pair: read_recording(settings, signals, *pair), dealt.items(), "Opening recordings")
+    left_out = Counter((row.operator, "rows: `keep` in study.toml filters them out") for row in rows if not row.kept)
+    if found := _find(settings, folder, files, rows, left_out) if whole else []:
+        read = partial(read_recording, settings, signals, hashed=hashed)
+        recordings = each(lambda pair: read(*pair), _deal(rows, found, settings, left_out).items(), "Opening")
+        left_out.update((each.operator, f"{EMPTY} ({each.name})") for each in recordings if _is_empty(each))
+        recordings = [recording for recording in recordings if not _is_empty(recording)]
     elif rows:
         recordings = _of_rows(rows)
     elif len(files) == 1:
@@ -43,16 +54,19 @@ def open_study(path: Path | str, signals: Collection[str] = SIGNALS) -> Study:
     else:
         lack = f"nothing says whose {files[0]} and the other files are" if files else f"{path} holds no recordings"
         raise UserError(f"{lack}; {LAYOUT}")
+    if rows and not any(row.kept for row in rows):
+        raise UserError(f"no row of {path} passes `keep` in study.toml; check its comparisons")
     simulated = settings.simulated or any(map(_is_simulated, recordings))
     source = settings.source or f"the {'simulated ' * simulated}study {(folder if whole else path).resolve().name}"
+    scales = settings.scales.items()
     return Study(
         recordings,
         Data(source=source, licence=settings.licence, origin="simulated" if simulated else "real"),
         name=str(path),
-        high_from={
-            name: scale.fraction(scale.high) for name, scale in settings.scales.items() if scale.high is not None
-        },
+        high_from={name: scale.fraction(scale.high) for name, scale in scales if isinstance(scale.high, float | int)},
         mains_hz=settings.eeg.mains_hz,
+        split_at_median=[name for name, scale in scales if scale.high == MEDIAN],
+        left_out=left_out,
     )
 
 
@@ -73,19 +87,34 @@ def _read_tables(
     return rows, [file for file in files if file not in tables]
 
 
-def _find(settings: StudySettings, folder: Path, files: Sequence[Path], rows: Sequence[TableRow]) -> list[Found]:
-    owners = {row.recording: row.operator for row in rows if row.operator and row.recording}
-    found = layout.find_recordings(settings.recordings, folder, files, owners)
-    used = {path for recording in found for path in recording.paths}
-    if (found or rows) and (unused := [str(file.relative_to(folder)) for file in files if file not in used]):
-        log.warning("left out, since neither the folders nor study.toml say whose they are: %s", _some(unused))
-    if found and (rest := settings.baseline) and not any(recording.matches(rest.recording) for recording in found):
-        names = _some(list(dict.fromkeys(recording.recording for recording in found)))
-        raise UserError(f"study.toml: [baseline] `recording` is {rest.recording}, and the recordings are {names}")
+def _find(
+    settings: StudySettings, folder: Path, files: Sequence[Path], rows: Sequence[TableRow], left_out: LeftOut
+) -> list[Found]:
+    """The recordings, without any empty file, which a station that loses power may leave."""
+    if (folder / bids.DESCRIPTION).is_file() and not settings.recordings:
+        found = [Found(who, name, (path,)) for who, name, path in bids.recordings(folder)]
+    else:
+        owners = {row.recording: row.operator for row in rows if row.operator and row.recording}
+        found = layout.find_recordings(settings.recordings, folder, files, owners)
+        used = {path for recording in found for path in recording.paths}
+        if unused := [str(file.relative_to(folder)) for file in files if file not in used]:
+            left_out["", f"files: nothing says whose they are ({_some(unused)})"] = len(unused)
+    blank = {path: each for each in found for path in each.paths if layout.is_blank(path)}
+    left_out.update((each.operator, f"{EMPTY} ({path.relative_to(folder)})") for path, each in blank.items())
+    found = [each._replace(paths=tuple(path for path in each.paths if path not in blank)) for each in found]
+    found = layout.join_rotated([each for each in found if each.paths], {row.recording for row in rows} - {""})
+    patterns = {"[load] low": settings.load.low, "[load] high": settings.load.high}
+    patterns["[baseline] `recording`"] = (settings.baseline.recording,) if settings.baseline else ()
+    for key, own in patterns.items():
+        if found and (unmatched := [name for name in own if not any(each.matches(name) for each in found)]):
+            names = _some(list(dict.fromkeys(recording.recording for recording in found)))
+            raise UserError(f"study.toml: {key} names {unmatched[0]}, and the recordings are {names}")
     return found
 
 
-def _deal(rows: Sequence[TableRow], found: Sequence[Found], settings: StudySettings) -> dict[Found, list[TableRow]]:
+def _deal(
+    rows: Sequence[TableRow], found: Sequence[Found], settings: StudySettings, left_out: LeftOut
+) -> dict[Found, list[TableRow]]:
     """Give each row to the recording that it is about."""
     people: dict[str, list[Found]] = {}
     for recording in found:
@@ -112,13 +141,12 @@ def _deal(rows: Sequence[TableRow], found: Sequence[Found], settings: StudySetti
             dealt[fits[0]] += own
         else:
             strays.append(f"{own[0].place} ({', '.join(filter(None, (operator, name)))})")
+            left_out[operator, f"rows: they fit no recording ({own[0].place})"] = len(own)
     if strays and not any(dealt.values()):
         raise UserError(
             f"no row fits a recording: the first is {strays[0]}, and the first recording is {found[0].recording} of "
             f"{found[0].operator}; make the names agree, or correct `recordings` in study.toml"
         )
-    if strays:
-        log.warning("left out, having no recording: %s", _some(strays))
     return dealt
 
 
@@ -134,6 +162,10 @@ def _of_rows(rows: Iterable[TableRow]) -> list[StudyRecording]:
         for event in row.events:
             arrivals.append(Arrival.at(event.time or (arrivals[-1].time if arrivals else 0.0), event))
     return [StudyRecording(who, name, events) for (who, _), (name, events) in recordings.items()]
+
+
+def _is_empty(recording: StudyRecording) -> bool:
+    return not recording.events and not recording.signals
 
 
 def _is_simulated(recording: StudyRecording) -> bool:

@@ -59,10 +59,15 @@ def require_labels(recipe: Recipe, study: Study, *, training: bool) -> Study:
     if reason := shortfall(recipe, study, training=training):
         raise UserError(f"{study.name} cannot {'train' if training else 'score'} {recipe.kind}: {reason}")
     counts = count_labels(recipe, study)
-    if unlabelled := [who for who in study.people if who not in counts]:
-        beside = "".join(f" beside {SIGNAL_NAMES[signal]}" for signal in recipe.signals)
-        log.warning("left out, having no labels for %s%s: %s", recipe.kind, beside, ", ".join(unlabelled))
     varied = sum(len(own) > 1 for own in counts.values())
     if recipe.classes and varied < MIN_GROUPS <= len(counts):
         log.warning("too few people (%d) have more than one class for the model to beat its comparators", varied)
-    return replace(study, recordings=[recording for recording in study.recordings if recording.operator in counts])
+    return labelled_part(recipe, study)
+
+
+def labelled_part(recipe: Recipe, study: Study) -> Study:
+    """The study without the people who have no labels for the recipe."""
+    counts = count_labels(recipe, study)
+    why = "recordings: the person has no labels" + "".join(f" beside {SIGNAL_NAMES[each]}" for each in recipe.signals)
+    unlabelled = Counter((each.operator, why) for each in study.recordings if each.operator not in counts)
+    return replace(study.only(counts), left_out=study.left_out + unlabelled)

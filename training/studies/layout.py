@@ -5,18 +5,19 @@ from __future__ import annotations
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from firmware_bridge import UserError
-from firmware_bridge.files import formats
+from firmware_bridge.files import formats, join_runs
 
 log = logging.getLogger(__name__)
 
 FOLDERS = re.compile(r"(?P<operator>[^/]+)/((?P<recording>.+)/)?[^/]+")  # the layout that needs no study.toml
+FEATURES_HEADER = b"operator,recording,time_s,label,"
 _PLACES = {"{operator}": r"(?P<operator>[^/]+?)", "{recording}": r"(?P<recording>[^/]+?)", "*": r"[^/]*"}
 
 
@@ -73,9 +74,15 @@ def list_files(folder: Path) -> list[Path]:
         return []
     own = []
     with suppress(UserError):  # it holds only folders
-        own = formats.find([folder])
+        own = [path for path in formats.find([folder]) if not is_result(path)]
     below = [path for path in inside if path.is_dir() and not path.name.startswith((".", "__"))]
     return [*sorted(own, key=lambda path: natural(path.name)), *(file for path in below for file in list_files(path))]
+
+
+def is_result(path: Path) -> bool:
+    """Whether a file is a table of features that training wrote."""
+    with path.open("rb") as file:
+        return file.read(len(FEATURES_HEADER)) == FEATURES_HEADER
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -119,6 +126,34 @@ def find_recordings(pattern: str | None, folder: Path, files: Sequence[Path], ow
             own[max(own)] += own.pop("")
     found = [Found(who, name or who, tuple(paths)) for who, own in people.items() for name, paths in own.items()]
     return sorted(found, key=lambda each: (natural(each.operator), natural(each.recording)))
+
+
+def join_rotated(found: Sequence[Found], named: Collection[str]) -> list[Found]:
+    """Join the daemon's rotated files into one recording for each run.
+
+    A file stays the start of a recording if it has another file beside it or a table names it, since their times
+    count from its own start.
+    """
+    holders = {path: recording for recording in found for path in recording.paths}
+    joined = {recording: list(recording.paths) for recording in found}
+    for run in join_runs(path for path in holders if path.suffix.lower() == ".xdf"):
+        first = holders[run[0]]
+        for path in run[1:]:
+            own = holders[path]
+            if own.paths == (path,) and own.operator == first.operator and not any(map(own.answers_to, named)):
+                joined[first] += joined.pop(own)
+            else:
+                first = own
+    return [recording._replace(paths=tuple(paths)) for recording, paths in joined.items()]
+
+
+def is_blank(path: Path) -> bool:
+    """Whether a file is empty, or is an XDF file that ends inside its header, as a power cut or a full disk leaves."""
+    with path.open("rb") as file:
+        head = file.read(16)
+    if path.suffix.lower() != ".xdf" or not head.startswith(b"XDF:"[: len(head)]):
+        return not head.strip(b"\0")
+    return len(head) < 16 or path.stat().st_size < 5 + head[4] + int.from_bytes(head[5 : 5 + head[4]], "little")
 
 
 def _stem(name: str) -> str:

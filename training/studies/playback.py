@@ -10,14 +10,17 @@ from typing import Any
 
 import msgspec
 
+from edge.assembly import build_engine
 from edge.engine import Engine
 from edge.messages import Ack, Estimate
+from edge.operators import Seat
+from edge.replay import engine_for
+from edge.settings import Settings, parse_settings
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Baseline
 from firmware_bridge.files.timeline import interleave
-from training.studies.sources import prepare
-from training.studies.study import StudyRecording
+from training.studies.study import Study, StudyRecording
 
 
 class PersonPlayer:
@@ -49,13 +52,11 @@ class PersonPlayer:
         return max((each for each in rests if signal in self._recordings[each].signals), key=nearness, default=None)
 
     def play(self, index: int, engine: Engine) -> Iterator[Estimate | Ack]:
+        """For one of the daemon's own recordings, the engine must already hold the baselines that it began with."""
         recording = self._recordings[index]
         read = [kind for kind in engine.signals if kind in recording.signals]
         chunks: Iterable[Chunk] = recording.chunks() if read else ()
-        if not recording.own:
-            chunks = map(_one_device, chunks)
-        elif recording.files and read:
-            prepare(engine, recording.files.open())
+        chunks = chunks if recording.own else map(_one_device, chunks)
         for kind in read:
             if baseline := self._baselines.get((self.lender(index, kind), kind)):
                 engine.signals[kind].resume(baseline)
@@ -65,6 +66,27 @@ class PersonPlayer:
             raise UserError(f"{recording.place}: {error}") from None
         if index in self._rests and len(self._recordings) > 1:
             self._baselines |= {(index, kind): engine.signals[kind].baseline() for kind in read}
+
+
+def replay_study(study: Study, settings: Settings | None = None) -> Iterator[tuple[StudyRecording, list[Estimate]]]:
+    """Each recording with its estimates, as training reads it: with the tables' events and any borrowed baseline."""
+    for recordings in study.people.values():
+        player, played = PersonPlayer(recordings), {}
+        for index in player.order():
+            recording = recordings[index]
+            if recording.own and recording.files:
+                engine = engine_for(recording.files.open(), settings)
+            else:
+                engine = build_engine(settings or _settings_of(study, recording), recording.signals)
+                engine.take_seat(Seat(recording.operator))
+            played[index] = [message for message in player.play(index, engine) if not isinstance(message, Ack)]
+        yield from ((recording, played[index]) for index, recording in enumerate(recordings))
+
+
+def _settings_of(study: Study, recording: StudyRecording) -> Settings:
+    """The defaults, with what study.toml says of the mains and the lighting."""
+    steady = bool(recording.files and recording.files.settings.gaze.steady_lighting)
+    return parse_settings({"eeg": {"mains_hz": study.mains_hz}, "gaze": {"steady_lighting": steady}})
 
 
 def _one_device(chunk: Chunk) -> Chunk:

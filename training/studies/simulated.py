@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import msgspec
 
 from edge.demo.operator import SimulatedOperator
-from edge.engine import Engine
 from edge.estimates.cards import Data
-from edge.state import dump_state
+from edge.recordings import RecordingContext
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Operator
-from firmware_bridge.files.writer import XdfWriter
+from firmware_bridge.journal.format import Opening
+from firmware_bridge.journal.writer import XdfWriter
 from training.parallel import each
 from training.studies.settings import STUDY_FILE
 from training.studies.study import Study, StudyRecording
@@ -65,8 +66,8 @@ def _record(folder: Path, duration_s: float, options: dict[str, Any], person: in
     operator = SimulatedOperator(person, **options)
     path = folder / operator.name / "shift" / "recording.xdf"
     path.parent.mkdir(parents=True)
-    clean = Engine({}, list).snapshot(running=True)
-    with closing(XdfWriter(path, dump_state(clean), start_s=0.0, unix_time=time.time())) as writer:
+    context = msgspec.to_builtins(RecordingContext(operator=operator.name))
+    with closing(XdfWriter(path, Opening(start_s=0.0, unix_time=time.time(), context=context))) as writer:
         for item in operator.play(duration_s):
             writer.write(item)
 

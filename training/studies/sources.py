@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from edge.engine import Engine
-from edge.state import load_state
+import msgspec
+import numpy as np
+
+from edge.recordings import RecordingContext
+from edge.replay import context_of
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk, EegLayout, GazeLayout
 from firmware_bridge.files import Recording, SettingNeeded, open_recording
@@ -24,7 +30,9 @@ class RecordingFiles:
     operator: str | None = None
     signals: Collection[str] = SIGNALS
     layouts: dict[str, tuple[float, EegLayout | GazeLayout]] = field(default_factory=dict)  # with its first time
-    duration_s: float | None = None  # both are known after `describe`
+    duration_s: float | None = None  # these are known after `describe`
+    digests: dict[str, str] = field(default_factory=dict)
+    context: RecordingContext | None = None  # of the daemon's own recording
 
     def __call__(self) -> Iterator[Chunk]:
         return chunks_of(self.open())
@@ -51,19 +59,34 @@ class RecordingFiles:
             raise UserError(f"{problems[0]}{more}; correct it, or describe it as a [[table]] in study.toml")
         return recording
 
-    def describe(self, recording: Recording) -> None:
-        """Note the length of the opened recording, and how each signal starts."""
-        self.duration_s = recording.duration_s
-        for chunk in chunks_of(recording):
+    def describe(self, recording: Recording, *, hashed: bool) -> None:
+        """Note the length of the opened recording, how each signal starts and, if `hashed`, each signal's hash."""
+        self.duration_s, self.context = recording.duration_s, context_of(recording)
+        for chunk in chunks_of(recording) if recording.signals else ():
             self.layouts.setdefault(chunk.kind, (float(chunk.times[0]) - recording.start_s, chunk.layout))
             if len(self.layouts) == len(recording.signals):
-                return
+                break
+        if hashed and set(self.signals) & set(recording.signals):
+            self.digests = signal_digests(chunk for chunk in chunks_of(recording) if chunk.kind in self.signals)
+
+
+def signal_digests(chunks: Iterable[Chunk]) -> dict[str, str]:
+    """The SHA-256 of each signal's channels, times and samples, however they are cut into chunks."""
+    hashes: dict[str, dict[int, Any]] = {}
+    layouts: dict[str, object] = {}
+    for chunk in chunks:
+        own = hashes.setdefault(chunk.kind, defaultdict(hashlib.sha256))
+        if layouts.get(chunk.kind) != chunk.layout:
+            layouts[chunk.kind] = chunk.layout
+            own[0].update(msgspec.json.encode(msgspec.structs.replace(chunk.layout, name="")))
+        for place, values in enumerate(chunk[1:], start=1):
+            if values is not None:
+                own[place].update(np.ascontiguousarray(values))
+    return {
+        kind: hashlib.sha256(b"".join(part.digest() for part in own.values())).hexdigest()
+        for kind, own in hashes.items()
+    }
 
 
 def chunks_of(recording: Recording) -> Iterator[Chunk]:
     return (item for item in recording.items() if isinstance(item, Chunk) and len(item.times))
-
-
-def prepare(engine: Engine, recording: Recording) -> None:
-    if recording.snapshot:
-        engine.restore(load_state(recording.snapshot))

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from edge.estimates.cards import Data
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk, EegLayout, GazeLayout
-from firmware_bridge.events import Arrival, Baseline, Event
+from firmware_bridge.events import Arrival, Baseline, Event, Report
 from training.studies.sources import RecordingFiles
 
 E = TypeVar("E", bound=Event)
@@ -76,6 +76,8 @@ class Study:
     name: str = "the study"
     high_from: Mapping[str, float] = field(default_factory=dict)  # report field -> the least high rating, 0 to 1
     mains_hz: float | None = None
+    split_at_median: Collection[str] = ()  # the report fields that are high from each person's own median
+    left_out: LeftOut = field(default_factory=Counter)  # on opening it
 
     def __post_init__(self) -> None:
         if not self.recordings:
@@ -94,7 +96,21 @@ class Study:
         return {who: [arrival.event for each in own for arrival in each.events] for who, own in self.people.items()}
 
     def is_high(self, rating: str, value: float, operator: str = "") -> bool:
-        return value >= self.high_from.get(rating, HIGH_FROM)
+        """Whether a person's report of `workload`, `confidence` or the like counts as high."""
+        return value >= self._medians.get((rating, operator), self.high_from.get(rating, HIGH_FROM))
+
+    @cached_property
+    def _medians(self) -> dict[tuple[str, str], float]:
+        """The least high rating of each person. Ratings at their median go to whichever side is the smaller."""
+        least = {}
+        for who, events in self.events().items():
+            for rating in self.split_at_median:
+                values = np.array([getattr(event, rating) for event in events if isinstance(event, Report)], float)
+                if len(values := values[~np.isnan(values)]):
+                    median = float(np.median(values))
+                    is_high = (values < median).sum() > (values > median).sum()
+                    least[rating, who] = median if is_high else float(np.nextafter(median, np.inf))
+        return least
 
     def table(self, recordings: ArrayLike, times: ArrayLike, /, **columns: Any) -> pd.DataFrame:
         """A row for each moment: `operator`, `recording`, `time_s` from its start, then `columns`.
@@ -108,7 +124,9 @@ class Study:
         return pd.concat([table, pd.DataFrame(columns, index=table.index)], axis=1)
 
     def only(self, operators: Collection[str]) -> Study:
-        return replace(self, recordings=[each for each in self.recordings if each.operator in operators])
+        recordings = [each for each in self.recordings if each.operator in operators]
+        left_out = Counter({key: count for key, count in self.left_out.items() if not key[0] or key[0] in operators})
+        return replace(self, recordings=recordings, left_out=left_out)
 
     def altered(self, alter: Alteration) -> Study:
         """The same study with every chunk passed through `alter`, as if other hardware had recorded it."""

@@ -12,7 +12,8 @@ from firmware_bridge.events import Event
 from firmware_bridge.files import cells
 from firmware_bridge.files.event_rows import FIELDS, TELLING_FIELDS, field_name, row_events
 from firmware_bridge.files.table import Table
-from training.studies.settings import Scale, TableSettings
+from training.studies.rules import Comparison, compared_headings
+from training.studies.settings import Derived, Scale, TableSettings
 
 WHOSE = {"operator", "recording"}
 OWN_FIELDS = {"recording", "onset"}  # beside the events' fields; `onset` is the start of what a rating covers
@@ -27,6 +28,7 @@ class TableRow(NamedTuple):
     operator: str  # empty where the recording's name has to tell
     recording: str
     events: list[Event]
+    kept: bool = True  # it passed the filters
 
 
 def read_rows(
@@ -34,8 +36,16 @@ def read_rows(
 ) -> Iterator[TableRow]:
     """`named` is what the file's name says of the operator and the recording. Rows without events come too."""
     headings = _headings(settings)
-    table = Table(path, list(headings.values()) or FIELDS, settings.sheet)
+    keep = [settings.keep] if isinstance(settings.keep, str) else list(settings.keep)
+    derive = {name: Derived(test=rule) if isinstance(rule, str) else rule for name, rule in settings.derive.items()}
+    expected = [*(headings.values() or FIELDS), *compared_headings([*keep, *(each.test for each in derive.values())])]
+    table = Table(path, expected, settings.sheet)
     places = _places(table, headings)
+    filters = [Comparison(rule, table) for rule in keep]
+    derived = {
+        name: (Comparison(rule.test, table), Comparison(rule.where, table) if rule.where else None)
+        for name, rule in derive.items()
+    }
     fixed = {**named, **{name: str(value) for name, value in settings.fixed.items()}}
     if WHOSE.isdisjoint([*places, *fixed]):
         raise UserError(
@@ -47,13 +57,20 @@ def read_rows(
         try:
             if misfit := table.misfit(row):
                 raise UserError(misfit)
-            read = {name: _cell(name, row[index], table, settings, scales) for name, index in places.items()}
+            kept = all(passes(row) for passes in filters)
+            texts = {name: row[index] for name, index in places.items() if kept or name in WHOSE}
+            for name, (test, where) in derived.items() if kept else ():
+                truth = test(row) if where is None or where(row) else None
+                texts[name] = "" if truth is None else str(truth).lower()
+            read = {name: _cell(name, text, table, settings, scales) for name, text in texts.items()}
             fields = {**fixed, **{name: cell for name, cell in read.items() if cell}}
             operator = fields.pop("operator", operator)  # merged cells hold the name once, in their first row
             recording = fields.pop("recording", "")
+            if "load" in fields:
+                fields.setdefault("name", fields["load"])
             empty = _TELLING.isdisjoint(name.partition(".")[0] for name in fields)
-            events = [] if empty else row_events(_from_onset(fields), fallback_id=f"row-{line}")
-            yield TableRow(place, operator, recording, events)
+            events = [] if empty or not kept else row_events(_from_onset(fields), fallback_id=f"row-{line}")
+            yield TableRow(place, operator, recording, events, kept)
         except (UserError, ValueError) as error:
             raise UserError(f"{place}: {error}") from None
 
@@ -62,7 +79,7 @@ def _headings(settings: TableSettings) -> dict[str, str]:
     headings: dict[str, str] = {}
     for name, heading in settings.columns.items():
         headings |= {name: heading} if isinstance(heading, str) else {f"{name}.{k}": v for k, v in heading.items()}
-    for name in (*headings, *settings.fixed, *settings.values, *settings.factor):
+    for name in (*headings, *settings.fixed, *settings.values, *settings.factor, *settings.derive):
         if name not in OWN_FIELDS and field_name(name) != name:
             raise UserError(
                 f"study.toml: `{name}` is no field; the fields are {', '.join(sorted(FIELDS | OWN_FIELDS))}"
@@ -98,7 +115,7 @@ def _cell(name: str, cell: str, table: Table, settings: TableSettings, scales: M
     if meanings and cell.casefold() not in meanings:
         raise UserError(f"`{name}` is {cell}, and study.toml gives `values` only for {', '.join(meanings)}")
     text = meanings.get(cell.casefold(), cell)
-    if name in ("id", "decision", "trust_items"):
+    if name in ("id", "decision", "trust_items", "name"):
         return text
     try:
         number = (cells.number(text) if meanings else table.number(text)) * settings.factor.get(name, 1)
@@ -117,12 +134,16 @@ def _cell(name: str, cell: str, table: Table, settings: TableSettings, scales: M
 
 
 def _from_onset(fields: dict[str, str]) -> dict[str, str]:
-    """An event's time is the end of what it covers."""
+    """A block's time is its start, and any other event's is the end of what it covers."""
     if "onset" not in fields:
         return fields
     onset = float(fields.pop("onset"))
     if "time" in fields:
-        return {**fields, "duration_s": repr(float(fields["time"]) - onset)}
+        fields["duration_s"] = repr(float(fields["time"]) - onset)
+    if "load" in fields or fields.get("type", "").casefold() == "block":
+        return {**fields, "time": repr(onset)}
+    if "time" in fields:
+        return fields
     if "duration_s" in fields:
         return {**fields, "time": repr(onset + float(fields["duration_s"]))}
     raise UserError("a row with an `onset` also needs a `duration_s`, or the `time` at which it ends")

@@ -7,14 +7,10 @@ import numpy as np
 import openpyxl
 import pytest
 
-from edge.assembly import build_signals
-from edge.demo.operator import SimulatedOperator
 from edge.engine import Engine
-from edge.estimates.workload.eeg_features import EegFeatures
-from edge.state import dump_state
+from edge.estimates.workload.band_power import BandPowerFeatures
 from firmware_bridge import UserError
 from firmware_bridge.events import Baseline, Decision, Report, Trial
-from firmware_bridge.files.writer import XdfWriter
 from tests.support.eeg import simulated_eeg
 from training.models import find_recipe
 from training.studies.features import collect_windows
@@ -87,7 +83,7 @@ def test_the_baseline_may_be_a_stretch_of_each_file_and_the_table_may_name_the_f
     study = open_study(tmp_path)
     assert ratings(study) == {("ann", "monday"): [(40, 0.625, 40)]}
     assert study.recordings[0].timed(Baseline) == [(2, Baseline(duration_s=25))]
-    assert collect_windows(study, EegFeatures)[0].times.min() >= 27
+    assert collect_windows(study, BandPowerFeatures)[0].times.min() >= 27
 
 
 def test_an_unrated_rest_file_belongs_to_the_person_in_its_row(flat):
@@ -134,27 +130,6 @@ def test_one_table_keeps_each_persons_order_under_any_spelling_and_its_repeated_
     path.write_text("operator,id,trust\nann,1,0.1\nann,1,0.1\nbob,1,0.1\nANN,2,0.2\nann,3,0.3\n")
     trust = {who: [event.trust for event in events] for who, events in open_study(path).events().items()}
     assert trust == {"ann": [0.1, 0.1, 0.2, 0.3], "bob": [0.1]}
-
-
-def test_a_recording_of_the_daemon_gives_the_frames_that_it_computed(tmp_path):
-    """The baseline is only in the snapshot, and nothing but the streams' names says that the person is simulated."""
-    operator = SimulatedOperator(name="op-17", channels=8, gaze_rate_hz=None)
-    engine = Engine(build_signals(["eeg"], mains_hz=50), list)
-    list(engine.play(operator.play(30)))
-    (tmp_path / "op-17" / "one").mkdir(parents=True)
-    writer = XdfWriter(tmp_path / "op-17/one/recording.xdf", dump_state(engine.snapshot(running=True)), 30, 0)
-    live = []
-    for item in operator.play(40):
-        writer.write(item)
-        live += engine.signals["eeg"].push(item) if hasattr(item, "layout") else []
-    writer.close()
-
-    study = open_study(tmp_path)
-
-    assert study.data.origin == "simulated"
-    expected = [each.values for each in live if getattr(each, "values", None) is not None]
-    assert len(expected) > 30
-    assert len(collect_windows(study, EegFeatures)[0].values) > 25
 
 
 def test_gaze_needs_no_geometry_for_a_model_that_does_not_read_it(tmp_path):

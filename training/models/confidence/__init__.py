@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
+
+import pandas as pd
 
 from edge.estimates.cards import Model
 from edge.estimates.confidence.estimator import build_models
 from edge.estimates.confidence.features import Lock
-from firmware_bridge import UserError
+from firmware_bridge import UserError, install_hint
 from training.evaluation.scores import score_classifier
+from training.evaluation.splits import Split
 from training.models.base import Recipe, Signals, Trained, answered, option
 from training.models.confidence.labels import CLASSES, OPTED_OUT, REPORT, label_source, outcomes
+from training.models.confidence.site import comparators, split_decisions, train_site
 from training.models.confidence.table import Decisions, collect_decisions, shared_channels
 from training.studies.study import Study, StudyRecording
-
-log = logging.getLogger(__name__)
 
 AUTO = "auto"
 # The simpler come first, and win a tie.
@@ -30,15 +32,17 @@ CLASSIFIERS = (
     "tangent-alpha",
     "forest",
     "dense",
-    "conv-lstm",
 )
+DEEP = "conv-lstm"  # only on request: it takes as long as all the others, and was at chance in the thesis
 MOSTLY = 0.8  # a model reads the prompt, or the reaction time, only if this share of the decisions have one
 
 
 @dataclass(frozen=True, kw_only=True)
 class ConfidenceRecipe(Recipe):
+    """Stacked classifiers of behaviour and of EEG epochs."""
+
     label: str = option(AUTO, "What says that a decision was confident.", choices=[AUTO, REPORT, OPTED_OUT])
-    classifier: str = option(AUTO, "The classifier of EEG; auto tries all.", choices=[AUTO, *CLASSIFIERS])
+    classifier: Any = option(AUTO, "The classifier of EEG.", [AUTO, *CLASSIFIERS, DEEP])  # noqa: RUF009
     eeg: bool = option(True, "Read the study's EEG, if it has any.")
 
     @property
@@ -56,13 +60,19 @@ class ConfidenceRecipe(Recipe):
             if label is not None:
                 yield CLASSES[label]
 
-    def train(self, study: Study) -> Trained:
-        from training.models.confidence.site import train_site
-
+    def prepare(self, study: Study) -> tuple[Decisions, Split]:
+        if self.classifier == DEEP and not find_spec("torch"):
+            raise UserError(f"the Conv1D+LSTM needs torch; choose another --classifier or, {install_hint('deep')}")
         decisions = self.decisions(study)
-        for fault, count in decisions.left_out.most_common():
-            log.warning("%d labelled decisions are left out: %s", count, fault)
-        return train_site(study, decisions, CLASSIFIERS if self.classifier == AUTO else [self.classifier], self.seed)
+        return decisions, split_decisions(study, decisions, self.seed)
+
+    def feature_table(self, study: Study) -> pd.DataFrame:
+        decisions = self.decisions(study)
+        return study.table(decisions.recordings, decisions.times, label=decisions.labels, **decisions.named_features())
+
+    def train(self, study: Study) -> Trained:
+        classifiers = CLASSIFIERS if self.classifier == AUTO else [self.classifier]
+        return train_site(study, *self.prepare(study), classifiers, self.seed)
 
     def decisions(self, study: Study) -> Decisions:
         everything = [outcome for recording in study.recordings for outcome in outcomes(recording)]
@@ -91,8 +101,6 @@ class ConfidenceRecipe(Recipe):
             decisions = collect_decisions(study, source)
             guesses = [models.reaction_time(behaviour.slowness or 0.0) for behaviour in decisions.behaviours]
             return score_classifier(decisions.labels, guesses, decisions.people, CLASSES).summary
-
-        from training.models.confidence.site import comparators
 
         definition = models.site.definition
         channels, locks = (definition.eeg.channels, definition.eeg.locks) if definition.eeg else ((), ())

@@ -136,6 +136,3 @@ def fit_weights(parts: Floats, labels: Labels) -> Weights:
     bounds = [(None, None)] + [(0, None)] * parts.shape[1]
     intercept, *slopes = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x.tolist()
     return Weights(intercept, tuple(slopes))
-
-
-Contest = Stacking

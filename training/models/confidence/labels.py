@@ -17,6 +17,7 @@ class DecisionOutcome:
     """One decision, with what the events around it say."""
 
     time: float
+    operator: str
     event: Decision
     prompted_s: float | None  # the time since its prompt
     reported: float | None = None
@@ -30,7 +31,9 @@ class DecisionOutcome:
         """None for no label. Under reports an opt-out has none, since the daemon never asks a model about it."""
         if source == OPTED_OUT:
             return not self.event.opted_out
-        return None if self.reported is None or self.event.opted_out else study.is_high("confidence", self.reported)
+        if self.reported is None or self.event.opted_out:
+            return None
+        return study.is_high("confidence", self.reported, self.operator)
 
 
 def outcomes(recording: StudyRecording) -> list[DecisionOutcome]:
@@ -45,7 +48,7 @@ def outcomes(recording: StudyRecording) -> list[DecisionOutcome]:
             prompts[id] = time
         elif isinstance(event, Decision):
             by_id[id] = DecisionOutcome(
-                time, event, time - prompts.pop(id) if id in prompts else None, early.pop(id, None)
+                time, recording.operator, event, time - prompts.pop(id) if id in prompts else None, early.pop(id, None)
             )
             found.append(by_id[id])
         elif isinstance(event, Report) and event.confidence is not None:

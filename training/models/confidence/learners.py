@@ -6,17 +6,20 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from sklearn.utils.class_weight import compute_sample_weight
+
 from edge.estimates.confidence.features import WAVE_SAMPLES, Lock
 from edge.estimates.confidence.site import EegCoding, Input, TangentSpace, shape_of
 from firmware_bridge.chunks import Floats
+from training.custom import fit_classifier
 from training.evaluation.splits import Rows
 from training.export import sklearn_to_onnx
-from training.models.confidence import classifiers, spatial
+from training.models.confidence import classifiers
 from training.models.confidence.classifiers import Labels
+from training.models.confidence.table import NAMED_INPUTS
 
 Fit = Callable[[Floats, Labels, int], Any]  # (table, labels, seed) -> something with `predict_proba`
 Space = Callable[[Floats, Labels, Lock], TangentSpace]
-NAMED_INPUTS: tuple[Input, ...] = ("power", "erp")
 
 
 class FittedClassifier(NamedTuple):
@@ -38,8 +41,16 @@ class FittedClassifier(NamedTuple):
 Learner = Callable[[Rows], FittedClassifier]  # fits on these rows of the study
 
 
-def _candidate(name: str, locks: Sequence[Lock]) -> tuple[Fit, tuple[Input, ...], Space | None]:
-    """A classifier of EEG, its inputs, and any tangent space that they lie in."""
+def fit_own(estimator: Any, table: Floats, labels: Labels, seed: int) -> Any:
+    return fit_classifier(estimator, table, labels, compute_sample_weight("balanced", labels))
+
+
+def _candidate(name: Any, locks: Sequence[Lock]) -> tuple[Fit, tuple[Input, ...], Space | None]:
+    """A classifier of EEG, its inputs, and any tangent space that they lie in. `name` may be an estimator."""
+    from training.models.confidence import spatial  # pyRiemann is slow to import
+
+    if not isinstance(name, str):
+        return partial(fit_own, name), NAMED_INPUTS, None
     if name == "conv-lstm":
         from training.models.confidence.deep import ConvLstm
 
@@ -70,7 +81,7 @@ def behaviour_learners(table: Floats, labels: Labels, seed: int) -> dict[str, Le
     }
 
 
-def eeg_learner(name: str, power: Floats, wave: Floats, locks: Sequence[Lock], labels: Labels, seed: int) -> Learner:
+def eeg_learner(name: Any, power: Floats, wave: Floats, locks: Sequence[Lock], labels: Labels, seed: int) -> Learner:
     fit, inputs, space = _candidate(name, locks)
 
     def learn(rows: Rows) -> FittedClassifier:

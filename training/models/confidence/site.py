@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.util import find_spec
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,62 +13,75 @@ import numpy as np
 from edge.estimates.confidence.features import EPOCH_FEATURES, EPOCH_S, SPANS
 from edge.estimates.confidence.reaction_time import SLOWNESS_FEATURES
 from edge.estimates.confidence.site import BEHAVIOUR_FILE, DEFINITION_FILE, EEG_FILE, EegPart, SiteDefinition
-from firmware_bridge import UserError, install_hint
+from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
+from training.custom import describe
 from training.evaluation.metrics import mean_auc
 from training.evaluation.scores import Scores, score_classifier
-from training.evaluation.splits import Split, hold_out
+from training.evaluation.splits import INNER_FOLDS, Split, hold_out
 from training.export import to_json
 from training.models.base import Trained
 from training.models.confidence.analyses.bands import band_section, rank_bands
 from training.models.confidence.analyses.context import errors_section
 from training.models.confidence.analyses.erps import erp_section
 from training.models.confidence.analyses.mixed import mixed_section
-from training.models.confidence.joint import Stacking, Validated
+from training.models.confidence.joint import Stacking, Validated, trainable
 from training.models.confidence.labels import CLASSES, OPTED_OUT
-from training.models.confidence.learners import behaviour_learners, eeg_learner
-from training.models.confidence.table import Decisions, code_behaviour
+from training.models.confidence.learners import behaviour_learners, eeg_learner, fit_own, table_learner
+from training.models.confidence.table import Decisions, code_behaviour, require_classes
 from training.reports.scores import score_section
 from training.reports.sections import Section, Table
-from training.studies.study import Study
+from training.studies.study import HIGH_FROM, Study
 
 log = logging.getLogger(__name__)
 
 DESCRIPTION = "The probability that a decision was made with confidence, in the task that it was trained on."
 COMPARATOR = "context and reaction time"
 OUTER_FOLDS = 6  # each fits every candidate, and the best of them three times
-DEEP = "conv-lstm"
+TIME_ALONE = "reaction time alone"
 GAP_S = 2 * EPOCH_S  # so that no epoch overlaps one on the other side of a split
-_NO_TORCH = f"the Conv1D+LSTM was left out, since torch is not installed; {install_hint('deep')}"
 
 
 def comparators(decisions: Decisions, parts: Floats) -> dict[str, Floats]:
-    naive = {COMPARATOR: parts[:, 0]}
+    """A model with EEG must beat its own classifier of behaviour. Any model must beat the reaction time alone."""
+    naive = {COMPARATOR: parts[:, 0]} if decisions.locks else {}
     if decisions.timed:
-        naive["reaction time alone"] = 1 / (1 + np.exp([each.slowness or 0.0 for each in decisions.behaviours]))
+        naive[TIME_ALONE] = 1 / (1 + np.exp([each.slowness or 0.0 for each in decisions.behaviours]))
     return naive
 
 
-def train_site(study: Study, decisions: Decisions, classifiers: Sequence[str], seed: int) -> Trained:
-    labels, locks = decisions.labels, decisions.locks
-    names = _available(classifiers) if locks else []
+def split_decisions(study: Study, decisions: Decisions, seed: int) -> Split:
+    """The outer folds, or the reason why these decisions cannot train a model."""
+    labels = decisions.labels
+    require_classes(study, labels.tolist(), decisions.left_out)
     split = hold_out(decisions.people, decisions.recordings, decisions.times, labels, gap_s=GAP_S, seed=seed)
     split = replace(split, most_folds=OUTER_FOLDS)
-    coding = code_behaviour(decisions)
-    behaviour = decisions.behaviour_table(coding)
-    if behaviour.shape[1] == 1 and not locks:
+    if not (decisions.locks or decisions.timed or code_behaviour(decisions).fields):
         usable = "EEG or `context`" if decisions.source == OPTED_OUT else "EEG, reaction time or `context`"
         raise UserError(f"{study.name} has no {usable} to learn its labels from; record one of them")
-    eeg = {name: eeg_learner(name, decisions.power, decisions.wave, locks, labels, seed) for name in names}
-    stacking = Stacking(behaviour_learners(behaviour, labels, seed), eeg, labels, split)
+    for rows in (None, *(fold.train for fold in split.folds())):
+        trainable(split.folds(rows, INNER_FOLDS), labels)
+    return split
+
+
+def train_site(study: Study, decisions: Decisions, split: Split, classifiers: Sequence[Any], seed: int) -> Trained:
+    """`classifiers` are names of classifiers of EEG, or the user's estimator, which reads the EEG if there is any."""
+    labels, locks = decisions.labels, decisions.locks
+    coding = code_behaviour(decisions)
+    table = decisions.behaviour_table(coding)
+    named = {each if isinstance(each, str) else describe(each): each for each in classifiers}
+    eeg, behaviour = {}, behaviour_learners(table, labels, seed)
+    for name, each in named.items():
+        if locks:
+            eeg[name] = eeg_learner(each, decisions.power, decisions.wave, locks, labels, seed)
+        elif not isinstance(each, str):
+            behaviour = {name: table_learner(partial(fit_own, each), table, labels, seed)}
+    stacking = Stacking(behaviour, eeg, labels, split)
     result = stacking.validate()
 
-    # Without EEG the model is its own comparator, and must not seem to beat it by being calibrated.
-    naive = comparators(decisions, result.parts if locks else result.joined[:, None])
-    scores = score_classifier(labels, result.joined, split, CLASSES, naive)
+    scores = score_classifier(labels, result.joined, split, CLASSES, comparators(decisions, result.parts))
     evaluation = {**scores.summary, "label": decisions.source, "chosen": result.choice.names[-1], "eeg": None}
-    untried = [_NO_TORCH] if locks and len(names) < len(classifiers) else []
-    sections = [score_section(scores), _method_section(decisions, result, untried)]
+    sections = [score_section(scores), _method_section(decisions, result)]
     if locks:
         bands = rank_bands(decisions, split, seed)
         evaluation["eeg"] = _eeg_summary(decisions, result, split, scores) | {"bands": [each.name for each in bands]}
@@ -80,7 +93,10 @@ def train_site(study: Study, decisions: Decisions, classifiers: Sequence[str], s
     reads = fitted[-1].coding
     part = EegPart(channels=decisions.channels, locks=locks, coding=reads) if reads else None
     files = {name: each.onnx(rows) for name, each in zip((BEHAVIOUR_FILE, EEG_FILE), fitted, strict=False)}
-    files[DEFINITION_FILE] = to_json(SiteDefinition(behaviour=coding, eeg=part, weights=result.choice.weights))
+    fixed = decisions.source != OPTED_OUT and "confidence" not in study.split_at_median
+    least = study.high_from.get("confidence", HIGH_FROM) if fixed else None
+    definition = SiteDefinition(behaviour=coding, eeg=part, weights=result.choice.weights, confident_from=least)
+    files[DEFINITION_FILE] = to_json(definition)
     features = {**SLOWNESS_FEATURES, "reaction_time": decisions.timed, "context": coding.fields}
     verdict = _eeg_verdict(evaluation)
     log.info("%s", verdict)
@@ -88,20 +104,13 @@ def train_site(study: Study, decisions: Decisions, classifiers: Sequence[str], s
         description=DESCRIPTION,
         features={**features, **EPOCH_FEATURES, "locks": locks, "channels": decisions.channels} if locks else features,
         files=files,
-        evaluation={**evaluation, "notes": [verdict, *untried]},
+        evaluation={**evaluation, "notes": [verdict]},
         data=study.data,
         sections=[Section("What EEG adds", [verdict, *_advice(evaluation)]), *sections],
         signals=("eeg",) if locks else (),
+        predictions=scores.predictions(study.table(decisions.recordings, decisions.times)),
+        left_out=decisions.left_out,
     )
-
-
-def _available(classifiers: Sequence[str]) -> list[str]:
-    if DEEP not in classifiers or find_spec("torch"):
-        return list(classifiers)
-    if len(classifiers) == 1:
-        raise UserError(f"the Conv1D+LSTM needs torch; choose another --classifier or, {install_hint('deep')}")
-    log.warning("%s", _NO_TORCH)
-    return [name for name in classifiers if name != DEEP]
 
 
 def _eeg_summary(decisions: Decisions, result: Validated, split: Split, scores: Scores) -> dict[str, Any]:
@@ -116,7 +125,8 @@ def _eeg_summary(decisions: Decisions, result: Validated, split: Split, scores: 
 def _eeg_verdict(evaluation: dict[str, Any]) -> str:
     eeg, auc = evaluation["eeg"], evaluation["auc"]
     if eeg is None:
-        return f"It reads no EEG, so it is itself the naive comparator, a model of {COMPARATOR}: AUC {auc:.2f}."
+        name, naive = evaluation["baseline"], evaluation["baseline_auc"]
+        return f"It reads no EEG. As a model of behaviour it has AUC {auc:.2f}, against {naive:.2f} for {name}."
     interval = " (95% interval {:+.3f} to {:+.3f})".format(*eeg["adds_interval"]) if eeg["adds_interval"] else ""
     outcome = "which is beyond chance" if evaluation["beats_baseline"] else "which chance can explain"
     return (
@@ -131,7 +141,7 @@ def _advice(evaluation: dict[str, Any]) -> list[str]:
     return [f"On this evidence the headset is not needed here. Train with `--no-eeg` for the model of {COMPARATOR}."]
 
 
-def _method_section(decisions: Decisions, result: Validated, untried: list[str]) -> Section:
+def _method_section(decisions: Decisions, result: Validated) -> Section:
     label = "not opting out" if decisions.source == OPTED_OUT else "a high report of confidence"
     parts: list[str | Table] = [
         f"A decision counts as confident by {label}: {decisions.labels.mean():.0%} of {len(decisions.labels):,} did. "
@@ -152,10 +162,4 @@ def _method_section(decisions: Decisions, result: Validated, untried: list[str])
             "fold chose on its own training data."
         )
         parts.append(Table(("Classifier of EEG", "AUC alone", "With behaviour", "Folds that chose it"), rows, caption))
-    parts += [f"Note that {note}." for note in untried]
-    if decisions.left_out:
-        parts.append(Table(("Decisions left out", "Why"), [(n, why) for why, n in decisions.left_out.most_common()]))
     return Section("What was fitted", parts)
-
-
-baselines = comparators

@@ -13,16 +13,19 @@ from numpy.typing import NDArray
 from edge.estimates.base import Estimator
 from edge.estimates.confidence.behaviour import Behaviour, BehaviourCoding, NumberField, as_level, as_number
 from edge.estimates.confidence.decisions import DecisionTracker, Observed
-from edge.estimates.confidence.features import Lock
+from edge.estimates.confidence.features import SPANS, WAVE_RATE_HZ, WAVE_SAMPLES, Lock
+from edge.estimates.confidence.morlet import BANDS_HZ
+from edge.estimates.confidence.site import ERP_BIN_SAMPLES, EegCoding, Input
 from edge.messages import Estimate
 from edge.signals.base import EegBlock
 from firmware_bridge import UserError
-from firmware_bridge.chunks import EegChunk, Floats
+from firmware_bridge.chunks import EegLayout, Floats
 from firmware_bridge.events import Arrival, Decision, Prompt
 from training.models.confidence.labels import CLASSES, outcomes
 from training.studies.features import collect
-from training.studies.study import Study
+from training.studies.study import LeftOut, Study
 
+NAMED_INPUTS: tuple[Input, ...] = ("power", "erp")  # those that `features` gives, and the user's own classifier reads
 MIN_PER_CLASS = 10
 MIN_CHANNELS = 4
 MIN_LEVEL_ROWS = 5  # a rarer value of a field teaches nothing
@@ -45,7 +48,7 @@ class Decisions(NamedTuple):
     locks: tuple[Lock, ...]
     power: Floats  # (n, locks, rows, bands)
     wave: Floats  # (n, locks, rows, samples)
-    left_out: Counter[str]  # why the other labelled decisions are missing
+    left_out: LeftOut  # why the other labelled decisions are missing
 
     @property
     def rows(self) -> tuple[str, ...]:
@@ -53,6 +56,22 @@ class Decisions(NamedTuple):
 
     def behaviour_table(self, coding: BehaviourCoding) -> Floats:
         return np.array([coding.row(behaviour) for behaviour in self.behaviours], dtype=np.float32)
+
+    def named_features(self) -> dict[str, Floats]:
+        """The columns of the classifier of behaviour and then, starting with `eeg.`, band power and ERP amplitudes."""
+        coding = code_behaviour(self)
+        names = ["constant", *(["log_reaction_time", "slowness"] if self.timed else [])]
+        names += [f"context.{field.name}" for field in coding.numbers]
+        names += [f"context.{name}={level}" for name, level in coding.levels]
+        columns = dict(zip(names, self.behaviour_table(coding).T, strict=True))
+        if self.locks:
+            rows = (*self.channels, "average")
+            bins_s = np.arange(0, WAVE_SAMPLES, ERP_BIN_SAMPLES) / WAVE_RATE_HZ
+            bins = {lock: np.round(1000 * (SPANS[lock].wave_start_s + bins_s)) for lock in self.locks}
+            names = [f"eeg.{lock}.{row}.{band}" for lock in self.locks for row in rows for band in BANDS_HZ]
+            names += [f"eeg.{lock}.{row}.{ms:.0f}ms" for lock in self.locks for row in rows for ms in bins[lock]]
+            columns |= zip(names, EegCoding(inputs=NAMED_INPUTS).table(self.power, self.wave).T, strict=True)
+        return columns
 
 
 class DecisionCollector(Estimator):
@@ -86,11 +105,10 @@ def shared_channels(study: Study) -> tuple[str, ...]:
     """The channels that all recordings of EEG with decisions share."""
     shared: tuple[str, ...] = ()
     for recording in study.recordings:
-        chunks = recording.chunks() if "eeg" in recording.signals and recording.timed(Decision) else ()
-        own = next((chunk.layout.channels for chunk in chunks if isinstance(chunk, EegChunk)), None)
-        if own is None:
+        layout = recording.layout("eeg") if recording.timed(Decision) else None
+        if not isinstance(layout, EegLayout):
             continue
-        shared = tuple(name for name in shared or own if name in own)
+        shared = tuple(name for name in shared or layout.channels if name in layout.channels)
         if len(shared) < MIN_CHANNELS:
             raise UserError(
                 f"{recording.place} has {len(shared)} EEG channels in common with those before it, and a model "
@@ -104,7 +122,7 @@ def collect_decisions(
 ) -> Decisions:
     """With `timed`, a decision needs a reaction time; with `locks`, its epochs."""
     rows = []
-    left_out: Counter[str] = Counter()
+    left_out: LeftOut = Counter()
     collectors = collect(study, partial(DecisionCollector, channels, locks), ["eeg"] if locks else [])
     for index, (recording, collector) in enumerate(zip(study.recordings, collectors, strict=True)):
         by_decision = {(observed.id, observed.time): observed for observed in collector.observed}
@@ -115,10 +133,11 @@ def collect_decisions(
                 continue
             fault = "it has no reaction time" if timed and observed.behaviour.slowness is None else observed.fault
             if fault:
-                left_out[fault] += 1
+                left_out[recording.operator, f"decisions: {fault}"] += 1
             else:
                 rows.append((recording.operator, index, outcome.time, int(label), outcome.correct, observed))
-    _require_classes(study, [row[3] for row in rows], left_out)
+    if not rows:
+        require_classes(study, [], left_out)
     people, recordings, times, labels, correct, kept = zip(*rows, strict=True)
     return Decisions(
         people=np.array(people),
@@ -157,14 +176,14 @@ def code_behaviour(decisions: Decisions) -> BehaviourCoding:
     return BehaviourCoding(usual_time_s=usual_time_s, numbers=tuple(numbers), levels=tuple(levels))
 
 
-def _require_classes(study: Study, labels: list[int], left_out: Counter[str]) -> None:
+def require_classes(study: Study, labels: list[int], left_out: LeftOut) -> None:
     counts = [labels.count(label) for label in (0, 1)]
     if min(counts) >= MIN_PER_CLASS:
         return
     cure = "record more"
     if left_out:
-        fault, count = left_out.most_common(1)[0]
-        cure = f"{count} more were left out because {fault} (--no-eeg trains without EEG)"
+        (_, commonest), _ = left_out.most_common(1)[0]
+        cure = f"{left_out.total()} more were left out, such as {commonest} (--no-eeg trains without EEG)"
     raise UserError(
         f"{study.name} has {counts[1]} usable decisions that are {CLASSES[1]} and {counts[0]} that are not, and "
         f"needs {MIN_PER_CLASS} of each; {cure}"

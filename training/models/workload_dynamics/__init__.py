@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from edge.estimates.cards import Model
 from edge.estimates.workload.dynamics import FILE, MAX_STATES, WorkloadDynamics
 from edge.settings import load_settings
+from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Task
-from training.evaluation.splits import Rows, by_people, cross_predict
+from training.evaluation.splits import Rows, Split, by_people, cross_predict
 from training.export import to_json
 from training.models.base import Recipe, Trained, option
 from training.models.workload_dynamics import report
@@ -47,10 +50,24 @@ class DynamicsRecipe(Recipe):
             return "every task has the same results, so they cannot show workload; check the columns of the study"
         return None
 
-    def train(self, study: Study) -> Trained:
-        queue = load_settings(None if self.config is None else Path(self.config)).queue
+    def prepare(self, study: Study) -> tuple[Tasks, Split]:
         tasks = Tasks.of(study)
         split = replace(by_people(tasks.people, self.seed), most_folds=FOLDS)
+        measured = np.isfinite(tasks.results[:, OUTPUTS.index(tasks.target)])
+        fidelities = np.array([task.fidelity for task in tasks.events])
+        if not any(set(fidelities[a][measured[a]]) & set(fidelities[b][measured[b]]) for a, b in split.folds()):
+            raise UserError(f"too few people have `{tasks.target}` at one fidelity to hold any out; record more")
+        return tasks, split
+
+    def feature_table(self, study: Study) -> pd.DataFrame:
+        tasks = Tasks.of(study)
+        results = dict(zip(OUTPUTS, tasks.results.T, strict=True))
+        fidelity = [task.fidelity for task in tasks.events]
+        return study.table(tasks.recordings, tasks.times, label=tasks.rated, fidelity=fidelity, **results)
+
+    def train(self, study: Study) -> Trained:
+        tasks, split = self.prepare(study)
+        queue = load_settings(None if self.config is None else Path(self.config)).queue
         offered = range(2, MAX_STATES + 1) if self.states is None else [self.states]
 
         def hold_out(train: Rows, test: Rows) -> Floats:
@@ -62,6 +79,9 @@ class DynamicsRecipe(Recipe):
         fits = each(lambda n: fit_dynamics(everyone, n, self.seed, self.starts), range(1, MAX_STATES + 1), "Fitting")
         dynamics = self._best([fit for fit in fits if fit.n_states in offered])
         criteria = {name: {str(fit.n_states): round(getattr(fit, name), 1) for fit in fits} for name in report.CRITERIA}
+        table = study.table(tasks.recordings, tasks.times, fold=split.fold_numbers())
+        rated = {"workload": scores.ratings.predictions(table[scores.rows["workload"]])} if scores.ratings else {}
+        unscored = tasks.people[~scores.rows["forecast"]].tolist()
         return Trained(
             description=(
                 "Workload from the results of finished tasks, and the fidelity policy built on it. "
@@ -71,6 +91,9 @@ class DynamicsRecipe(Recipe):
             files={FILE: to_json(dynamics)},
             evaluation={**scores.summary, "states": len(dynamics.initial), **criteria},
             data=study.data,
+            predictions=scores.forecast.predictions(table[scores.rows["forecast"]]),
+            other_predictions=rated,
+            left_out=Counter((who, f"tasks: not scored, having no forecast of `{scores.target}`") for who in unscored),
             sections=report.sections(dynamics, fits, scores, study, queue),
         )
 

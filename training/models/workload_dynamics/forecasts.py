@@ -28,7 +28,10 @@ def has_results(task: Task) -> bool:
 
 
 class TaskScores(NamedTuple):
+    """The scores of the HMM's forecasts and of its belief."""
+
     target: str
+    rows: dict[str, NDArray[np.bool_]]  # the tasks that each of the two scores is of
     forecast: Scores  # of the next task's `target`
     ratings: Scores | None  # of the belief, against the workload that people reported
 
@@ -44,21 +47,25 @@ class Tasks(NamedTuple):
     events: Sequence[Task]
     people: NDArray[np.str_]
     recordings: Rows
+    times: Floats
     results: Floats  # (n, outputs), NaN where missing
     rated: Floats  # (n,): 1 under a report of high workload, 0 under one of normal, else NaN
 
     @classmethod
     def of(cls, study: Study) -> Tasks:
-        events, people, recordings, rated = [], [], [], []
+        events, people, recordings, times, rated = [], [], [], [], []
         for number, recording in enumerate(study.recordings):
             worked = [(time, task) for time, task in recording.timed(Task) if task.fidelity != "delegate"]
             if any(has_results(task) for _, task in worked):
                 events += [task for _, task in worked]
                 people += [recording.operator] * len(worked)
                 recordings += [number] * len(worked)
-                rated.append(_ratings(study, recording, np.array([time for time, _ in worked])))
+                times.append(np.array([time for time, _ in worked]))
+                rated.append(_ratings(study, recording, times[-1]))
         results = np.array([[getattr(task, name) for name in OUTPUTS] for task in events], dtype=float)
-        return cls(events, np.array(people), np.array(recordings), results, np.concatenate(rated))
+        return cls(
+            events, np.array(people), np.array(recordings), np.concatenate(times), results, np.concatenate(rated)
+        )
 
     @property
     def outputs(self) -> list[str]:
@@ -105,13 +112,14 @@ class Tasks(NamedTuple):
         naive = {name: each[rows] for name, each in self._naive(values).items()}
         forecast = score_regression(values[rows], expected[rows], groups(rows), naive)
 
-        rows = np.isfinite(self.rated)
+        scored = {"forecast": rows, "workload": np.isfinite(self.rated)}
+        rows = scored["workload"]
         if not rows.any() or math.isnan(mean_auc(self.rated[rows], belief[rows], self.people[rows])):
-            return TaskScores(target, forecast, None)
+            return TaskScores(target, scored, forecast, None)
         poorness = np.nan_to_num(np.column_stack([1 - self.results[:, 0], 1 - 1 / (1 + self.results[:, 1:])]), nan=0.5)
         naive = {f"the task's own {name}": poorness[rows, OUTPUTS.index(name)] for name in self.outputs}
         ratings = score_classifier(self.rated[rows], belief[rows], groups(rows), ("normal", "high"), naive)
-        return TaskScores(target, forecast, ratings)
+        return TaskScores(target, scored, forecast, ratings)
 
     def _naive(self, values: Floats) -> dict[str, Floats]:
         """Forecasts at the task's fidelity. The study's mean includes the person, which favours the comparator."""

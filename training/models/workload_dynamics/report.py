@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
+import pandas as pd
 
 from edge.estimates.workload.dynamics import WorkloadDynamics
 from edge.estimates.workload.queue import QueueSettings, queue_policy, shortcoming
@@ -36,6 +38,9 @@ class Chosen(NamedTuple):
     p_high: float
     action: int
     advised: int
+    operator: str
+    condition: str  # the task's `context.condition`, if it has one
+    reward: float  # NaN for a task without its `detected_fraction`
 
 
 def sections(
@@ -105,6 +110,7 @@ def _policy_section(dynamics: WorkloadDynamics, study: Study, settings: QueueSet
         if choices
         else "The study has no `queue` events, so people's choices cannot be placed beside it."
     )
+    simulated, own = simulation.compare(dynamics, settings), _own_scores(choices)
     return Section(
         title,
         [
@@ -116,14 +122,16 @@ def _policy_section(dynamics: WorkloadDynamics, study: Study, settings: QueueSet
                 "The best action for each queue and belief. On the right, a dot is one choice, moved a little aside.",
                 (10.0, 3.2),
             ),
+            _comparison(simulated[0], own),
             Table(
                 ("Rule", "Score of a shift", "Standard error", "Mean queue"),
                 [
                     (o.rule, f"{o.score:,.0f}", f"{o.error:.0f}", f"{o.queue:.1f}")
-                    for o in simulation.compare(dynamics, settings)
+                    for o in (simulated[0], *own, *simulated[1:])
                 ],
-                f"{simulation.SHIFTS:,} shifts of {simulation.TASKS} tasks, simulated from this same model. They show "
-                "what the policy is worth if the model is true, and are no trial on people.",
+                f"A score is the sum of rewards over {simulation.TASKS} tasks, as in Gupta & Srivastava (2023). All "
+                f"but people's own are from {simulation.SHIFTS:,} shifts simulated from this same model: they show "
+                "what a rule is worth if the model is true, and are no trial on people.",
             ),
         ],
     )
@@ -135,14 +143,49 @@ def _choices(dynamics: WorkloadDynamics, study: Study, settings: QueueSettings) 
         belief, length = np.array(dynamics.initial), None
         for event in (arrival.event for arrival in recording.events):
             if isinstance(event, Queue):
-                length = min(event.length, settings.limit)
+                length = event.length
             elif isinstance(event, Task):
                 if length is not None:
                     advised = int(policy.best_actions(np.array([length]), belief[None])[0])
-                    choices.append(Chosen(length, dynamics.p_high(belief), ACTIONS.index(event.fidelity), advised))
+                    choice = (length, dynamics.p_high(belief), ACTIONS.index(event.fidelity), advised)
+                    condition = str((event.context or {}).get("condition", ""))
+                    choices.append(Chosen(*choice, recording.operator, condition, _reward(event, length, settings)))
                 after = dynamics.after(belief, event)
                 belief = belief if after is None else after
     return choices
+
+
+def _reward(task: Task, length: int, settings: QueueSettings) -> float:
+    """The paper's eq. 8, for a task that was taken from a queue of this length."""
+    if task.fidelity == "delegate":
+        return settings.delegation_reward - settings.waiting_cost * max(length - 1, 0)
+    if task.detected_fraction is None:
+        return math.nan
+    earned = settings.detection_reward * task.detected_fraction - settings.false_alarm_cost * (task.false_alarms or 0)
+    return earned - settings.waiting_cost * length
+
+
+def _own_scores(choices: Sequence[Chosen]) -> list[simulation.RuleScore]:
+    """What people earned in each condition: the mean over people of their mean reward, times the tasks of a shift."""
+    table = pd.DataFrame(choices, columns=list(Chosen._fields)).dropna()
+    scores = []
+    for condition, rows in table.groupby("condition"):
+        people = rows.groupby("operator")[["reward", "length"]].mean()
+        shifts = people["reward"] * simulation.TASKS
+        name = f"people's own choices{f' ({condition})' if condition else ''}, as recorded"
+        scores.append(simulation.RuleScore(name, shifts.mean(), shifts.sem(), people["length"].mean()))
+    return scores
+
+
+def _comparison(policy: simulation.RuleScore, own: Sequence[simulation.RuleScore]) -> str:
+    if not own:
+        return "People's own score needs `queue` events, and tasks with `detected_fraction`."
+    sentences = [
+        f"The policy scores {policy.score:,.0f} a shift, against {each.score:,.0f} for {each.rule}"
+        + (f": {policy.score / each.score - 1:+.1%}." if each.score > 0 else ".")
+        for each in own
+    ]
+    return " ".join(sentences) + " The comparison is fair only if the `[queue]` settings are those of the study's task."
 
 
 def _draw_policy(
@@ -161,7 +204,8 @@ def _draw_policy(
         axes.pcolormesh(lengths, chances, best, **colours)
         axes.set(title=title, xlabel="tasks waiting")
     if choices:
-        length, p_high, action, _ = np.array(choices).T
+        length, p_high, action = np.array([choice[:3] for choice in choices]).T
+        length = np.minimum(length, settings.limit)
         aside = np.random.default_rng(0).uniform(-1, 1, (2, len(choices)))
         panels[2].scatter(length + 0.4 * aside[0], p_high + 0.03 * aside[1], s=7, c=action, linewidths=0, **colours)
         panels[2].set(title="What people chose", xlabel="tasks waiting")

@@ -33,7 +33,7 @@ from tests.support.eeg import MUSE
 from training.evaluation.metrics import auc
 from training.evaluation.splits import by_people
 from training.export import to_json
-from training.models.confidence import CLASSIFIERS, RECIPE, classifiers, site
+from training.models.confidence import CLASSIFIERS, DEEP, RECIPE, classifiers
 from training.models.confidence.analyses.bands import Band, band_section
 from training.models.confidence.joint import Stacking
 from training.models.confidence.learners import behaviour_learners, eeg_learner, table_learner
@@ -140,7 +140,7 @@ def planted(effect):
     return RECIPE.decisions(study_of([simulated_take(1, 420, effect=effect, size_uv=45)]))
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize("name", [*CLASSIFIERS, DEEP])
 def test_every_classifier_finds_its_effect_and_runs_as_exported(name):
     need(name != "conv-lstm" or find_spec("torch"), "install the `deep` extra")
     found = planted("alpha" if name in ("logistic-power", "tangent-alpha", "conv-lstm") else "response")
@@ -195,12 +195,10 @@ def test_labels_that_follow_only_the_query_number_do_not_beat_the_baseline(data)
     assert not evaluation["beats_baseline"]
 
 
-def test_without_torch_the_deep_model_is_left_out_and_that_is_said(monkeypatch, caplog):
-    monkeypatch.setattr(site, "find_spec", lambda name: None)
-    assert site._available(CLASSIFIERS) == list(CLASSIFIERS[:-1])
-    assert "Conv1D+LSTM was left out" in caplog.text
+def test_without_torch_the_deep_model_names_the_extra(monkeypatch):
+    monkeypatch.setattr("training.models.confidence.find_spec", lambda name: None)
     with pytest.raises(UserError, match="needs torch"):
-        site._available(["conv-lstm"])
+        replace(RECIPE, classifier=DEEP).prepare(study_of([NEW]))
 
 
 def opting_out(person, deadline_s=None, count=60):
@@ -220,7 +218,7 @@ def test_what_defines_the_label_is_never_a_feature(tmp_path, deadline_s):
     card = train("confidence", study_of(opting_out(p, deadline_s) for p in range(3)), tmp_path / "site", jobs=1)
     assert (card.features["context"], card.features["reaction_time"]) == (["clock", "item"], False)
     assert 0.65 < card.evaluation["auc"] < 0.92
-    assert (card.signals, card.evaluation["label"], card.evaluation["beats_baseline"]) == ((), "opted_out", False)
+    assert (card.signals, card.evaluation["label"], card.evaluation["baseline"]) == ((), "opted_out", "chance")
     asked = [Arrival.at(1, Decision(id=item, reaction_time_s=1, context={"item": item})) for item in ("hard", "easy")]
     (_, hard), (_, easy) = run(tmp_path / "site", asked, [], ())
     assert hard.value < easy.value and "context" in hard.evidence

@@ -8,8 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from mne import use_log_level
-from mne.stats import combine_adjacency, permutation_cluster_1samp_test, ttest_1samp_no_p
 from scipy.sparse import coo_matrix
 from scipy.special import stdtrit
 
@@ -51,8 +49,7 @@ def erp_section(decisions: Decisions, seed: int) -> Section:
     pairs, unit = _paired_means(decisions)
     if len(pairs) < MIN_PAIRS:
         return Section(title, ["Too few people have decisions of both classes for a cluster permutation test."])
-    with use_log_level("error"):
-        erps = [_test(pairs[:, :, index], lock, decisions, seed) for index, lock in enumerate(decisions.locks)]
+    erps = [_test(pairs[:, :, index], lock, decisions, seed) for index, lock in enumerate(decisions.locks)]
     rows = [_describe(erp, cluster, decisions.rows) for erp in erps for cluster in erp.clusters]
     parts: list[str | Table | Plot] = [
         f"A cluster permutation test over channels and time, on the difference waves of {len(pairs)} {unit}, finds "
@@ -83,6 +80,8 @@ def _paired_means(decisions: Decisions) -> tuple[Floats, str]:
 
 
 def _test(pairs: Floats, lock: Lock, decisions: Decisions, seed: int) -> Erp:
+    from mne.stats import combine_adjacency, permutation_cluster_1samp_test, ttest_1samp_no_p
+
     t, masks, p_values, _ = permutation_cluster_1samp_test(
         pairs[:, 1] - pairs[:, 0],
         n_permutations=PERMUTATIONS,
@@ -92,6 +91,7 @@ def _test(pairs: Floats, lock: Lock, decisions: Decisions, seed: int) -> Erp:
         out_type="mask",
         seed=seed,
         n_jobs=1,
+        verbose="error",
     )
     p_values = p_values * len(decisions.locks)  # each epoch is one more chance
     found = [Cluster(float(p), mask, t[mask].sum() > 0) for p, mask in zip(p_values, masks, strict=True) if p <= ALPHA]

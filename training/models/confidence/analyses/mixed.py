@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 from scipy.special import ndtr
-from statsmodels.genmod.bayes_mixed_glm import BinomialBayesMixedGLM
-from statsmodels.regression.mixed_linear_model import MixedLM
 
 from edge.estimates.confidence.behaviour import BehaviourCoding
 from firmware_bridge.chunks import Floats
@@ -86,13 +85,17 @@ def _standard(values: Floats) -> Floats:
 
 def _logistic(outcome: Floats, design: Floats, groups: NDArray[np.intp]) -> tuple[Any, Any, float]:
     """By the Laplace approximation, with a weak prior that keeps a perfect predictor's estimate finite."""
-    members = np.eye(groups.max() + 1)[groups]
+    from statsmodels.genmod.bayes_mixed_glm import BinomialBayesMixedGLM
+
+    members = csr_matrix((np.ones(len(groups)), (np.arange(len(groups)), groups)))
     fitted = BinomialBayesMixedGLM(outcome, design, members, np.zeros(members.shape[1], int), fe_p=5).fit_map()
     variance = float(np.exp(2 * fitted.vcp_mean[0]))
     return fitted.fe_mean, fitted.fe_sd, variance / (variance + _LOGISTIC_VARIANCE)
 
 
 def _linear(outcome: Floats, design: Floats, groups: NDArray[np.intp]) -> tuple[Any, Any, float]:
+    from statsmodels.regression.mixed_linear_model import MixedLM
+
     fitted = MixedLM(outcome, design, groups).fit(method="powell")  # the default fails where the variance is near 0
     variance = float(fitted.cov_re[0, 0])
     return fitted.fe_params, fitted.bse_fe, variance / (variance + fitted.scale)
