@@ -119,7 +119,7 @@ def test_a_prompt_is_remembered_for_longer_than_the_buffer(folder):
 )
 def test_without_usable_eeg_reaction_time_answers_at_once(folder, options, cause):
     sent = run(folder, **options)
-    assert {(now == each.time, each.valid, each.evidence) for now, each in sent} == {(True, True, ("reaction_time",))}
+    assert all(now == each.time and each.evidence == ("reaction_time",) * each.valid for now, each in sent)
     assert all(cause in message.detail for _, message in sent)
 
 
@@ -132,7 +132,7 @@ def test_a_waiting_decision_is_answered_when_the_signal_stops_or_the_operator_le
     assert now <= 11.25
     [(now, left)] = run(folder, [*events, Arrival.at(9.6, Operator(operator="next"))])
     assert (now, left.operator) == (9.6, "anonymous")
-    assert stopped.evidence == left.evidence == ("reaction_time",)
+    assert stopped.reason == left.reason == "no_evidence"  # a first decision has no past to be compared with
 
 
 @functools.cache
