@@ -2,9 +2,7 @@ import json
 import re
 import subprocess
 import sys
-from collections import Counter
 from dataclasses import replace
-from functools import partial
 
 import joblib
 import numpy as np
