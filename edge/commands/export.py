@@ -17,7 +17,7 @@ from edge.assembly import build_signals
 from edge.engine import Engine
 from edge.estimates.base import Estimator
 from edge.messages import Estimate
-from edge.settings import Settings, load_settings
+from edge.settings import Settings, load_settings, parse_settings
 from firmware_bridge import UserError
 from firmware_bridge.chunks import EegChunk, EegLayout
 from firmware_bridge.files import Recording, bids
@@ -108,7 +108,7 @@ def export(
         raise UserError(f"{out.name} is no format to export to; end it in .fif, .edf or .bdf, or name a BIDS folder")
     if any(out.resolve() == path.resolve() for path in paths):
         raise UserError(f"{out} is what is being exported; choose another name")
-    if len(paths) == 1 and _is_study(paths[0]):
+    if is_study(paths):
         if is_file or cleaned:
             raise UserError(f"{paths[0]} is a study, which is exported raw into a BIDS folder; or give one recording")
         return list(importlib.import_module("training.studies.to_bids").export_study(paths[0], out))
@@ -123,11 +123,8 @@ def export(
     return [write_bids(material, out, operator, own.get("task") or paths[0].name.partition(".")[0])]
 
 
-def _is_study(path: Path) -> bool:
-    """A recording's folder holds only files, and a study's has a study.toml or its people's folders."""
-    if not path.is_dir() or path.suffix or bids.root_of(path):
-        return path.name == "study.toml"
-    return any(each.name == "study.toml" or (each.is_dir() and not each.suffix) for each in path.glob("[!.]*"))
+def is_study(paths: Sequence[Path]) -> bool:
+    return len(paths) == 1 and any((paths[0] / name).exists() for name in ("study.toml", bids.DESCRIPTION))
 
 
 def _material(
@@ -140,6 +137,8 @@ def _material(
     for problem in recording.problems:
         log.warning("left out %s", problem)
     material = Material.gather(recording.items(), recording.events, recording.markers(), recording.start_s)
+    if config is None and (context := replay.context_of(recording)):
+        settings = parse_settings(context.settings)
     material.mains_hz = settings.eeg.mains_hz if settings.eeg else None
     if cleaned:
         _clean(material, recording)
@@ -165,7 +164,7 @@ def _clean(material: Material, recording: Recording) -> None:
     if material.eeg is None:
         raise UserError(f"{recording.paths[0]} holds no EEG to clean; gaze is exported as it was recorded")
     name, material.eeg, collector = material.eeg.layout.name, None, _BlockCollector()
-    engine = Engine(build_signals(["eeg"], material.mains_hz), lambda: [collector])
+    engine = Engine(build_signals(["eeg"], material.mains_hz), lambda operator: [collector])
     replay.prepare(engine, recording)
     deque(engine.play(recording.items()), maxlen=0)
     if not collector.blocks:

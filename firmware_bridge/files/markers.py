@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from firmware_bridge.events import Arrival, EventError, decode_marker
+from firmware_bridge.events import Arrival, EventError
 from firmware_bridge.files.contents import Contents
-from firmware_bridge.triggers import Triggers
+from firmware_bridge.files.event_rows import require_task_event
+from firmware_bridge.triggers import ECHO_S, Triggers
 
-ECHO_S = 0.1  # a marker like one in another file, and this close to it, was sent to both recorders
 _CODE = re.compile(r"(?:(?:s|ttl|trig|trigger|sync)[ _:]*)?0*(\d+)(?:[.,]0*)?", re.I)
 
 
@@ -23,28 +23,25 @@ def code_in(text: str) -> str | None:
 def marker_events(files: Iterable[tuple[Path, Contents, float]], triggers: Triggers) -> tuple[list[Arrival], list[str]]:
     """The events in time order, and a line for each that cannot be read. A file comes with its clock's shift."""
     markers = [
-        (marker.time + shift_s, marker.text, path)
+        (marker._replace(time=marker.time + shift_s, source=f"{path} {marker.source}"), path)
         for path, contents, shift_s in files
-        for marker in (contents.all_markers() if triggers else contents.markers)
+        for marker in ([*contents.all_markers(), *contents.labels] if triggers else contents.markers)
     ]
+    # An export keeps a trigger code beside the event that it was turned into.
+    spelt_out = {(marker.time, marker.source) for marker, _ in markers if marker.text.startswith('{"type":')}
     events: list[Arrival] = []
     problems = []
     last: dict[str, tuple[float, Path]] = {}
-    for time, text, path in sorted(markers, key=lambda marker: marker[0]):
-        label = code_in(text) or text
-        before, where = last.get(label, (time, path))
-        if where != path and time - before < ECHO_S:
+    for marker, path in sorted(markers, key=lambda pair: pair[0].time):
+        before, where = last.get(marker.text, (marker.time, path))
+        echoed = where != path and marker.time - before < ECHO_S
+        if echoed or ((marker.time, marker.source) in spelt_out and not marker.text.startswith("{")):
             continue
-        last[label] = time, path
+        last[marker.text] = marker.time, path
         try:
-            event = decode_marker(text)
+            events += [each for each in triggers.events(marker) if require_task_event(each.event)]
         except EventError as error:
-            problems.append(marker_problem(path, time, error))
-            continue
-        if event:
-            events.append(Arrival.at(time, event))
-        elif triggers:
-            events += triggers.arrivals(text, time) or triggers.arrivals(code_in(text) or text, time)
+            problems.append(marker_problem(path, marker.time, error))
     return events, problems
 
 

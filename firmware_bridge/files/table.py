@@ -172,7 +172,7 @@ class Table:
             if "\0" in lines[0]:
                 raise UserError(f"{self.path} is in no known format; if it is a table, save it as CSV")
             last = next((line for line in reversed(lines) if line.strip()), "")
-            spaced = "" if in_book or re.search(r"[\t;|]|, |,.*,.*,\S*$(?<!\d)", last) else " "
+            spaced = " " * (" " in last.strip() and not re.search(r"[\t;|]|, ", last))
             for separator in ("," if in_book else SEPARATORS + spaced) if last else "":
                 yield _Head(*_find_header(self.path, lines, separator, is_expected), lines, separator, source)
 

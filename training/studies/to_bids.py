@@ -10,6 +10,7 @@ from firmware_bridge import UserError
 from firmware_bridge.files.export.bids_folder import write_bids
 from firmware_bridge.files.export.material import Material
 from training.studies.folders import open_study
+from training.studies.settings import MEDIAN
 
 
 def export_study(path: Path, out: Path) -> Iterator[Path]:
@@ -26,6 +27,7 @@ def export_study(path: Path, out: Path) -> Iterator[Path]:
     lines = [f"source = {json.dumps(study.data.source)}", f"licence = {json.dumps(study.data.licence)}"]
     lines += ["simulated = true"] * (study.data.origin == "simulated")
     lines += [f"eeg.mains_hz = {study.mains_hz:g}"] if study.mains_hz else []
-    lines += [f"scale.{name} = {{min = 0, max = 1, high = {json.dumps(high)}}}" for name, high in study.high_from.items()]
+    highs = {**study.high_from, **dict.fromkeys(study.split_at_median, MEDIAN)}
+    lines += [f"scale.{name} = {{min = 0, max = 1, high = {json.dumps(high)}}}" for name, high in highs.items()]
     (out / "study.toml").write_text("\n".join(lines) + "\n", "utf-8")
     (out / ".bidsignore").write_text("study.toml\n", "utf-8")

@@ -18,9 +18,9 @@ from firmware_bridge.files import bids
 from firmware_bridge.files.export.material import Annotation, Grid, Material
 from firmware_bridge.files.export.objects import eeg_raw
 from firmware_bridge.files.opening import import_extra
+from firmware_bridge.spreadsheet import as_text
 
 _TSV: dict[str, Any] = {"sep": "\t", "na_rep": "n/a", "index": False, "quoting": 3, "lineterminator": "\n"}
-_FORMULA = re.compile(r"""[=@"']|[-+](?![\d.]+$)""")  # how a cell begins that a spreadsheet would not take as text
 _COLUMNS = {
     "trial_type": {"Description": "The type of an opstate event, or a marker's text."},
     "event": {"Description": "An opstate event, as JSON."},
@@ -56,8 +56,8 @@ def write_bids(material: Material, root: Path, operator: str, name: str) -> Path
         times = grid.clock(material.gaze.times) if grid else material.gaze.times - material.origin_s
         _write_gaze(stem, material.gaze, times)
     written = _participants(root)
-    people = people.combine_first(written)
-    people.loc[f"sub-{subject}", "operator"] = "'" * bool(_FORMULA.match(operator)) + operator
+    people = people.combine_first(written).astype(object)
+    people.loc[f"sub-{subject}", "operator"] = _cell(operator)
     people.reset_index().to_csv(root / "participants.tsv", **_TSV)
     _update_json(root / "participants.json", {"operator": {"Description": "The name under which they signed in."}})
     return next(path for path in bids.main_files(stem.parent) if path.name.startswith(f"{stem.name}_"))
@@ -85,10 +85,14 @@ def _label(text: str, fallback: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", text))[:60] or fallback
 
 
+def _cell(text: str) -> str:
+    """BIDS tables are not quoted, so a reader would also misread a quote at the start."""
+    return "'" + text if text.startswith(('"', "'")) else as_text(text)
+
+
 def _write_events(stem: Path, annotations: list[Annotation], name: str) -> None:
     rows = [
-        (onset, duration, kind or "'" * bool(_FORMULA.match(text)) + text, text if kind else None)
-        for onset, duration, text, kind in annotations
+        (onset, duration, kind or _cell(text), text if kind else None) for onset, duration, text, kind in annotations
     ]
     pd.DataFrame(rows, columns=["onset", "duration", *_COLUMNS]).to_csv(f"{stem}_events.tsv", **_TSV)
     _update_json(Path(f"{stem}_events.json"), {"RecordingName": name, **_COLUMNS})

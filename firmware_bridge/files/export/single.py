@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,12 @@ def _write_edf(material: Material, eeg: EegChunk, path: Path) -> None:
         signal(row, grid.rate_hz, label=label.encode("ascii", "replace").decode()[:16], physical_dimension="uV")
         for row, label in zip(values, labels, strict=True)
     ]
-    notes = [edfio.EdfAnnotation(each.onset, each.duration or None, each.text) for each in annotations]
+    # edfio sorts annotations of one onset by duration and then by text, so microseconds of duration keep their order.
+    notes = [
+        edfio.EdfAnnotation(onset, each.duration or place * 1e-6 or None, each.text)
+        for onset, tied in groupby(annotations, lambda each: each.onset)
+        for place, each in enumerate(tied)
+    ]
     form(signals, annotations=notes, data_record_duration=duration_s).write(path)  # type: ignore[arg-type]
 
 

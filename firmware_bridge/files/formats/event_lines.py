@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 import msgspec
 
@@ -15,7 +16,7 @@ from firmware_bridge.files import limits
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.event_rows import WORDS, field_name, require_task_event
 from firmware_bridge.files.formats import File
-from firmware_bridge.files.opening import open_text
+from firmware_bridge.files.opening import BLOCK_CHARS, open_text
 
 
 def recognises(file: File) -> bool:
@@ -67,9 +68,9 @@ def _decode(text: bytes | str) -> Event:
 
 def _entries(file: File) -> Iterator[tuple[str, bytes | str]]:
     with open_text(file.path) as lines:
-        text = lines.read(limits.EVENT_CHARS + 1).strip(" ")
+        text = "".join(islice(iter(lambda: lines.read(BLOCK_CHARS), ""), 1 + limits.EVENT_CHARS // BLOCK_CHARS))
     limits.require(file.path, "characters of events", len(text), limits.EVENT_CHARS, "split it")
-    limits.require_lines(file.path, max(text.count("\n") // (1 + 9 * text.startswith("[")), text.count("{") // 2))
+    limits.require_lines(file.path, text.count('"type"') or text.count("\n"))
     with suppress(msgspec.DecodeError, RecursionError):
         spread = text.startswith("{\n")  # one event over several lines
         listed = re.sub(r"(:\s*)NaN(?=\s*[,}])", r"\1null", f"[{text}]" if spread else text)

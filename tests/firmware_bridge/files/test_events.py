@@ -1,7 +1,7 @@
 import pytest
 
 from firmware_bridge import UserError
-from firmware_bridge.events import Decision, Operator, Queue, Report, Task, Trial
+from firmware_bridge.events import Advice, Automation, Block, Decision, Operator, Queue, Report, Task, Trial
 from firmware_bridge.files import open_recording
 
 LINES = """\
@@ -102,3 +102,26 @@ def test_json_lines_saved_from_a_data_frame(tmp_path):
 """
     events = [arrival.event for arrival in opened(tmp_path, "e.jsonl", saved).events]
     assert events == [Queue(time=1.0, length=3), Operator(time=2.0, operator=None)]
+
+
+def test_the_aid_its_advice_and_blocks_come_from_a_table_with_a_context_on_any_row(tmp_path):
+    text = """\
+type,time,name,load,reliability,changed,automation_confidence,relied,context.site
+block,1,3,HIGH
+automation,2,radar,,90%,yes
+,3,,,,,0.7,1,north
+,4,,low
+"""
+    assert [arrival.event for arrival in opened(tmp_path, "e.csv", text).events] == [
+        Block(time=1, name="3", load="high"),
+        Automation(time=2, name="radar", reliability=0.9, changed=True),
+        Advice(time=3, automation_confidence=0.7, context={"site": "north"}),
+        Trial(time=3, relied=True, context={"site": "north"}),
+        Block(time=4, name="low", load="low"),
+    ]
+
+
+def test_a_file_cannot_order_a_station_to_forget(tmp_path):
+    recording = opened(tmp_path, "e.jsonl", '{"type": "trial"}\n{"type": "forget", "operator": "a"}')
+    assert [arrival.event.type for arrival in recording.events] == ["trial"]
+    assert "cannot be played from a file" in recording.problems[0]
