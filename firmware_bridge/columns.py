@@ -34,9 +34,6 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     def replace(self, **fields: Any) -> Column:
         return msgspec.structs.replace(self, **fields)
 
-    def _asdict(self) -> dict[str, str]:
-        return {"label": self.label, "type": self.type, "unit": self.unit, "eye": self.eye}
-
     def amended(self, other: Column) -> Column:
         """This column, with the parts that `other` states in place of its own."""
         return self.replace(**{field: getattr(other, field) for field in msgspec.to_builtins(other)})

@@ -82,7 +82,7 @@ class _MarkerInlets(Driver):
                 continue
             if counts[name] > 1 or (len(hosts) > 1 and not self._names):
                 doubtful.append(stream)
-            elif not known or known.header.identity == stream.header.identity:
+            elif not known or known.header.hostname == stream.header.hostname:  # new, or a frozen one's successor
                 self._followed[name], opened = stream, threading.Event()
                 threading.Thread(target=self._follow, args=(stream, opened), name="markers", daemon=True).start()
                 opened.wait(3 * liblsl.ANSWER_S)

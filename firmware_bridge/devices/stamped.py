@@ -37,6 +37,7 @@ class StampedDriver(Driver):
         self._triggers = columns.trigger_reader() if isinstance(columns, EegColumns) and columns.triggers else None
         self._began = time.monotonic()
         self._newest = np.nan
+        self._measured = False
         self._use_rate(self._rate.hz)
 
     def _use_rate(self, rate_hz: float) -> None:
@@ -68,13 +69,16 @@ class StampedDriver(Driver):
         if rate.doubted and is_eeg:  # every band would be shifted
             self._heard = now
             raise UserError(f"{self._status.name}: {rate.note}")
-        self._flowing(rate.note if is_eeg or rate.hz == rate.declared_hz else None)  # trackers often declare any rate
-        if rate.hz != self._columns.layout.rate_hz:
+        as_declared = rate.hz == rate.declared_hz and not rate.doubted
+        self._flowing(rate.note if is_eeg or as_declared else None)  # trackers often declare any rate
+        # Gaze is put on a grid by its stamps, so a tracker whose rate wanders keeps its layout, and its baseline.
+        if rate.hz != self._columns.layout.rate_hz and (is_eeg or not self._measured):
             self._use_rate(rate.hz)
+        self._measured = rate.measured_hz is not None
         if not self._dejitter:  # no rate is declared, and none is measured yet
             return []
         # Gaze may be irregular by nature, unless its rate has proved to be as declared.
-        regular = is_eeg or (rate.measured_hz and rate.hz == rate.declared_hz)
+        regular = is_eeg or (self._measured and as_declared and rate.hz == self._columns.layout.rate_hz)
         times = counted if counted is not None else self._dejitter.date(stamps) if regular else stamps
         if counted is None and rate.measured_hz:  # until a sender's jitter is known, it looks like loss
             self._count_gaps(times, rate.hz)

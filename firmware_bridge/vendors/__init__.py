@@ -74,7 +74,8 @@ def amend(kind: str, name: str, own: Sequence[Column], columns: list[Column], am
         index = places.get(key.strip().casefold())
         if index is None:
             raise UserError(f"[{kind}.columns] names {key}, which {name} lacks; it has {listed(own)}")
-        columns[index] = columns[index].amended(amendment)
+        relabelled = amendment.label and columns[index].type == "Misc"  # a spare input that the user has put to use
+        columns[index] = (columns[index].replace(type="") if relabelled else columns[index]).amended(amendment)
 
 
 def _match(pattern: str | None, text: str) -> re.Match[str] | None:

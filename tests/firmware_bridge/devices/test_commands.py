@@ -3,16 +3,20 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import numpy as np
+import pytest
 
 from edge.commands import init
-from edge.settings import load_settings
+from edge.settings import load_settings, parse_settings
+from firmware_bridge.headers import parse_header
 from tests.support import eventually, opstate
 from tests.support.broker import Listener
 from tests.support.daemon import Daemon
 from tests.support.eeg import simulated_eeg
 from tests.support.outlet import Outlet
 from tests.support.serial_devices import Cyton
+from tests.support.vendor_streams import STREAMS
 
 CYTON = ("Fp1", "Fp2", "C3", "C4", "P7", "P8", "O1", "O2")
 
@@ -77,7 +81,7 @@ def test_init_writes_what_doctor_then_passes(tmp_path, broker, own_lsl_session):
 
 def test_every_commented_example_of_init_is_a_valid_setting(tmp_path):
     text = init.settings_text(init.Survey({kind: [] for kind in init.HINTS}, ["a note\nkey = 1"]))
-    (tmp_path / "all.toml").write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", text))
+    (tmp_path / "all.toml").write_text(re.sub(r'(?m)^# (?=[\["]|\w+ = )', "", text))
     settings = load_settings(tmp_path / "all.toml")
     assert (settings.eeg.mains_hz, settings.gaze.distance_mm, len(settings.triggers)) == (50, 650, 3)
 
@@ -127,3 +131,27 @@ def test_doctor_goes_on_after_each_failure(tmp_path, broker):
     status, text = doctor(tmp_path, broker, settings)
     assert status == 1
     assert re.findall(r"FAIL (\w+)", text) == ["broker", "state", "model", "markers"]
+
+
+@pytest.mark.parametrize("vendor", STREAMS)
+def test_init_reads_each_vendors_stream_or_names_the_one_thing_that_it_cannot_know(vendor, monkeypatch):
+    stream, header = STREAMS[vendor], parse_header(STREAMS[vendor].xml())
+    monkeypatch.setattr(init.liblsl, "find_streams", lambda _: [init.liblsl.FoundStream(header, None)])
+    monkeypatch.setattr(init.liblsl, "full_header", lambda found: found.header)
+    monkeypatch.setattr(init, "find_trackers", lambda _: [])
+    monkeypatch.setattr(init, "usb_ports", dict)
+    found = init.survey(None)
+    settings = parse_settings(msgspec.toml.decode(init.settings_text(found)))
+    assert (settings.eeg if stream.sites else settings.gaze).name == stream.name
+    to_do = [line for line in init.summary(found) if "to do" in line]
+    assert [stream.needs[0] in line for line in to_do] == [True] * bool(stream.needs[0])
+
+
+@pytest.mark.parametrize("vendor", ["unicorn", "mne-lsl"])
+def test_a_vendors_live_stream_passes_doctor_as_init_wrote_it(tmp_path, broker, own_lsl_session, vendor):
+    stream = STREAMS[vendor]
+    with stream.outlet(stream.samples(simulated_eeg(tuple(stream.sites)))), Outlet("OpenMATB", "Markers"):
+        text = opstate("init", "--config", "-").stdout
+        status, text = doctor(tmp_path, broker, text[text.index("[eeg]") :])
+    assert (status, load_settings(tmp_path / "station.toml").triggers) == (0, {"preset": "openmatb"})
+    assert f"good: {' '.join(stream.sites)}" in text
