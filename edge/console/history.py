@@ -50,7 +50,7 @@ CREATE INDEX alarms_by_station ON alarms (station, time);
 CREATE INDEX alarms_by_time ON alarms (standing, time);
 CREATE TABLE reviews (
     id INTEGER PRIMARY KEY AUTOINCREMENT, station TEXT, operator TEXT, time REAL, run TEXT, event, value REAL,
-    context BLOB, closed REAL, closed_by TEXT, note TEXT);
+    context BLOB, closed REAL, closed_by TEXT, note TEXT, repeated_in TEXT);
 CREATE INDEX reviews_by_station ON reviews (station, event);
 CREATE INDEX reviews_by_closing ON reviews (closed, station, time);
 CREATE TABLE tallies (

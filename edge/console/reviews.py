@@ -138,12 +138,14 @@ def _answered_before(history: History, gaps: GapTracker, station: str, decision:
     Task programs also reuse ids, so the two must have one time, or lie at the facing edges of their runs.
     """
     others = history.db.execute(
-        "SELECT time, run FROM reviews WHERE station = ? AND event = ? AND operator IS ? AND run != ? AND context = ?",
+        "SELECT id, time, run FROM reviews WHERE station = ? AND event = ? AND operator IS ? "
+        "AND ? NOT IN (run, coalesce(repeated_in, run)) AND context = ?",
         (station, decision.event, decision.operator, decision.run, msgspec.json.encode(decision.context)),
     )
-    for other in others.fetchall():
-        (earlier, earlier_run), (later, later_run) = sorted([other, (time, decision.run)])
+    for id, *other in others.fetchall():
+        (earlier, earlier_run), (later, later_run) = sorted([other, [time, decision.run]])
         ended, began = gaps.run_span(station, earlier_run)[1], gaps.run_span(station, later_run)[0]
         if later - earlier < 0.1 or max(ended - earlier, later - began) < RESTART_EDGE_S:
+            history.db.execute("UPDATE reviews SET repeated_in = ? WHERE id = ?", (decision.run, id))
             return True
     return False

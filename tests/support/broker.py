@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -11,13 +12,30 @@ import time
 
 import paho.mqtt.client as mqtt
 
-from tests.support import eventually
+from tests.support import eventually, need
 
 
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def make_certificates(folder, *clients):
+    """NAME.crt and NAME.key for an authority `ca`, a `broker` at 127.0.0.1 and these clients, and for a `stranger`."""
+    need(shutil.which("openssl"), "install OpenSSL")
+
+    def make(name, *options):
+        command = shlex.split("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj")
+        files = ["-keyout", f"{name}.key", "-out", f"{name}.crt"]
+        subprocess.run([*command, f"/CN={name}", *files, *options], cwd=folder, check=True, capture_output=True)
+
+    make("ca", "-addext", "keyUsage=keyCertSign")
+    make("stranger")
+    signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+    make("broker", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+    for name in clients:
+        make(name, *signed)
 
 
 class Mosquitto:
