@@ -142,8 +142,8 @@ def _answered_before(history: History, gaps: GapTracker, station: str, decision:
         "AND ? NOT IN (run, coalesce(repeated_in, run)) AND context = ?",
         (station, decision.event, decision.operator, decision.run, msgspec.json.encode(decision.context)),
     )
-    for id, *other in others.fetchall():
-        (earlier, earlier_run), (later, later_run) = sorted([other, [time, decision.run]])
+    for id, other_time, other_run in others.fetchall():
+        (earlier, earlier_run), (later, later_run) = sorted([(other_time, other_run), (time, decision.run)])
         ended, began = gaps.run_span(station, earlier_run)[1], gaps.run_span(station, later_run)[0]
         if later - earlier < 0.1 or max(ended - earlier, later - began) < RESTART_EDGE_S:
             history.db.execute("UPDATE reviews SET repeated_in = ? WHERE id = ?", (decision.run, id))

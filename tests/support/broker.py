@@ -47,6 +47,11 @@ class Mosquitto:
             f"user {getpass.getuser()}\nlistener {self.port} 127.0.0.1\nset_tcp_nodelay true\n{extra}\n"
         )
 
+    def replace_listener(self, configuration):
+        """Use a configuration that has a listener of its own, on this port."""
+        kept = [line for line in self._config.read_text().splitlines() if not line.startswith(("listener", "set_tcp"))]
+        self._config.write_text("\n".join([*kept, configuration]))
+
     @staticmethod
     def program():
         return shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin:/usr/local/sbin")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -12,10 +11,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from edge.broker import MqttSettings
+from edge.commands.fleet_broker import BrokerPaths, access_list, configuration
 from edge.schemas import documents
 from edge.settings import load_settings
 from tests.support import OPSTATE, eventually, need, opstate
-from tests.support.broker import Listener, Mosquitto
+from tests.support.broker import Listener, Mosquitto, make_certificates
 from tests.support.daemon import Daemon
 
 ROOT = Path(__file__).parents[2]
@@ -35,9 +36,29 @@ def test_the_example_settings_load_with_every_line_in_use(tmp_path):
     assert load_settings(tmp_path / "all.toml").signals == ("eeg", "gaze")
 
 
-def test_the_unit_verifies_and_scores_two_or_lower(tmp_path):
+def test_the_example_broker_files_are_those_of_a_fleet_of_one():
+    assert (SYSTEMD / "mosquitto/opstate.acl").read_text() == access_list(["desk-1"])
+    mqtt = MqttSettings(host="broker.example.org", tls=True)
+    assert (SYSTEMD / "mosquitto/opstate.conf").read_text() == configuration(mqtt, BrokerPaths())
+    assert load_settings(SYSTEMD / "console.toml").state_dir == load_settings(SYSTEMD / "station.toml").state_dir
+
+
+def test_the_example_broker_holds_a_shift_for_an_absent_station(tmp_path):
+    need(Mosquitto.program(), "install Mosquitto")
+    limits = re.findall("^max_.*", (SYSTEMD / "mosquitto/opstate.conf").read_text(), re.MULTILINE)
+    with Mosquitto(tmp_path, "\n".join(["allow_anonymous true", *limits])) as broker:
+        where = ["-p", str(broker.port), "-t", "opstate/v1/desk-1/events", "-q", "1"]
+        station = ["mosquitto_sub", *where, "-c", "-i", "desk-1"]
+        events = "".join(f'{{"type": "trial", "id": {number}}}\n' for number in range(8 * 3600))
+        subprocess.run([*station, "-E"], check=True)
+        subprocess.run(["mosquitto_pub", *where, "-l"], input=events, text=True, check=True)
+        assert subprocess.check_output([*station, "-C", str(8 * 3600), "-W", "60"], text=True) == events
+
+
+@pytest.mark.parametrize("name", sorted(unit.name for unit in SYSTEMD.glob("*.service")))
+def test_each_unit_verifies_and_scores_two_or_lower(tmp_path, name):
     need(shutil.which("systemd-analyze"), "install systemd")
-    unit = tmp_path / "opstate.service"
+    unit = tmp_path / name
     unit.write_text((SYSTEMD / unit.name).read_text().replace("/opt/opstate/venv/bin/opstate", sys.executable))
     verified = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True)
     assert (verified.returncode, verified.stderr) == (0, b"")
@@ -62,7 +83,8 @@ def test_the_installer_installs_twice_and_undoes_itself(tmp_path):
     assert (trust["station"], trust["valid"]) == ("mine", True)  # outside the checkout, with its shipped models
     (tmp_path / "events.csv").unlink()
     installer("--uninstall")
-    assert {file for file in tmp_path.rglob("*") if file.is_file()} == {settings, state}
+    kept = {settings, settings.with_name("console.toml"), state}
+    assert {file for file in tmp_path.rglob("*") if file.is_file()} == kept
     installer("--uninstall", "--purge")
     assert not any(file.is_file() for file in tmp_path.rglob("*"))
 
@@ -86,24 +108,14 @@ def test_the_daemon_reaches_only_its_broker_and_local_streams(broker, tmp_path):
     assert not re.search(r"AF_INET6|listen\(|ADD_MEMBERSHIP", text)
 
 
-def certificate(folder, name, *options):
-    key, crt = folder / f"{name}.key", folder / f"{name}.crt"
-    command = shlex.split("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj")
-    subprocess.run([*command, f"/CN={name}", "-keyout", key, "-out", crt, *options], check=True, capture_output=True)
-
-
 @pytest.fixture
 def example_broker(tmp_path):
     """Starts Mosquitto from the example configuration, with its paths and port moved."""
-    need(Mosquitto.program() and shutil.which("mosquitto_passwd") and shutil.which("openssl"), "install Mosquitto")
-    certificate(tmp_path, "ca")
-    certificate(tmp_path, "stranger")
-    signed = ["-CA", tmp_path / "ca.crt", "-CAkey", tmp_path / "ca.key", "-addext", "basicConstraints=CA:FALSE"]
-    certificate(tmp_path, "broker", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+    need(Mosquitto.program() and shutil.which("mosquitto_passwd"), "install Mosquitto")
+    make_certificates(tmp_path, "desk-1", "desk-1-task", "console")
     (tmp_path / "password").write_text(PASSWORD + "\n")
     (tmp_path / "opstate.passwords").touch()
     for user in ("desk-1", "desk-1-task", "console"):
-        certificate(tmp_path, user, *signed)
         subprocess.run(["mosquitto_passwd", "-b", tmp_path / "opstate.passwords", user, PASSWORD], check=True)
     shutil.copy(SYSTEMD / "mosquitto" / "opstate.acl", tmp_path)
     text = (SYSTEMD / "mosquitto" / "opstate.conf").read_text()

@@ -23,11 +23,15 @@ def names(text):
 def test_faults_and_cures_are_named_and_no_markup_or_control_code_gets_through(room):
     desk = room.station(f"desk{ESCAPES}", operator=f"[red]x{ESCAPES}")
     desk.headset(baseline="none", O1="flat")
-    desk.changes = {"problems": [ESCAPES], "events": EventCounts(refused=1, last_refusal=ESCAPES)}
+    desk.changes = {
+        "baseline": desk.devices["eeg"].baseline,
+        "problems": [ESCAPES],
+        "events": EventCounts(refused=1, last_refusal=ESCAPES),
+    }
     desk.estimate(Workload, None, reason="no_baseline", detail=ESCAPES)
     desk.estimate(Confidence, 0.1, review=True, event=f"d-1{ESCAPES}", evidence=(ESCAPES,))
     full = screen(room)
-    assert not [text for text in ("[red]x", "O1 flat", "no baseline", "opstate send baseline", "review d-1") if text not in full], full
+    assert all(text in full for text in ("[red]x", "O1 flat", "no baseline", "opstate send baseline", "review d-1"))
     room.station("desk-2")
     room.station("desk-3")
     assert (full + screen(room)).replace("\n", "").isprintable()
