@@ -36,7 +36,7 @@ _COPIES = {
     "packs": ":name, :who, time - :back, until - :back, :back, iif(:whole, lines, x'789c030000000001')",
     "stays": ":name, :who, time - :back, until - :back",
     "alarms": "hex(randomblob(8)), :name, :who, time - :back, until - :back, 0, alarm",
-    "reviews": "NULL, :name, :who, time - :back, run, event, value, context, nullif(:back, 0), NULL, '', NULL",
+    "reviews": "NULL, :name, :who, time - :back, event, value, context, nullif(:back, 0), NULL, ''",
     "tallies": ":name, time - :back, :who, reason, decisions",
 }
 

@@ -17,10 +17,11 @@ from aiohttp import web
 from paho.mqtt.client import MQTTMessage
 
 from edge.broker import is_loopback
-from edge.console.history import History, history_file, make_console_folder
+from edge.console.history import History, history_file
 from edge.console.routes import action_routes, query_routes
 from edge.console.stations import decode, subscriptions
 from edge.console.supervisor import Supervisor
+from edge.daemon.store import make_private_folder
 from edge.settings import Settings
 from edge.web.feed import Feed
 from edge.web.login import Login
@@ -121,7 +122,8 @@ def _protection(settings: Settings, host: str) -> tuple[Login | None, ssl.SSLCon
 @contextmanager
 def _only_console(state_dir: Path) -> Iterator[None]:
     """Two consoles with one history would share an MQTT session, and raise each alarm twice."""
-    file = make_console_folder(state_dir) / "lock"
+    file = history_file(state_dir).with_name("lock")
+    make_private_folder(file.parent)
     file.touch(0o600)
     with file.open("a") as lock:
         try:

@@ -50,7 +50,7 @@ class Archive:
     def add_message(self, received: Received, skew_s: float) -> None:
         message = received.message
         if isinstance(message, Activity) and message.type == "forget":
-            operator = message.fields.get("operator") or message.operator
+            operator = message.fields.get("operator")
             if isinstance(operator, str):
                 until = message.time - skew_s + FORGET_SLACK_S
                 self._erasures[operator] = max(until, self._erasures.get(operator, 0.0))
@@ -118,8 +118,7 @@ class Archive:
             return
         if isinstance(message, Confidence):
             self.decisions += 1
-            if not add_decision(self._history, self._gaps, station, message, time):
-                return
+            add_decision(self._history, station, message, time)
         if message.operator:
             note_presence(self._history.db, station, message.operator, time)
         self._history.add(station, message.operator, time, as_line(received.topic, received.payload), skew_s)

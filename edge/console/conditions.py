@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from edge.console.stations import StationView
-from edge.engine import ANONYMOUS
+from edge.operators import is_person
 from edge.status import Status
 
 Priority = Literal["high", "medium", "low"]
@@ -72,7 +72,7 @@ def room_conditions(views: Sequence[StationView]) -> dict[str, list[AlarmConditi
     """Each station's conditions, the most urgent first."""
     desks: dict[str | None, list[str]] = defaultdict(list)
     for view in views:
-        if view.state == "online" and view.operator not in (None, ANONYMOUS):
+        if view.state == "online" and is_person(view.operator):
             desks[view.operator].append(view.name)
     return {
         view.name: sorted(_conditions(view, desks[view.operator]), key=lambda each: PRIORITIES.index(each.priority))

@@ -92,14 +92,6 @@ class GapTracker:
         """After an outage, in which requests and their answers may have been lost."""
         self._db.execute("UPDATE gaps SET tries = 0 WHERE tries > 0")
 
-    def run_span(self, station: str, run: str) -> tuple[float, float]:
-        """The first and the last time that is known of a run."""
-        span = self._db.execute(
-            "SELECT min(began), max(time) FROM streams WHERE station = ? AND run = ?", (station, run)
-        )
-        began, ended = span.fetchone()
-        return began or 0.0, ended or 0.0
-
     def _position(self, stream: tuple[str, str, str], began: float) -> tuple[int, float]:
         row = self._db.execute("SELECT seq, time FROM streams WHERE station = ? AND run = ? AND topic = ?", stream)
         return row.fetchone() or (0, began)
@@ -109,9 +101,9 @@ class GapTracker:
     ) -> None:
         self._open(stream, last_seq + 1, unheard, last_time, time, 0.0)
         self._db.execute(
-            "INSERT INTO streams VALUES (?, ?, ?, ?, ?, ?, 0) "
+            "INSERT INTO streams VALUES (?, ?, ?, ?, ?, 0) "
             "ON CONFLICT (station, run, topic) DO UPDATE SET seq = excluded.seq, time = excluded.time",
-            (*stream, seq, last_time, time),
+            (*stream, seq, time),
         )
 
     def _open(

@@ -22,6 +22,7 @@ from typing import Any
 
 import msgspec
 
+from edge.daemon.store import make_private_folder
 from firmware_bridge import UserError
 
 FORMAT = 1  # SQLite's user_version
@@ -40,7 +41,7 @@ CREATE TABLE stations (station TEXT PRIMARY KEY, operator TEXT, time REAL);
 CREATE TABLE stays (station TEXT, operator TEXT, time REAL, until REAL);
 CREATE INDEX stays_by_station ON stays (station, time);
 CREATE TABLE streams (
-    station TEXT, run TEXT, topic TEXT, seq INTEGER, began REAL, time REAL, listed REAL,
+    station TEXT, run TEXT, topic TEXT, seq INTEGER, time REAL, listed REAL,
     PRIMARY KEY (station, run, topic));
 CREATE TABLE gaps (
     station TEXT, run TEXT, topic TEXT, first INTEGER, last INTEGER, time REAL, until REAL, asked REAL, tries INTEGER);
@@ -49,9 +50,9 @@ CREATE TABLE alarms (id TEXT UNIQUE, station TEXT, operator TEXT, time REAL, unt
 CREATE INDEX alarms_by_station ON alarms (station, time);
 CREATE INDEX alarms_by_time ON alarms (standing, time);
 CREATE TABLE reviews (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, station TEXT, operator TEXT, time REAL, run TEXT, event, value REAL,
-    context BLOB, closed REAL, closed_by TEXT, note TEXT, repeated_in TEXT);
-CREATE INDEX reviews_by_station ON reviews (station, event);
+    id INTEGER PRIMARY KEY AUTOINCREMENT, station TEXT, operator TEXT, time REAL, event, value REAL,
+    context BLOB, closed REAL, closed_by TEXT, note TEXT);
+CREATE INDEX reviews_by_station ON reviews (station, time);
 CREATE INDEX reviews_by_closing ON reviews (closed, station, time);
 CREATE TABLE tallies (
     station TEXT, time REAL, operator TEXT, reason TEXT, decisions INTEGER, UNIQUE (station, time, operator, reason));
@@ -77,13 +78,6 @@ def history_file(state_dir: Path) -> Path:
     return state_dir / "console" / "history.sqlite"
 
 
-def make_console_folder(state_dir: Path) -> Path:
-    folder = history_file(state_dir).parent
-    for each in (state_dir, folder):
-        each.mkdir(0o700, parents=True, exist_ok=True)
-    return folder
-
-
 def as_line(topic: str, payload: bytes) -> bytes:
     """A message's JSON on one line, with its topic in front."""
     compact = msgspec.json.format(payload, indent=-1)
@@ -97,7 +91,7 @@ class History(contextlib.AbstractContextManager["History"]):
         self.file = history_file(state_dir)
         self._reserve = self.file.with_name("reserve")
         if create:
-            make_console_folder(state_dir)
+            make_private_folder(self.file.parent)
             if not self.file.exists():  # closing any handle to it would drop this process's locks
                 self.file.touch(0o600)
         elif not self.file.exists():

@@ -6,12 +6,11 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from edge.console.gaps import GapTracker, find_gaps
+from edge.console.gaps import find_gaps
 from edge.console.history import History, as_line, matching
 from edge.messages import Confidence
 from firmware_bridge import UserError
 
-RESTART_EDGE_S = 30.0
 ASSESSED = ""  # in place of a reason
 _COLUMNS = "id, station, operator, time, event, value, context, closed, closed_by, note"
 
@@ -55,18 +54,15 @@ class ReviewPage(msgspec.Struct):
     missing: int  # decisions whose message never came
 
 
-def add_decision(history: History, gaps: GapTracker, station: str, decision: Confidence, time: float) -> bool:
-    """Count a decision, and queue it if it is flagged. False for a second answer to one that is in the queue."""
+def add_decision(history: History, station: str, decision: Confidence, time: float) -> None:
+    """Count a decision, and queue it if it is flagged."""
     if decision.review:
-        if _answered_before(history, gaps, station, decision, time):
-            return False
         history.db.execute(
-            "INSERT INTO reviews (station, operator, time, run, event, value, context) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO reviews (station, operator, time, event, value, context) VALUES (?, ?, ?, ?, ?, ?)",
             (
                 station,
                 decision.operator,
                 time,
-                decision.run,
                 decision.event,
                 decision.value,
                 msgspec.json.encode(decision.context),
@@ -78,7 +74,6 @@ def add_decision(history: History, gaps: GapTracker, station: str, decision: Con
         "ON CONFLICT (station, time, operator, reason) DO UPDATE SET decisions = decisions + 1",
         (station, time // 3600 * 3600, decision.operator or "", reason),
     )
-    return True
 
 
 def close_review(history: History, id: int, note: str, user: str | None, now: float) -> None:
@@ -130,22 +125,3 @@ def _item(row: tuple[Any, ...]) -> ReviewItem:
     item = ReviewItem(*row)
     item.context = msgspec.Raw(item.context)
     return item
-
-
-def _answered_before(history: History, gaps: GapTracker, station: str, decision: Confidence, time: float) -> bool:
-    """A station that is killed before it acks a decision answers it again in its next run.
-
-    Task programs also reuse ids, so the two must have one time, or lie at the facing edges of their runs.
-    """
-    others = history.db.execute(
-        "SELECT id, time, run FROM reviews WHERE station = ? AND event = ? AND operator IS ? "
-        "AND ? NOT IN (run, coalesce(repeated_in, run)) AND context = ?",
-        (station, decision.event, decision.operator, decision.run, msgspec.json.encode(decision.context)),
-    )
-    for id, other_time, other_run in others.fetchall():
-        (earlier, earlier_run), (later, later_run) = sorted([(other_time, other_run), (time, decision.run)])
-        ended, began = gaps.run_span(station, earlier_run)[1], gaps.run_span(station, later_run)[0]
-        if later - earlier < 0.1 or max(ended - earlier, later - began) < RESTART_EDGE_S:
-            history.db.execute("UPDATE reviews SET repeated_in = ? WHERE id = ?", (decision.run, id))
-            return True
-    return False

@@ -14,6 +14,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from edge.daemon.store import replace_privately
 from firmware_bridge import UserError
 
 SESSION_S = 12 * 3600
@@ -48,11 +49,7 @@ def set_password(file: Path, name: str, password: str | None) -> None:
     else:
         salt = secrets.token_hex(16)
         stored.users[name] = Credential(salt, _scrypt(password, salt))
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = file.with_suffix(".draft")
-    draft.touch(mode=0o600)
-    draft.write_bytes(msgspec.json.encode(stored))
-    draft.replace(file)
+    replace_privately(file, msgspec.json.encode(stored))
 
 
 class Login:

@@ -48,7 +48,12 @@ def outlets(name):
     labels, eeg = chunks[0].layout.channels, np.concatenate([chunk.samples_uv for chunk in chunks])
     eeg[:, labels.index("O1")] = 0
     gaze = np.random.default_rng(0).normal([0.5, 0.5, 3.0] * 2, 0.001, (1200, 6))
-    columns = [f"{eye}_{part}" for eye in ("left", "right") for part in ("x", "y", "pupil")]
+    parts = {"ScreenX": "screencoords", "ScreenY": "screencoords", "pupilsize": "mm"}
+    columns = [
+        {"label": f"{eye}_{kind}", "eye": eye, "type": kind, "unit": unit}
+        for eye in ("left", "right")
+        for kind, unit in parts.items()
+    ]
     channels = [{"label": label, "unit": "microvolts", "type": "EEG"} for label in labels]
     return Outlet(name, "EEG", eeg, 250, channels), Outlet(f"{name}-gaze", "Gaze", gaze, 120, columns)
 
@@ -63,7 +68,7 @@ def test_a_shift_over_tls_with_real_daemons_and_lsl_devices(tmp_path):
         on_delay_s = {{lost_device = 1, two_desks = 1}}
         [desks.desk-1]
         eeg = {{name = "{name}"}}
-        gaze = {{source = "lsl", name = "{name}-gaze", unit = "normalized"}}
+        gaze = {{source = "lsl", name = "{name}-gaze", screen_mm = [500, 300], distance_mm = 600}}
         [desks.desk-2]
     """
     with headset, tracker, Fleet(tmp_path, desks) as fleet, fleet.daemon("desk-1"), fleet.daemon("desk-2") as second:

@@ -36,17 +36,10 @@ def test_none_flagged_is_told_from_none_assessed(room):
     assert (page(room).assessed, page(room).total) == (1, 0)
 
 
-def test_a_decision_that_is_answered_again_after_a_kill_is_one_but_a_reused_id_is_another(room):
+def test_a_message_that_comes_twice_is_one_decision_but_a_reused_id_is_another(room):
     desk = room.station()
     desk.estimate(Confidence, 0.1, review=True, event=1)
-    room.wait(100)
-    desk.estimate(Confidence, 0.1, review=True, event=2)
-    room.now += 3000
     desk.restart()
-    desk.estimate(Confidence, 0.1, review=True, event=2)
-    room.wait(2)
-    desk.estimate(Confidence, 0.1, review=True, event=1)
-    room.wait(2)
-    desk.estimate(Confidence, 0.1, review=True, event=2)
-    assert [item.event for item in page(room).items] == [1, 2, 1, 2]
-    assert len(room.lines(topic="confidence")) == 4
+    desk.resend({"run": "run-1", "topic": "confidence", "first": 1, "last": 1})
+    desk.estimate(Confidence, 0.2, review=True, event=1)
+    assert [item.confidence for item in page(room).items] == [0.1, 0.2]
