@@ -62,7 +62,7 @@ def _week(state_dir: Path) -> Iterator[Row]:
     desk = room.station("desk-0", operator="op-0-0")
     desk.headset()
     desk.keeps = False
-    for second in range(SHIFT_S):
+    for second in range(SHIFT_S - 10):  # the next person signs in after this
         room.wait(1, lambda second=second: work(desk, second, rng))
         if (second + 1) % UPKEEP_S == 0:
             room.history.pack()
@@ -122,7 +122,7 @@ def _live(folder: Path) -> Iterator[Row]:
             ),
         }
         opened = {name: page.evaluate(_OPEN, [*screen]) for name, screen in screens.items()}
-        assert "(7 h 59 min)" in page.inner_text("main") or "(8 h 00 min)" in page.inner_text("main")
+        assert "(7 h 59 min)" in page.inner_text("main")
         publisher.join()
     yield Row(f"{STATIONS} live stations: the most that the list in Chromium was behind", max(ages_s), "s", at_most=1)
     yield Row(f"{STATIONS} live stations: the console's CPU", cpu_ms, "ms/s")

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import bisect
-import csv
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, TextIO
 
@@ -16,10 +15,21 @@ from edge.console.gaps import find_gaps
 from edge.console.history import FOREVER, History, as_line
 from edge.console.sittings import find_sittings
 from edge.console.timeline import TimelineBlock
+from firmware_bridge.spreadsheet import write_csv
 
 COLUMNS = (
     *("time", "local_time", "station", "operator", "topic", "run", "seq", "event", "valid", "reason", "value"),
-    *("interval_low", "interval_high", "level", "calibration", "reliability", "p_rely", "review", "context"),
+    *(
+        "interval_low",
+        "interval_high",
+        "level",
+        "calibration",
+        "automation",
+        "reliability",
+        "p_rely",
+        "review",
+        "context",
+    ),
     *("type", "fields", "online", "kind", "change", "state", "by", "note", "missing", "until", "detail"),
 )
 
@@ -53,25 +63,12 @@ def write_lines_csv(lines: Iterable[bytes], out: TextIO, blocks: Sequence[Timeli
             fields["block"] = blocks[index - 1].name if fields["time"] <= blocks[index - 1].end else None
         return fields
 
-    _write_csv(map(row, lines), COLUMNS if blocks is None else (*COLUMNS, "block"), out)
+    write_csv(map(row, lines), COLUMNS if blocks is None else (*COLUMNS, "block"), out)
 
 
 def write_summaries_csv(summaries: Iterable[BlockSummary], out: TextIO) -> None:
     rows = ({**msgspec.structs.asdict(summary), "start": _local(summary.start)} for summary in summaries)
-    _write_csv(rows, BlockSummary.__struct_fields__, out)
-
-
-def _write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], out: TextIO) -> None:
-    writer = csv.writer(out)
-    writer.writerow(columns)
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    return msgspec.json.encode(value).decode() if isinstance(value, bool | dict | list) else value
+    write_csv(rows, BlockSummary.__struct_fields__, out)
 
 
 def _local(time: float) -> str:

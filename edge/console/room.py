@@ -17,7 +17,7 @@ from edge.console.stations import ShownEstimate, StationView
 FILTERS = ("attention", "occupied", "empty", "silent")
 NO_VALUE = {"none": "nothing yet", "stale": "out of date", "missed": "catching up"}
 REASONS = {"no_operator": "nobody signed in", "no_evidence": "no evidence yet", "no_model": "not measured"}
-_CALL_FIELDS = {topic: field for topic, field, _ in CALLS.values()}
+_CALL_FIELDS = {topic: field for topic, field, _ in CALLS.values()} | {"self_confidence": "calibration"}
 
 
 class Gauge(msgspec.Struct, omit_defaults=True):

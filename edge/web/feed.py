@@ -16,7 +16,8 @@ HEARTBEAT_S = 1.0  # static/net.js takes a longer silence for a lost server
 class Feed:
     """Sends `snapshot(request)` as JSON when it has changed, looking every `period_s` and after each `wake()`.
 
-    A slow browser skips states, so nothing queues for it. A snapshot of None closes the connection.
+    A page answers each message as it takes it up, and gets the next only then: a slow browser skips states, and
+    never falls behind. A client that has never answered is not waited for. A snapshot of None closes the connection.
     """
 
     def __init__(
@@ -42,10 +43,12 @@ class Feed:
         socket = web.WebSocketResponse(heartbeat=10, compress=False, max_msg_size=1024, timeout=0.5)
         await socket.prepare(request)
         self._pages[socket] = woken = asyncio.Event()
-        sender = asyncio.create_task(self._send(socket, request, woken))
+        answers: asyncio.Queue[None] = asyncio.Queue(1)
+        sender = asyncio.create_task(self._send(socket, request, woken, answers))
         try:
-            async for _ in socket:  # a page sends nothing, but reading notices that it has gone
-                pass
+            async for _ in socket:
+                if answers.empty():
+                    answers.put_nowait(None)
         finally:
             del self._pages[socket]
             sender.cancel()
@@ -53,15 +56,22 @@ class Feed:
             await sender
         return socket
 
-    async def _send(self, socket: web.WebSocketResponse, request: web.Request, woken: asyncio.Event) -> None:
+    async def _send(
+        self, socket: web.WebSocketResponse, request: web.Request, woken: asyncio.Event, answers: asyncio.Queue[None]
+    ) -> None:
         loop = asyncio.get_running_loop()
-        sent, sent_at = b"", 0.0
+        sent, sent_at, paced = b"", 0.0, False
         try:
             while (state := self._snapshot(request)) is not None:
                 payload = msgspec.json.encode(state)
                 if payload != sent or loop.time() >= sent_at + HEARTBEAT_S:
+                    if not answers.empty():
+                        paced = True
+                        answers.get_nowait()
                     await socket.send_str("" if payload == sent else payload.decode())
                     sent, sent_at = payload, loop.time()
+                    if paced:
+                        await answers.get()
                 timer = loop.call_later(self._period_s, woken.set)
                 await woken.wait()
                 timer.cancel()

@@ -83,7 +83,7 @@ onRedraw(() => {
   keepFollowing(name === "station" ? query.station : "");
   document.title = `${waiting.length ? `(${waiting.length}) ` : ""}${query.station ?? "opstate console"}`;
   render(document.body, header(name, waiting), h(".banners", banners()),
-    h("main.stack", {key: `${name} ${query.station} ${query.operator}`}, live ? SCREENS.get(name)(live, query) : h("p.empty", "Connecting…")));
+    h("main.stack", {class: name === "room" && "wide", key: `${name} ${query.station} ${query.operator}`}, live ? SCREENS.get(name)(live, query) : h("p.empty", "Connecting…")));
   if (scrollDue !== null && !document.querySelector("[aria-busy=true]")) {
     scrollTo(0, scrollDue);
     scrollDue = null;

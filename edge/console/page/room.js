@@ -50,7 +50,7 @@ function card(row, now) {
 // What cannot be believed is never drawn as a bar, so that it cannot be taken for a low value.
 function gauge(topic, {value, call, words}) {
   return h(".gauge", {class: topic}, h("span.soft", TOPICS[topic]), value == null ? h("span.absent", words) : [
-    h("span.track", h("span.fill", {style: {width: `${100 * value}%`}})),
+    h("span.track", h("span.fill", {class: call, style: {width: `${100 * value}%`}})),
     h("span.value", fixed(value)),
     h("span.call", {class: call}, CALLS[call] ?? "no call"),
   ]);

@@ -83,7 +83,7 @@ const explained = ([plain, whole]) => [plain && h("p", sentence(plain)), plain !
 
 function estimate(topic, {estimates, gauges}) {
   const {state, message} = estimates[topic], {value, call, words} = gauges[topic];
-  const called = topic === "workload" || topic === "trust";
+  const called = topic !== "recommendation";
   return h("section.card.estimate", {class: topic}, h("h2", TOPICS[topic]), value == null ? [
     h("p.headline.absent", words),
     h("p.soft.small", NO_VALUE[state === "invalid" ? message.reason : state]),
@@ -95,6 +95,8 @@ function estimate(topic, {estimates, gauges}) {
       topic === "workload" && "Probability that it is high",
       message.interval && `90% within ${message.interval.map(fixed).join(" to ")}`,
       message.reliability != null && `automation's reliability ${fixed(message.reliability)}`,
+      message.accuracy != null && `own accuracy ${fixed(message.accuracy)}`,
+      message.automation && `in ${message.automation}`,
       message.queue_length != null && `${message.queue_length} waiting`,
     ].filter(Boolean).join(", ")),
     h("p.soft.small", {title: message.models.join(", ")},

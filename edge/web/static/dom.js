@@ -10,20 +10,36 @@ const described = new WeakMap();  // element -> the description that it was last
  */
 export function h(selector, ...rest) {
   const given = rest[0]?.constructor === Object && !rest[0].tag ? rest.shift() : {};
-  const [tag, ...classes] = selector.split(".");
+  const dot = selector.indexOf("."), classes = dot < 0 ? "" : selector.slice(dot + 1).replaceAll(".", " ");
   const {key, ...attributes} = given;
-  attributes.class = [...classes, given.class].filter(Boolean).join(" ") || null;
-  return {tag: tag || "div", key, attributes, children: rest};
+  attributes.class = (given.class ? `${classes} ${given.class}`.trim() : classes) || null;
+  return {tag: (dot < 0 ? selector : selector.slice(0, dot)) || "div", key, attributes, children: rest};
 }
 
 /** Make the children of `parent` match the descriptions. */
 export function render(parent, ...children) {
+  const wanted = children.flat(Infinity).filter(child => child != null && child !== false && child !== "");
+  if (!updatedInPlace(parent, wanted)) rebuild(parent, wanted);
+}
+
+// The usual case, and the quick one: the same children in the same order.
+function updatedInPlace(parent, wanted) {
+  let node = parent.firstChild;
+  for (const child of wanted) {
+    const last = node && described.get(node);
+    if (child.tag ? last?.tag !== child.tag || last.key !== child.key : node?.nodeType !== Node.TEXT_NODE) return false;
+    child.tag ? update(node, child) : text(node, String(child));
+    node = node.nextSibling;
+  }
+  return !node;
+}
+
+function rebuild(parent, wanted) {
   const spare = new Map();  // identity -> the nodes that have it, in order
   for (const node of parent.childNodes) {
     const name = node.nodeType === Node.TEXT_NODE ? "" : identity(described.get(node) ?? {tag: "?"});
     spare.has(name) ? spare.get(name).push(node) : spare.set(name, [node]);
   }
-  const wanted = children.flat(Infinity).filter(child => child != null && child !== false && child !== "");
   const nodes = wanted.map(child => child.tag
     ? update(spare.get(identity(child))?.shift() ?? create(child.tag, parent), child)
     : text(spare.get("")?.shift(), String(child)));

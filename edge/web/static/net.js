@@ -42,7 +42,8 @@ export function follow(path, onState, onLost) {
   function connect() {
     socket = new WebSocket(new URL(path, location.href.replace(/^http/, "ws")));
     socket.onclose = lost;
-    socket.onmessage = ({data}) => {
+    socket.onmessage = ({data, target}) => {
+      target.send("");  // asks for the next
       expectMore();
       if (data) onState(JSON.parse(data));
     };
