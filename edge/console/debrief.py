@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -14,7 +14,7 @@ from edge.console.sittings import sitting_at
 from edge.console.timeline import HeldValue, SittingTimeline, TimelineBlock, read_timeline
 from firmware_bridge import UserError
 
-_START = itemgetter(0)
+_TIME, _START = itemgetter(0), attrgetter("start")
 
 
 class BlockSummary(msgspec.Struct):
@@ -64,9 +64,9 @@ def _summary(timeline: SittingTimeline, block: TimelineBlock) -> BlockSummary:
     end = block.end + (block.end >= timeline.end)  # the last message of a sitting lies on its end
 
     def within(rows: Sequence[Any]) -> Sequence[Any]:
-        return rows[bisect.bisect_left(rows, block.start, key=_START) : bisect.bisect_left(rows, end, key=_START)]
+        return rows[bisect.bisect_left(rows, block.start, key=_TIME) : bisect.bisect_left(rows, end, key=_TIME)]
 
-    workload, trust = (_clipped(timeline.series[topic], block) for topic in ("workload", "trust"))
+    workload, trust = (_clipped(timeline.series[topic], block, end) for topic in ("workload", "trust"))
     trials = [fields for _, kind, fields in within(timeline.events) if kind == "trial"]
     reviews = [flagged for _, _, flagged, _ in within(timeline.decisions)]
     duration_s = block.end - block.start
@@ -91,12 +91,15 @@ def _summary(timeline: SittingTimeline, block: TimelineBlock) -> BlockSummary:
     )
 
 
-def _clipped(series: list[HeldValue], block: TimelineBlock) -> list[tuple[HeldValue, float]]:
+def _clipped(series: list[HeldValue], block: TimelineBlock, end: float) -> list[tuple[HeldValue, float]]:
     """The values that stood during a block, each with its seconds there."""
     first = max(bisect.bisect_right(series, block.start, key=_START) - 1, 0)
-    candidates = series[first : bisect.bisect_right(series, block.end, key=_START)]
-    overlaps = ((held, min(held.end, block.end) - max(held.start, block.start)) for held in candidates)
-    return [(held, seconds) for held, seconds in overlaps if seconds > 0 or held.start >= block.start]
+    candidates = series[first : bisect.bisect_left(series, end, key=_START)]
+    overlaps = [(held, held.end - held.start) for held in candidates]
+    for index in {0, len(overlaps) - 1} if overlaps else ():  # only these can reach beyond the block
+        held = candidates[index]
+        overlaps[index] = held, min(held.end, block.end) - max(held.start, block.start)
+    return overlaps[1:] if overlaps and overlaps[0][1] <= 0 and candidates[0].start < block.start else overlaps
 
 
 def _share(trials: list[dict[str, Any]], field: str) -> float | None:

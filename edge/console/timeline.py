@@ -37,7 +37,7 @@ class StoredLine(msgspec.Struct, gc=False):
     fields: dict[str, Any] | None = None
 
 
-class HeldValue(NamedTuple):
+class HeldValue(msgspec.Struct, array_like=True, gc=False):
     """A valid estimate, and the time for which it stood."""
 
     start: float

@@ -8,6 +8,7 @@ import {link, load, refine} from "./shell.js";
 import {Timeline} from "./timeline.js";
 
 const LEAST_SPAN_S = 5, LISTED_GAPS = 50;
+const REFRESHED_FOR_S = 86400;  // an older sitting has ended, and no longer changes
 const chart = new Timeline();
 const share = value => value == null ? "–" : percent(value);
 const figure = value => value == null ? "–" : fixed(value);
@@ -28,7 +29,7 @@ const COLUMNS = {
 
 export function debriefScreen({now}, {station = "", operator = "", at = 0, from, to}) {
   const query = {station, operator, at}, back = h("a.back", {href: link({view: "sittings"})}, "‹ All sittings");
-  const answer = load("/api/debrief", query, Math.floor(now / 30));
+  const answer = load("/api/debrief", query, now - at < REFRESHED_FOR_S && Math.floor(now / 30));
   if (!answer.data) return [back, loading(answer)];
   const {timeline, summaries} = answer.data;
   const whole = [timeline.start, Math.max(timeline.end, timeline.start + LEAST_SPAN_S)];

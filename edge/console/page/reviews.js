@@ -5,7 +5,7 @@ import {choice, failed, fixed, loading, momentLink, more, pairs} from "./parts.j
 import {act, link, load} from "./shell.js";
 
 const WHY_NOT = {
-  no_call: "the estimate was too unsure to call", no_evidence: "too little was known of the operator",
+  no_call: "the station was too unsure to make a call", no_evidence: "too little was known of the operator",
   no_operator: "nobody was signed in", no_model: "no model may run", warming_up: "still warming up",
 };
 

@@ -23,6 +23,11 @@ const NO_VALUE = {
   stale: "The last value has expired.",
   missed: "The console may have missed a change, and is asking the station.",
 };
+const OWN_MODEL = {
+  learning: "A workload model of this operator's own is still being learnt.",
+  proven: "Workload comes from this operator's own model.",
+  unreadable: "In this operator's calibration, easy and hard work could not be told apart.",
+};
 const REVIEWS_SHOWN = 4;
 const chart = new Timeline();
 
@@ -97,6 +102,7 @@ function estimate(topic, {estimates, gauges}) {
       message.reliability != null && `automation's reliability ${fixed(message.reliability)}`,
       message.accuracy != null && `own accuracy ${fixed(message.accuracy)}`,
       message.automation && `in ${message.automation}`,
+      message.rating_due && "a rating from the operator is due",
       message.queue_length != null && `${message.queue_length} waiting`,
     ].filter(Boolean).join(", ")),
     h("p.soft.small", {title: message.models.join(", ")},
@@ -128,6 +134,7 @@ function signals({status, desk, refusal}) {
       h(".row.tags", Object.entries(device.channels).map(([channel, quality]) =>
         quality === "good" ? h("span.tag", channel) : h("span.tag.warn", `${channel} ${quality.replaceAll("_", " ")}`))),
       forInstaller([device.detail, device.baseline?.detail].filter(Boolean).join("; ")))),
+    devices.length > 0 && OWN_MODEL[status.workload?.own_model] && h("p", OWN_MODEL[status.workload.own_model]),
     desk && h("p", desk.stage === "break" ? "The operator is on a break." : "The operator's own page is open."),
     status.recording === "on" && h("p", "Raw signals are being recorded."),
     refusal && h("p.small.refusal", `The last refused event: ${refusal}`),
