@@ -1,6 +1,7 @@
 """What the station publishes for real EEG, clean and with simulated faults. It needs OPSTATE_DATA.
 
-Run by itself, it prints the tables of docs/accuracy/signals.md; `design` or `aside` as its argument chooses the people.
+Run by itself, it prints the tables of docs/accuracy/signals.md; arguments choose the people (`design`, `aside` or
+`all`) and the studies.
 Each stretch follows the same baseline, after a reconnection, and counts from 10 s in.
 """
 
@@ -24,6 +25,7 @@ from tests.support.eeg import STUDIES, RealEeg, real_eeg, real_people
 from training.shipped.eeg_artifacts import measurement_faults
 
 FAULT_S, SKIPPED_S, GAP_S = 40, 10, 3
+OTHER_WEARERS = 3
 
 
 class Outcome(NamedTuple):
@@ -40,8 +42,8 @@ def outcomes(data: Path, study: str, people: list[str]) -> Iterator[Outcome]:
     for seed, (person, eeg) in enumerate(zip(people, recordings, strict=True)):
         rest = eeg.rest[: FAULT_S * eeg.rate_hz]
         stretches = {"rest": eeg.rest, "load": eeg.load, **measurement_faults(rest, eeg.channels, eeg.rate_hz, seed)}
-        stretches["another wearer"] = recordings[seed - 1].rest[: len(rest)]
-        for name, samples in stretches.items():
+        others = [("another wearer", recordings[seed - back].rest[: len(rest)]) for back in range(1, OTHER_WEARERS + 1)]
+        for name, samples in [*stretches.items(), *others]:
             if len(samples):
                 yield Outcome(study, person, name, *_play(eeg, samples))
 
@@ -57,7 +59,7 @@ def _play(eeg: RealEeg, samples: np.ndarray) -> list[float]:
     signal.start_baseline(0, baseline_s)
     engine.apply(Arrival.at(0, Baseline(duration_s=baseline_s)))
     start = baseline_s + GAP_S + SKIPPED_S
-    blocks = [block for chunk in chunks for block in signal.push(chunk) if block.time > start and block.kind == "eeg"]
+    blocks = [block for chunk in chunks for block in signal.push(chunk) if block.time > start]
     messages = [
         each for chunk in chunks for each in engine.push(chunk) if each.topic == "workload" and each.time > start
     ]
@@ -70,8 +72,9 @@ def _play(eeg: RealEeg, samples: np.ndarray) -> list[float]:
 
 if __name__ == "__main__":
     folder, group = Path(os.environ["OPSTATE_DATA"]), sys.argv[1] if len(sys.argv) > 1 else "all"
+    studies = sys.argv[2:] or STUDIES
     table = pd.DataFrame(
-        each for study in STUDIES for each in outcomes(folder, study, real_people(folder, study, group))
+        each for study in studies for each in outcomes(folder, study, real_people(folder, study, group))
     )
     shares = table.pivot_table(["withheld", "valid", "high"], "stretch", "study", sort=False)
     print((100 * shares).round(1).to_string())

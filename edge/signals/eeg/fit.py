@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -22,9 +23,9 @@ from firmware_bridge.chunks import Floats
 
 FIRST_SEGMENTS, STEP_SEGMENTS = 5, 8  # it judges once a window can open, and then every 2 s
 LEVEL_STEPS, SHAPE_STEPS = 2, 4
-RELEASE = 0.8  # of a limit: a misfit lasts until its measure is back under this
+RELEASE = 0.9  # of a limit: a misfit lasts until its measure is back under this
 
-LEVEL_BANDS = (0, 1, 4, 5)  # all but alpha, which can fall sevenfold in a healthy operator
+DELTA, THETA, BETA, GAMMA = LEVEL_BANDS = (0, 1, 4, 5)  # all but alpha, which can fall sevenfold in a healthy operator
 LARGEST_FALL, LARGEST_RISE = 0.95, 1.05  # half or twice the gain is 1.39
 SETTLING = 0.12  # the share of a step's level that the usual level takes up: dry electrodes settle for minutes
 SETTLED_ROWS = 8  # the baseline's last seconds, from which the usual level starts
@@ -37,6 +38,10 @@ _AS_SHAPE_BANDS = np.sign(SHAPE_BANDS.membership @ BANDS.membership.T)
 SHAPE_CHANNELS = 20
 RIDGE = 0.15  # of the mean channel's power, so that directions which hold little do not decide
 LARGEST_SHAPE = 0.8  # the standard deviation of the log eigenvalues
+# Another wearer with weaker rhythms passes for effort, so the limit on beta's pattern tightens as they fall. It is on
+# the interquartile range of the log eigenvalues, which the few directions that a muscle or a cleaner takes do not move.
+WEARER_CHANNELS = 7
+WEARER_FALL, WEARER_SHAPE, PER_FALL = 0.15, 0.88, 0.3
 
 BRIDGE_FALL = 3.2  # of the power between two electrodes, beyond that of the median pair
 BRIDGED_SHARE = 0.1  # of the channels; fewer change no estimate
@@ -93,11 +98,11 @@ class BaselineFit:
             return Problem("poor_signal", f"{names} carry the same signal, as when gel or sweat joins them; {_AGAIN}")
         if self._past(min(self._usual_level - level, -2 * level), LARGEST_FALL, WEAKER):
             return WEAKER
-        if self._past(levels[-1] - max(levels[1], 0.0), LARGEST_FAST_RISE, NOISIER):
+        if self._past(levels[GAMMA] - max(levels[THETA], 0.0), LARGEST_FAST_RISE, NOISIER):
             return NOISIER
-        if self._past(self._shape(), LARGEST_SHAPE, OTHER_PATTERN):
+        if self._past(self._pattern_change(levels), 1.0, OTHER_PATTERN):
             return OTHER_PATTERN
-        if self._past(min(levels[1], levels[-2]), LARGEST_RISE, STRONGER):
+        if self._past(min(levels[THETA], levels[BETA]), LARGEST_RISE, STRONGER):
             return STRONGER
         self._usual_level += SETTLING * (level - self._usual_level)
         return None
@@ -105,11 +110,17 @@ class BaselineFit:
     def _past(self, measure: float, limit: float, problem: Problem) -> bool:
         return measure > limit * (RELEASE if self.problem is problem else 1)
 
-    def _shape(self) -> float:
+    def _pattern_change(self, levels: list[float]) -> float:
+        """As a share of its limit."""
         reference = self._references(common(self._good))
         if len(self._covariances) < 2 or reference.count < MIN_GOOD:
             return 0.0
-        return reference.shape(sum(self._covariances))  # type: ignore[arg-type]
+        bands = reference.log_eigenvalues(reduce(np.add, self._covariances))
+        change = min(map(_deviation, bands)) / LARGEST_SHAPE
+        if reference.count < WEARER_CHANNELS or levels[BETA] > -WEARER_FALL or len(self._covariances) < SHAPE_STEPS:
+            return change
+        fall = max(-(levels[THETA] + levels[BETA]) / 2, 0.0)
+        return max(change, (_quantile(bands[-1], 0.75) - _quantile(bands[-1], 0.25) + PER_FALL * fall) / WEARER_SHAPE)
 
 
 class _Reference:
@@ -150,13 +161,10 @@ class _Reference:
             return []
         return sorted({*self._first[ratios < limit].tolist(), *self._second[ratios < limit].tolist()})
 
-    def shape(self, covariances: Floats) -> float:
-        """The affine-invariant distance from the baseline, without its size, for each direction."""
-        logs = np.log(np.abs(np.linalg.eigvalsh(self._whiten @ self._normalised(covariances) @ self._whiten.mT)) + 1e-9)
-        sums, squares, count = logs.sum(axis=1).tolist(), (logs * logs).sum(axis=1).tolist(), logs.shape[1]
-        return math.sqrt(
-            abs(min(square - total**2 / count for total, square in zip(sums, squares, strict=True))) / count
-        )
+    def log_eigenvalues(self, covariances: Floats) -> list[list[float]]:
+        """For each band, rising, against the baseline scaled to the same power. Their norm is the distance."""
+        values = np.linalg.eigvalsh(self._whiten @ self._normalised(covariances) @ self._whiten.mT)
+        return [[math.log(max(value, 1e-9)) for value in band] for band in values.tolist()]
 
     def _normalised(self, covariances: Floats) -> Floats:
         reduced: Floats = self._basis.T @ covariances @ self._basis
@@ -169,6 +177,15 @@ class _Reference:
         variances = covariance.diagonal() * np.float32(1 + 1e-5) + np.float32(1e-9)
         distances: Floats = variances[self._first] + variances[self._second] - 2 * covariance[self._first, self._second]
         return distances
+
+
+def _deviation(values: list[float]) -> float:
+    return math.dist(values, [sum(values) / len(values)] * len(values)) / math.sqrt(len(values))
+
+
+def _quantile(ordered: list[float], share: float) -> float:
+    index, part = divmod(share * (len(ordered) - 1), 1)
+    return (1 - part) * ordered[int(index)] + part * ordered[int(index) + 1]
 
 
 def _covariances(segments: Floats) -> Floats:
