@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.estimates.workload.eeg_features import EegFeatures
+from edge.estimates.workload.tangent_features import TangentFeatures
 from edge.signals.eeg import EegSignal
 from firmware_bridge.chunks import EegChunk, EegLayout
 from firmware_bridge.files import open_recording
@@ -114,4 +114,4 @@ def run_eeg(samples_uv, channels=CAP_19, rate_hz=250, *, baseline_s=20, times=No
     stream = EegLayout(name="test", rate_hz=rate_hz, channels=tuple(channels), **layout)
     chunks = zip(np.split(times, cuts), np.split(samples_uv, cuts), strict=True)
     blocks = [block for chunk in chunks for block in signal.push(EegChunk(stream, *chunk)) if hasattr(block, "usable")]
-    return Run(signal, blocks, list(map(EegFeatures().push, blocks)))
+    return Run(signal, blocks, list(map(TangentFeatures().push, blocks)))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from edge.estimates.trust.gaze_features import GazeFeatures
-from edge.estimates.workload.eeg_features import EegFeatures
+from edge.estimates.workload.tangent_features import TangentFeatures
 from edge.estimates.workload.pupil_features import PupilFeatures
 from edge.signals.eeg import EegSignal
 from edge.signals.gaze import GazeSignal
@@ -22,7 +22,7 @@ GOLDEN = json.loads(Path(__file__).with_name("golden_features.json").read_text()
 @pytest.mark.parametrize(
     ("name", "extractor", "signal", "recording"),
     [
-        ("eeg", EegFeatures, EegSignal, golden_eeg),
+        ("eeg", TangentFeatures, EegSignal, golden_eeg),
         ("pupil", PupilFeatures, GazeSignal, golden_gaze),
         ("gaze", GazeFeatures, GazeSignal, golden_gaze),
     ],

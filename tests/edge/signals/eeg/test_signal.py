@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from edge.estimates.workload.eeg_features import WORKLOAD_FEATURES
+from edge.estimates.workload.tangent_features import TANGENT_FEATURES
 from edge.signals.eeg import EegSignal
 from edge.signals.eeg.steps import find_step
 from tests.support.eeg import CAP_19, CAP_32, CAP_64, EMOTIV, MUSE, OPENBCI, run_eeg, simulated_eeg
@@ -36,7 +36,7 @@ def later(samples, signal, start_s=100, **options):
 def test_twenty_seconds_from_the_first_sample_are_enough(channels, rate_hz):
     run = run_eeg(simulated_eeg(channels, rate_hz, 25), channels, rate_hz)
     assert (run.reasons(0, 20), run.reasons(20)) == ({"warming_up"}, {None})
-    assert run.values().shape[1] == WORKLOAD_FEATURES["count"]
+    assert run.values().shape[1] == TANGENT_FEATURES["count"]
     assert np.isfinite(run.values()).all()
     status = run.signal.status()
     assert (status.baseline.state, status.quality, status.detail) == ("ready", 1, None)
