@@ -22,7 +22,7 @@ HOP_S = 0.25
 
 
 class Frame(NamedTuple):
-    """Goes with edge.signals.frames."""
+    """Goes once the engine no longer imports it."""
 
     kind: str
     time: float
@@ -76,11 +76,6 @@ class GazeBlock(NamedTuple):
     def kind(self) -> str:
         return "gaze"
 
-    @property
-    def times(self) -> tuple[()]:
-        """Goes with edge.signals.frames."""
-        return ()
-
 
 class BaselineStatus(msgspec.Struct, kw_only=True):
     """Where a signal's baseline stands."""
@@ -124,7 +119,3 @@ class Signal(Protocol):
 
     def resume(self, baseline: Any, time: float | None = None) -> None:
         """Take up a `Baseline` that ended at `time`, or drop the one in use for None. It serves only its own stream."""
-
-    def snapshot(self, *, running: bool) -> Any: ...
-
-    def restore(self, state: Any) -> None: ...

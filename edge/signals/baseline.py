@@ -62,15 +62,6 @@ class BaselineMachine(ABC, Generic[R]):
         self._use(baseline and baseline.rest(), time)
         self._drop_if_foreign()
 
-    def snapshot(self, *, running: bool) -> Any:
-        return msgspec.to_builtins(self.baseline()) or {}
-
-    def restore(self, state: Any) -> None:
-        from edge.migrations import upgrade
-
-        if "layout" in (stored := upgrade({"EEG": "eeg", "pupil": "gaze"}[self.name], state)):
-            self.resume(msgspec.convert(stored, self.Baseline))
-
     @abstractmethod
     def _collect(self, hop: Any, duration_s: float) -> None:
         """Keep what is needed of one hop of a baseline."""

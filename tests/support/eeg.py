@@ -113,5 +113,5 @@ def run_eeg(samples_uv, channels=CAP_19, rate_hz=250, *, baseline_s=20, times=No
         signal.start_baseline(times[0], baseline_s)
     stream = EegLayout(name="test", rate_hz=rate_hz, channels=tuple(channels), **layout)
     chunks = zip(np.split(times, cuts), np.split(samples_uv, cuts), strict=True)
-    blocks = [block for chunk in chunks for block in signal.push(EegChunk(stream, *chunk)) if hasattr(block, "usable")]
+    blocks = [block for chunk in chunks for block in signal.push(EegChunk(stream, *chunk))]
     return Run(signal, blocks, list(map(TangentFeatures().push, blocks)))

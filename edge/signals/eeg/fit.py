@@ -23,7 +23,7 @@ from firmware_bridge.chunks import Floats
 
 FIRST_SEGMENTS, STEP_SEGMENTS = 5, 8  # it judges once a window can open, and then every 2 s
 LEVEL_STEPS, SHAPE_STEPS = 2, 4
-RELEASE = 0.9  # of a limit: a misfit lasts until its measure is back under this
+RELEASE, GAIN_RELEASE = 0.9, 0.7  # of a limit: a misfit lasts until its measure is back under this
 
 DELTA, THETA, BETA, GAMMA = LEVEL_BANDS = (0, 1, 4, 5)  # all but alpha, which can fall sevenfold in a healthy operator
 LARGEST_FALL, LARGEST_RISE = 0.95, 1.05  # half or twice the gain is 1.39
@@ -41,7 +41,7 @@ LARGEST_SHAPE = 0.8  # the standard deviation of the log eigenvalues
 # Another wearer with weaker rhythms passes for effort, so the limit on beta's pattern tightens as they fall. It is on
 # the interquartile range of the log eigenvalues, which the few directions that a muscle or a cleaner takes do not move.
 WEARER_CHANNELS = 7
-WEARER_FALL, WEARER_SHAPE, PER_FALL = 0.15, 0.88, 0.3
+WEARER_FALL, WEARER_SHAPE, PER_FALL = 0.15, 0.9, 0.3
 
 BRIDGE_FALL = 3.2  # of the power between two electrodes, beyond that of the median pair
 BRIDGED_SHARE = 0.1  # of the channels; fewer change no estimate
@@ -96,19 +96,19 @@ class BaselineFit:
         if len(self.bridged) >= BRIDGED_SHARE * len(self._names):
             names = ", ".join(self.bridged[:8]) + (" and more" if len(self.bridged) > 8 else "")
             return Problem("poor_signal", f"{names} carry the same signal, as when gel or sweat joins them; {_AGAIN}")
-        if self._past(min(self._usual_level - level, -2 * level), LARGEST_FALL, WEAKER):
+        if self._past(min(self._usual_level - level, -2 * level), LARGEST_FALL, WEAKER, GAIN_RELEASE):
             return WEAKER
         if self._past(levels[GAMMA] - max(levels[THETA], 0.0), LARGEST_FAST_RISE, NOISIER):
             return NOISIER
         if self._past(self._pattern_change(levels), 1.0, OTHER_PATTERN):
             return OTHER_PATTERN
-        if self._past(min(levels[THETA], levels[BETA]), LARGEST_RISE, STRONGER):
+        if self._past(min(levels[THETA], levels[BETA]), LARGEST_RISE, STRONGER, GAIN_RELEASE):
             return STRONGER
         self._usual_level += SETTLING * (level - self._usual_level)
         return None
 
-    def _past(self, measure: float, limit: float, problem: Problem) -> bool:
-        return measure > limit * (RELEASE if self.problem is problem else 1)
+    def _past(self, measure: float, limit: float, problem: Problem, release: float = RELEASE) -> bool:
+        return measure > limit * (release if self.problem is problem else 1)
 
     def _pattern_change(self, levels: list[float]) -> float:
         """As a share of its limit."""

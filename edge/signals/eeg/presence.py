@@ -21,6 +21,7 @@ MEMORY = 2 / 3  # what a step keeps of the evidence before it
 ABSENT_UNDER, PRESENT_FROM, CERTAIN_FROM = 2.0, 4.5, 7.0
 MOST_REMEMBERED = 10.0  # so that the evidence fades within 3 s, however strong it was
 FIRST_STEPS = 2  # a head is assumed until then
+LEAST_SLOW_RATIO, WHITE_STEPS = 0.45, 3  # of the first band's flattened power to the last's; white noise has 0.22
 
 FACTOR_CHANNELS = 6  # with fewer, one factor fits nearly any covariance
 FACTOR_STEPS = 20
@@ -40,22 +41,25 @@ class OnHeadDetector:
         self.certain = False  # seldom enough by chance to keep a sitting open
         self._rate_hz = rate_hz
         self._hops: list[Floats] = []
-        self._steps = 0
+        self._steps = self._white_steps = 0
         self._derivations = per_mask(_derivations)
         self._scores: Floats = np.zeros(0)  # (bands, derivations, derivations): fading sums of z-scores
 
     def push(self, filtered_uv: Floats, compared: Mask) -> None:
-        """Take an (n, columns) hop, and the (columns,) to go by. Under four of them can show nothing."""
+        """Take an (n, columns) hop, and the (columns,) to go by."""
         self._hops.append(filtered_uv)
         if len(self._hops) < STEP_HOPS:
             return
         second, self._hops = np.concatenate(self._hops), []
-        if (derivations := self._derivations(compared)) is None:
-            self.present = self.certain = True
-            return
-        weights, disjoint = derivations
+        weights, disjoint = self._derivations(compared)
         waves = _band_rows(len(second), self._rate_hz) @ second.dot(weights)  # (bands, rows, derivations)
-        waves /= np.sqrt((waves * waves).sum(axis=1, keepdims=True) + 1e-30)
+        powers = (waves * waves).sum(axis=1, keepdims=True) + 1e-30
+        if disjoint is None:  # three channels have no such derivations, and can only show that they are not white
+            self.certain = bool(powers[0].sum() > LEAST_SLOW_RATIO * powers[-1].sum())
+            self._white_steps = 0 if self.certain else self._white_steps + 1
+            self.present = self._white_steps < WHITE_STEPS
+            return
+        waves /= np.sqrt(powers)
         scores = (waves.mT @ waves) * disjoint
         if scores.shape == self._scores.shape:
             scores += self._scores
@@ -91,15 +95,13 @@ def only_reference(covariances: Floats) -> bool:
     return bool(alike and np.average(residuals**2, weights=between) < LEAST_RESIDUAL**2)
 
 
-def _derivations(compared: Mask) -> tuple[Floats, Floats] | None:
+def _derivations(compared: Mask) -> tuple[Floats, Floats | None]:
     """The (columns, derivations) weights, and a mask of unit norm for the pairs of them that share no electrode."""
     channels = spread_out(compared, MAX_COMPARED)
-    if len(channels) < 4:
-        return None
     columns = np.eye(len(compared), dtype=np.float32)
     weights = np.array([columns[first] - columns[second] for first, second in combinations(channels, 2)]).T
     disjoint = np.abs(weights.T) @ np.abs(weights) == 0
-    return weights, (disjoint / math.sqrt(disjoint.sum())).astype(np.float32)
+    return weights, (disjoint / math.sqrt(disjoint.sum())).astype(np.float32) if disjoint.any() else None
 
 
 @lru_cache(maxsize=4)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import log, nan
 from operator import sub
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -81,7 +81,3 @@ def unrest(rows: Floats, known: Floats) -> Unrest:
     blinks, blink_s, open_s = rows[:, : SIZES.start].sum(axis=0).tolist()
     watched_s = blink_s + open_s
     return Unrest(log((quick + STEADY) / (slow + STEADY)), blink_s / watched_s, blinks / watched_s)
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(__import__("importlib").import_module("edge.estimates.workload.pupil_features"), name)

@@ -5,13 +5,11 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import numpy as np
 
 from edge.signals.base import HOP_S, GazeBlock, SignalStatus
 from edge.signals.baseline import BaselineMachine
-from edge.signals.frames import with_frames
 from edge.signals.gaze.baseline import GazeBaseline, GazeRest, fit_rest
 from edge.signals.gaze.grid import BREAK_AHEAD_S, HOP, LEAST_RATE_HZ, SETTLE, Cells, Grid, unbroken_runs
 from edge.signals.gaze.pupil import OPEN_SECONDS, PupilCleaner
@@ -61,17 +59,13 @@ class GazeSignal(BaselineMachine[GazeRest]):
 
     def __init__(self, *, scans: bool = True) -> None:
         super().__init__()
-        self._scans = scans
         self._run: _UnbrokenGaze | None = None
         self._rows: list[Floats] = []  # of the baseline that is being taken
         self._distances_mm: list[float] = []  # likewise
         self._latest: float | None = None
         self._breaks = 0
 
-    def push(self, chunk: GazeChunk) -> list[Any]:
-        return with_frames(self, self._push(chunk), ["gaze-trust"] * self._scans)
-
-    def _push(self, chunk: GazeChunk) -> list[GazeBlock]:
+    def push(self, chunk: GazeChunk) -> list[GazeBlock]:
         blocks: list[GazeBlock] = []
         for broken, part in unbroken_runs(chunk, self._latest):
             if self._run is None or broken or part.layout != self._layout:

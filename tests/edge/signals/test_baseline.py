@@ -37,7 +37,7 @@ def absent(chunk):
 
 
 def last_block(signal, chunk):
-    return [block for block in signal.push(chunk) if block.kind == chunk.kind][-1]
+    return signal.push(chunk)[-1]
 
 
 @pytest.fixture(params=[(EegSignal, eeg), (GazeSignal, gaze)], ids=["eeg", "gaze"])

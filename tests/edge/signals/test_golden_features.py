@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from edge.estimates.trust.gaze_features import GazeFeatures
-from edge.estimates.workload.tangent_features import TangentFeatures
 from edge.estimates.workload.pupil_features import PupilFeatures
+from edge.estimates.workload.tangent_features import TangentFeatures
 from edge.signals.eeg import EegSignal
 from edge.signals.gaze import GazeSignal
 from tests.support.golden_eeg_and_gaze import BASELINE_S, golden_eeg, golden_gaze
@@ -30,7 +30,7 @@ GOLDEN = json.loads(Path(__file__).with_name("golden_features.json").read_text()
 def test_features_are_those_that_released_models_were_trained_on(name, extractor, signal, recording):
     golden, signal = GOLDEN[name], signal()
     signal.start_baseline(0, BASELINE_S)
-    blocks = [block for block in signal.push(recording()) if block.kind in ("eeg", "gaze")]
+    blocks = signal.push(recording())
     windows = [window for window in map(extractor().push, blocks) if window]
     assert json.loads(json.dumps(extractor.definition)) == golden["definition"]
     assert "".join((window.reason or "-")[0] for window in windows) == golden["reasons"]

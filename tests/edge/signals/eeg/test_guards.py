@@ -70,6 +70,14 @@ def test_a_desk_with_noise_on_its_reference_is_no_baseline(channels, mismatch, s
     assert "not worn" in status.detail
 
 
+@pytest.mark.parametrize(("worn", "state"), [(True, "ready"), (False, "refused")])
+def test_a_headband_with_a_dead_channel_still_tells_a_head_from_hiss(worn, state):
+    samples = simulated_eeg(MUSE, 128, 22) if worn else np.random.default_rng(0).normal(0, 5, (22 * 128, 4))
+    samples[:, 1] = 0
+    signal = run_eeg(samples, MUSE, 128).signal
+    assert (signal.status().baseline.state, signal.last_present is not None) == (state, worn)
+
+
 @pytest.mark.parametrize(("study", "person"), [("sam40", "p13"), ("sam40", "p21"), ("eegmat", "Subject00")])
 def test_real_rest_and_load_are_valid_and_real_faults_are_not(data, study, person):
     eeg = real_eeg(data, study, person)

@@ -15,7 +15,7 @@ DROPOUT_TIMES = np.arange(22.1, 80, 2)
 def blocks_of(chunk, signal=None):
     signal = signal or GazeSignal()
     signal.start_baseline(0, 20)
-    return [block for each in cut(chunk, [37]) for block in signal.push(each) if block.kind == "gaze"]
+    return [block for each in cut(chunk, [37]) for block in signal.push(each)]
 
 
 def with_lids(length_s=0.15):

@@ -17,7 +17,7 @@ def resting(start=0.0):
 
 
 def windows(signal, *chunks, kind=PupilFeatures):
-    blocks = [block for chunk in chunks for block in signal.push(chunk) if hasattr(block, "cells")]
+    blocks = [block for chunk in chunks for block in signal.push(chunk)]
     return {window.time: window for window in map(kind().push, blocks) if window}
 
 
