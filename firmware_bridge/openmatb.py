@@ -33,7 +33,7 @@ _ISA_FILE, _ISA_RANGE = "instantaneous_self_assessment", (1, 5)
 
 
 class OpenMatb:
-    """Follows one session of OpenMATB (Cegarra et al. 2020), row by row."""
+    """Follows one session of OpenMATB, row by row."""
 
     stream = "OpenMATB"
 

@@ -82,9 +82,6 @@ class Triggers:
                 self._announced = quoted
         return self._preset.events(marker)
 
-    def arrivals(self, code: float | str, time: float, arrived: float | None = None) -> list[Arrival]:
-        return self.events(Marker(time, code if isinstance(code, str) else _key(str(code))))
-
     def _code(self, text: str) -> str | None:
         """The key that names a marker. BrainVision writes 7 as "S  7", and a tracker may be sent "TTL 7"."""
         if not self._codes:
