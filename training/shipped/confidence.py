@@ -19,8 +19,8 @@ from training.shipped.urai2017 import read_urai2017
 DESCRIPTION = (
     "The probability that a decision was made with confidence, from its reaction time relative to the same person's "
     "past. It is for quick two-choice decisions only: in long or deliberative tasks a slow answer need not be an "
-    "unsure one. Its data hold no ratings, so being correct stood in for being confident. It withdraws for a person "
-    "whose own confidence reports contradict it."
+    "unsure one. Its data hold no ratings, so being correct stood in for being confident. The station learns each "
+    "person's level and slope from their own ratings; until the first, the value only ranks their decisions."
 )
 
 
