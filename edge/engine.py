@@ -5,7 +5,6 @@ It opens no socket, starts no thread and reads no clock.
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -24,7 +23,7 @@ from firmware_bridge.events import Arrival, Baseline, Block, Forget, Operator, P
 SITTING_S = 600.0  # after this long without a head, the headset has been off and its baseline is void
 
 SignalFactories = Mapping[str, Callable[[], Signal]]
-EstimatorFactory = Callable[..., Sequence[Estimator]]  # given the operator
+EstimatorFactory = Callable[[str | None], Sequence[Estimator]]  # given the operator
 
 
 class Engine:
@@ -159,12 +158,6 @@ class Engine:
         """What the estimators have to say in `status`, by name."""
         return {each.name: status for each in self._estimators if (status := each.status())}
 
-    def snapshot(self, *, running: bool = False) -> State:
-        return {"station": "", "run": "", "operator": ANONYMOUS, "seq": {}, "profile": {}, "signals": {}}
-
-    def restore(self, state: State) -> None:
-        self.take_seat(Seat(state["operator"]))
-
     def _deliver(self, arrival: Arrival) -> list[Estimate]:
         event = arrival.event
         if isinstance(event, Baseline):
@@ -222,7 +215,7 @@ def _resumed(
     build: EstimatorFactory, operator: str | None, profile: State, away_s: float | None
 ) -> Sequence[Estimator]:
     """New estimators that have taken up a stored profile of any version."""
-    estimators = build(operator) if build is not list and inspect.signature(build).parameters else build()
+    estimators = build(operator)
     for estimator in estimators:
         if estimator.Profile and profile.get(estimator.name):
             try:

@@ -22,8 +22,8 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 def documents() -> dict[str, dict[str, Any]]:
     """By file name."""
     schemas = {kind.topic: _estimate(kind) for kind in ESTIMATES}
-    schemas |= {kind.topic: _published(kind) for kind in (Ack, Activity, Alarm)}
-    kept = [kind.topic for kind in (*ESTIMATES, Activity)]
+    schemas |= {Ack.topic: _published(Ack), Activity.topic: _published(Activity), Alarm.topic: _published(Alarm)}
+    kept = [*(kind.topic for kind in ESTIMATES), Activity.topic]
     schemas["resent"] = {
         "description": "A message of `topic`, sent again on request. Its other fields are as that topic's.",
         "type": "object",

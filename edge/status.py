@@ -83,7 +83,7 @@ class Status(msgspec.Struct, kw_only=True):
             station=engine.station,
             operator=engine.operator,
             version=__version__,
-            uptime_s=round(uptime_s, 1),
+            uptime_s=round(uptime_s, 3),
             devices=reports,
             baseline=min(baselines, key=lambda baseline: _URGENCY.index(baseline.state), default=BaselineStatus()),
             **engine.status(),

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import os
 import textwrap
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import click
+import msgspec
+from paho.mqtt.client import Client
 
-from edge.assembly import build_signals, load_models
-from edge.broker import connect
+from edge import broker
+from edge.assembly import build_engine, load_models
 from edge.daemon.devices import open_devices
+from edge.engine import Engine
+from edge.estimates.models import OFF, ModelRegistry
+from edge.messages import Ack, Workload
 from edge.settings import Settings
-from edge.signals.base import HOP_S, Signal, SignalStatus
+from edge.signals.base import HOP_S, SignalStatus
+from edge.status import Status
 from firmware_bridge import UserError
-from firmware_bridge.chunks import EegChunk, GazeChunk
+from firmware_bridge.chunks import Chunk
 from firmware_bridge.devices.base import Device, DeviceStatus
+from firmware_bridge.events import Resend
 
 SEARCH_S = 7.0  # enough for a Cyton's reset or Tobii's search
 LISTEN_S = 5.0  # enough to measure the rate, and for the filters to settle
@@ -33,6 +41,8 @@ CURES = {
 
 
 class Finding(NamedTuple):
+    """One verdict of `doctor`."""
+
     verdict: Literal["ok", "note", "warn", "FAIL"]
     subject: str
     text: str
@@ -47,16 +57,30 @@ class Finding(NamedTuple):
 def check_station(settings: Settings) -> Iterator[Finding]:
     yield _check_broker(settings)
     yield _check_state_dir(settings)
-    yield from _check_models(settings)
-    yield from _check_devices(settings)
+    registry = load_models(settings, settings.signals, tolerant=True)
+    yield from _check_models(settings, registry)
+    yield from _check_devices(settings, registry)
 
 
 def _check_broker(settings: Settings) -> Finding:
     try:
-        with connect(settings.mqtt):
-            return Finding("ok", "broker", f"{settings.mqtt}{', with TLS' if settings.mqtt.secure else ''}")
+        with broker.connect(settings.mqtt) as client:
+            if not _round_trip(client, settings.station):
+                return Finding("FAIL", "broker", broker.not_allowed(settings.mqtt, settings.station))
     except UserError as error:
         return Finding("FAIL", "broker", str(error))
+    text = f"{settings.mqtt}{', with TLS' if settings.mqtt.secure else ''}; a message went round"
+    return Finding("ok", "broker", text)
+
+
+def _round_trip(client: Client, station: str) -> bool:
+    """Whether an event that asks for nothing comes back on the station's topics. A broker may deny that in silence."""
+    heard = threading.Event()
+    client.on_message = lambda _, __, message: None if message.retain else heard.set()
+    client.subscribe([(broker.topic(station, name), 0) for name in ("events", Ack.topic, Status.topic)])
+    probe = Resend(id="doctor", run="none", topic="none", first=1, last=0)
+    client.publish(broker.topic(station, "events"), msgspec.json.encode(probe))
+    return heard.wait(broker.CONNECT_TIMEOUT_S)
 
 
 def _check_state_dir(settings: Settings) -> Finding:
@@ -66,53 +90,64 @@ def _check_state_dir(settings: Settings) -> Finding:
     return Finding("FAIL", "state", f"this user cannot write to {settings.state_dir}; use sudo, or set state_dir")
 
 
-def _check_models(settings: Settings) -> Iterator[Finding]:
-    try:
-        registry = load_models(settings, settings.signals)
-    except UserError as error:
-        yield Finding("FAIL", "model", str(error))
-        return
-    steady_lighting = settings.gaze and settings.gaze.steady_lighting
+def _check_models(settings: Settings, registry: ModelRegistry) -> Iterator[Finding]:
     for kind, loaded in registry.loaded.items():
-        if kind == "pupil-workload" and kind not in settings.models.chosen and not steady_lighting:
-            yield Finding("note", "model", f"{kind}: unused until [gaze] steady_lighting is true")
-        else:
-            yield Finding("ok", "model", f"{kind}: {loaded.model.label}")
+        yield Finding("ok", "model", f"{kind}: {loaded.model.label}")
     for kind, reason in registry.withheld.items():
-        asked_for = settings.models.chosen.get(kind, "none") != "none"
+        asked_for = settings.models.chosen.get(kind, OFF) != OFF
         yield Finding("FAIL" if asked_for else "note", "model", f"{kind}: {reason}")
 
 
-def _check_devices(settings: Settings) -> Iterator[Finding]:
+def _check_devices(settings: Settings, registry: ModelRegistry) -> Iterator[Finding]:
     devices = open_devices(settings, wake=lambda: None)
     if not devices:
         yield Finding("note", "devices", "none are set; `opstate init` writes settings for them, which --config names")
         return
-    factories = build_signals(settings.signals, settings.eeg.mains_hz if settings.eeg else None)
-    signals = {kind: build() for kind, build in factories.items()}
+    engines = {kind: build_engine(settings, [kind], registry) for kind in settings.signals}
     try:
-        _listen(devices, signals)
+        said = _listen(devices, engines)
         statuses = {kind: device.status() for kind, device in devices.items()}
     finally:
         for device in devices.values():
             device.close()
     for kind, status in statuses.items():
-        yield _judge(kind, status, signals[kind].status() if kind in signals else None)
+        yield _judge(kind, status, engines[kind].signals[kind].status() if kind in engines else None)
+        if status.unmatched_markers:
+            text = f"{status.unmatched_markers} of {status.markers} are no event, such as {status.last_unmatched!r}"
+            yield Finding("warn", "markers", text, ("name them under [triggers], or choose a preset there",))
+        if kind in said:
+            yield from _judge_use(kind, said[kind], engines[kind], registry)
 
 
-def _listen(devices: Mapping[str, Device], signals: Mapping[str, Signal]) -> None:
-    """Feed the signals until each device has streamed for long enough, or has had its time to appear."""
+def _listen(devices: Mapping[str, Device], engines: Mapping[str, Engine]) -> dict[str, Workload]:
+    """Feed each signal's engine until its device has streamed for long enough, and return each one's last word."""
     deadlines = dict.fromkeys(devices, time.monotonic() + SEARCH_S)
     unheard = set(devices)
+    said: dict[str, Workload] = {}
     while time.monotonic() < max(deadlines.values()):
         for kind, device in devices.items():
             for reading in device.read():
-                if isinstance(reading, EegChunk | GazeChunk):
-                    signals[kind].push(reading)
+                for message in engines[kind].push(reading) if isinstance(reading, Chunk) else ():
+                    if isinstance(message, Workload):
+                        said[kind] = message
             if kind in unheard and (state := device.status().state) in ("streaming", "failed"):
                 unheard.remove(kind)
-                deadlines[kind] = time.monotonic() + LISTEN_S * (kind in signals and state == "streaming")
+                deadlines[kind] = time.monotonic() + LISTEN_S * (state == "streaming")
         time.sleep(HOP_S)
+    return said
+
+
+def _judge_use(kind: str, workload: Workload, engine: Engine, registry: ModelRegistry) -> Iterator[Finding]:
+    """A finding for a signal from which no baseline would bring an estimate."""
+    if workload.reason not in ("no_model", "unsupported_montage"):
+        return
+    cards = [loaded.model.card for loaded in registry.loaded.values()]
+    read_otherwise = any(kind in card.signals and not card.kind.endswith("workload") for card in cards)
+    learns = Workload.topic in engine.status() and bool(engine.signals[kind].status().quality)
+    if learns or read_otherwise:
+        yield Finding("warn", kind, "gives no workload as it stands", (workload.detail or "",))
+    else:
+        yield Finding("FAIL", kind, "can give no estimate", (workload.detail or "",))
 
 
 def _judge(kind: str, device: DeviceStatus, signal: SignalStatus | None) -> Finding:

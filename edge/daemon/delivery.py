@@ -20,7 +20,7 @@ from edge.daemon.state_writer import StateWriter
 from edge.daemon.store import Delivered
 from edge.messages import Ack
 from firmware_bridge.clock import from_unix
-from firmware_bridge.events import MAX_EVENT_BYTES, Arrival, EventError, Operator, Resend, decode_event
+from firmware_bridge.events import MAX_EVENT_BYTES, Arrival, Event, EventError, Operator, Resend, decode_event
 
 MAX_BYTES = 1_000_000  # waiting to be applied: some 2,000 ordinary events
 OVERHEAD_BYTES = 400
@@ -30,6 +30,7 @@ BACKLOG_S = 10.0  # the longest pause within a backlog, should our own status ne
 MOSQUITTO_QUEUE = range(1000, 1021)  # what its default queue holds, with or without the messages in flight
 
 RETAINED = "this is the broker's retained copy; send events without retain"
+REFUSED_BEFORE = "the broker has repeated an event that was refused"
 FLOOD = "events come faster than they can be applied"
 OVERFLOW = (
     "the broker's queue for this station was full, so later events were lost and nobody is signed in; "
@@ -42,9 +43,11 @@ class _Packet:
     connection: int
     message: MQTTMessage
     content: Arrival | EventError | None = None  # None for what needs only its PUBACK
+    queued: bool = False  # it waited at the broker while the daemon was away
     ack: Ack | None = None
     key: str | None = None  # the fingerprint of an applied event
-    marked: bool = False  # applied, and known by its packet
+    mark: int | None = None  # by which a repeat is known where no fingerprint does
+    ends_backlog: bool = False
     change: int = 0  # of the station's state, which must be stored before it is answered
 
     @property
@@ -71,10 +74,9 @@ class Delivery:
         self._waiting: deque[_Packet] = deque()
         self._unstored: deque[_Packet] = deque()  # applied, and with no PUBACK yet
         self._held: deque[tuple[_Packet, Ack]] = deque(maxlen=MAX_HELD)  # applied, and with no ack yet
-        self._confirming: deque[int] = deque()  # for each marked packet's PUBACK, the messages published before it
+        self._confirming: deque[tuple[int, int]] = deque()  # the messages published before a PUBACK, and its mark
         self._bytes = self._backlog = 0
         self._backlog_until = 0.0
-        self._clock: float | None = None
         self._overflowed = False
 
     @property
@@ -87,16 +89,16 @@ class Delivery:
     def stored(self) -> Delivered:
         events, packets = self._events, self._packets
         return Delivered(
-            events=dict(events.applied),
-            connected_s=events.connected_s,
+            events=dict(events.acked),
             marks=list(packets.marks),
-            unconfirmed=packets.unconfirmed,
+            unconfirmed=list(packets.unconfirmed),
             ids_count_up=packets.ids_count_up,
         )
 
     def on_connect(self, resumed: bool, now: float) -> None:
         """`resumed`: the broker kept our session, so what comes first has waited there."""
         self._packets.on_connect(resumed)
+        self._events.on_ack(list(self._events.acked))
         self._confirming.clear()
         self._backlog, self._backlog_until = 0, now + BACKLOG_S if resumed else 0.0
 
@@ -104,7 +106,7 @@ class Delivery:
         """A `status` takes its turn too, since PUBACKs go in the order of arrival."""
         packet = self._packet(message)
         if ends_backlog and self._backlog_until:
-            self._backlog_until = 0.0
+            self._backlog_until, packet.ends_backlog = 0.0, True
             if self._backlog in MOSQUITTO_QUEUE:  # a sign-in may be among the lost
                 self._overflowed, packet.content = True, EventError(OVERFLOW, "operator")
         self._backlog += not message.retain
@@ -112,6 +114,7 @@ class Delivery:
 
     def on_event(self, message: MQTTMessage, now: float) -> None:
         packet, queued = self._packet(message), now < self._backlog_until
+        packet.queued = queued
         if queued:
             self._backlog, self._backlog_until = self._backlog + 1, now + BACKLOG_S
         kind: str | None
@@ -133,21 +136,22 @@ class Delivery:
 
     def serve(self, now: float) -> None:
         """Apply the events whose turn has come, and answer those whose effect is stored."""
-        if self._clock is not None and self._connection.connected:
-            self._events.connected_s += now - self._clock
-        self._clock = now
         deadline = time.monotonic() + BUDGET_S
         while self.busy and time.monotonic() < deadline:
+            if self._writer.urgent:
+                self._writer.step(now)
             packet = self._waiting.popleft()
             self._bytes -= packet.size
             if packet.content is not None:
                 packet.ack = self._take(packet, packet.content)
+            if packet.mark is not None and packet.connection != self._connection.connections:
+                self._packets.expect(packet.mark)
             packet.change = self._writer.changes
             self._unstored.append(packet)
             if packet.ack:
                 self._held.append((packet, packet.ack))
-            if self._writer.urgent:
-                self._writer.step(now)
+            if packet.ends_backlog:
+                self._packets.on_backlog_end()
         self._writer.step(now)
         self._answer()
 
@@ -156,7 +160,7 @@ class Delivery:
         for packet, ack in self._held:
             if ack.result == "applied" and ack.operator in operators and packet.change > self._writer.stored:
                 ack.result, ack.reason, ack.operator = "refused", reason, None
-                self._events.applied.pop(packet.key or "", None)
+                self._events.acked.pop(packet.key or "", None)
 
     def close(self, now: float) -> None:
         """Answer what is stored. The broker still holds what had no turn, if it was sent at QoS 1."""
@@ -172,45 +176,55 @@ class Delivery:
         self._bytes += packet.size
 
     def _take(self, packet: _Packet, content: Arrival | EventError) -> Ack:
-        if isinstance(content, EventError) or isinstance(content.event, Resend):
+        event, message = content if isinstance(content, EventError) else content.event, packet.message
+        if isinstance(event, Resend):
             return self._apply(content)
-        event, message = content.event, packet.message
-        key = None if event.id is None else fingerprint(event)
-        if self._events.knows(key, event) if key else message.qos and self._packets.knows(message, content.queued):
-            unanswered = any(each.key == key for each, _ in self._held)
-            if key and event.time is None and not (unanswered or message.dup or content.queued):
-                self._events.suspect()
-            self._count(ack := Ack(type=event.type, id=event.id, result="duplicate"))
-            return ack
+        # Someone may have signed in since, for whom it must not count.
+        packet.mark = self._packets.earlier(message, packet.queued, refused=True)
+        if packet.mark is not None:
+            return self._count(Ack(type=event.type, id=event.id, result="refused", reason=REFUSED_BEFORE))
+        key = None if isinstance(event, EventError) or event.id is None else fingerprint(event)
+        if not isinstance(event, EventError) and self._is_duplicate(packet, event, key):
+            return self._count(Ack(type=event.type, id=event.id, result="duplicate"))
         ack = self._apply(content)
-        if ack.result == "applied":
-            self._overflowed &= not isinstance(event, Operator)
-            if key:
-                packet.key = key
-                self._events.add(key)
-            elif message.qos:
-                packet.marked = True
-                self._packets.add(message)
+        refused = ack.result == "refused"
+        self._overflowed &= refused or not isinstance(event, Operator)
+        if key and not refused:
+            packet.key = key
+            self._events.add(key)
+        elif message.qos:
+            packet.mark = self._packets.add(message, refused=refused)
         return ack
+
+    def _is_duplicate(self, packet: _Packet, event: Event, key: str | None) -> bool:
+        if key is None:
+            packet.mark = self._packets.earlier(packet.message, packet.queued, refused=False)
+            return packet.mark is not None
+        if not self._events.knows(key, event):
+            return False
+        if event.time is None and not (packet.message.dup or packet.queued):
+            self._events.suspect(key)
+        return True
 
     def _answer(self) -> None:
         writer, connection = self._writer, self._connection
         # With a full disk the broker is told all the same, or it would stop sending and the estimates would end.
-        while self._unstored and (self._unstored[0].change <= writer.stored or writer.problem):
+        while self._unstored and (self._unstored[0].change <= writer.stored or writer.failing):
             packet = self._unstored.popleft()
             if packet.message.qos:
                 connection.confirm(packet.connection, packet.message.mid)
-            if packet.marked:
-                self._confirming.append(connection.published)
+            if packet.mark is not None and packet.connection == connection.connections:
+                self._confirming.append((connection.published, packet.mark))
         while self._held and self._held[0][0].change <= writer.stored:
-            self._outbox.put_ack(self._held.popleft()[1])
-        if writer.problem:  # a refusal promises nothing, so it need not wait
+            packet, ack = self._held.popleft()
+            self._outbox.put_ack(ack)
+            self._events.on_ack([packet.key] if connection.connected else [])
+        if writer.failing:  # a refusal promises nothing, so it need not wait
             for held in [each for each in self._held if each[1].result == "refused"]:
                 self._held.remove(held)
                 self._outbox.put_ack(held[1])
         # Once the broker confirms a message that followed a PUBACK, it has had the PUBACK.
-        while self._confirming and connection.published - len(connection.unconfirmed) > self._confirming[0]:
-            self._confirming.popleft()
-            self._packets.unconfirmed = max(self._packets.unconfirmed - 1, 0)
+        while self._confirming and connection.published - len(connection.unconfirmed) > self._confirming[0][0]:
+            self._packets.confirm(self._confirming.popleft()[1])
             if not self._packets.ids_count_up:
                 writer.mark_dirty()

@@ -111,6 +111,7 @@ class Sitting:
         self.store_baselines_again()
         if state.seat.operator != self.operator_on_disk:
             with contextlib.suppress(OSError):
+                self._file.touch(0o600)
                 os.utime(self._file, (0, 0))
 
     def count_sleep(self) -> None:

@@ -48,26 +48,33 @@ class StateWriter:
         self._thread = ThreadPoolExecutor(1, "state writer")
         self._job: tuple[Future[set[str]], Commit, int] | None = None
         self._not_before = 0.0
+        self._last_urgent = self._failed = 0  # counts of changes
         self.urgent = False
         self.changes = 0
         self.stored = 0  # how many of the changes are on the disk
         self.problem: str | None = None
 
+    @property
+    def failing(self) -> bool:
+        """Whether writes fail, and one has been tried since the last urgent change."""
+        return self.problem is not None and self._failed >= self._last_urgent
+
     def mark_dirty(self, *, urgent: bool = False) -> None:
         """Note a change. For an urgent one, the next `step` waits briefly for the disk."""
         self.changes += 1
-        self.urgent |= urgent
+        if urgent:
+            self.urgent, self._last_urgent = True, self.changes
 
     def step(self, now: float) -> None:
         """Collect a finished write, and start the next."""
         if self.urgent:
-            self.urgent, self._not_before = False, 0.0
+            self.urgent = False
             for _ in range(2):  # the write under way, then the last one
                 self.step(now)
                 self.wait()
         if self._job and self._job[0].done():
             self._collect(*self._job, now)
-        if self._job or self.stored == self.changes or now < self._not_before:
+        if self._job or self.stored == self.changes or (self.failing and now < self._not_before):
             return
         if commit := self._source.commit():
             self._job = self._thread.submit(self._write, commit), commit, self.changes
@@ -111,7 +118,7 @@ class StateWriter:
         except (OSError, UserError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             self.problem = f"state cannot be stored ({cause}), so events get no ack; check state_dir's disk"
-            self._not_before = now + RETRY_S
+            self._not_before, self._failed = now + RETRY_S, changes
             self._source.on_failed(commit)
             return
         if lost:

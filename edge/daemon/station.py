@@ -19,7 +19,7 @@ from edge.daemon.mqtt import Connection
 from edge.daemon.name_check import NameCheck, is_live, read_status
 from edge.daemon.outbox import Outbox
 from edge.daemon.outlet import Outlet
-from edge.daemon.profiles import DiskProfiles
+from edge.daemon.profiles import DiskProfiles, lost_claims
 from edge.daemon.publisher import Publisher
 from edge.daemon.recorder import Recorder
 from edge.daemon.reporter import Reporter
@@ -180,7 +180,7 @@ class Station:
         heard = read_status(message.payload)
         self.name_check.hear(heard, now)
         # A status that we sent on this connection comes behind all the events that waited for it.
-        echo = heard.run == self._engine.run and heard.uptime_s >= round(self._connected_at - self._started, 1)
+        echo = heard.run == self._engine.run and heard.uptime_s >= round(self._connected_at - self._started, 3)
         self._delivery.on_status(message, ends_backlog=echo)
         if echo:
             self._unheard_since = None
@@ -247,7 +247,10 @@ class Station:
         return self._count(Ack(type=content.type, id=content.id, result="refused", reason=reason))
 
     def _apply(self, arrival: Arrival, now: float) -> Ack:
-        event, seq = arrival.event, dict(self._engine.seq)
+        event = arrival.event
+        if isinstance(event, Operator) and (lost := lost_claims(self._store, self._profiles.held)):
+            self.on_claims_lost(lost)  # they may be back from another desk, with a newer profile
+        seq = dict(self._engine.seq)
         ack, messages = self._engine.apply(arrival)
         sent = self._publish(messages, now)
         if self._engine.operator != self._operator:

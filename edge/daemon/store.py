@@ -49,10 +49,9 @@ class StoredProfile(msgspec.Struct, kw_only=True):
 class Delivered(msgspec.Struct, kw_only=True):
     """What tells a repeated event from a new one."""
 
-    events: dict[str, float] = {}  # the fingerprints of events with an id, oldest first, and when each was applied
-    connected_s: float = 0.0  # the clock of those times, which runs only while there is a broker
-    marks: list[int] = []  # the payload's CRC and the packet id of the last deliveries of events without an id
-    unconfirmed: int = 0  # how many of the last marks the broker may not know to be delivered
+    events: dict[str, int | None] = {}  # the fingerprints of events with an id, and the Unix time of each one's ack
+    marks: list[int] = []  # the payload's CRC and the packet id of the last deliveries that no fingerprint covers
+    unconfirmed: list[int] = []  # those of the marks that the broker may not know to be delivered
     ids_count_up: bool = True  # whether this broker's packet ids tell one delivery from the next
 
 
@@ -153,7 +152,10 @@ class Store:
     def read(self, file: Path, kind: type[S]) -> S | None:
         """A file of any format. None if there is none, or if it was damaged and has been set aside."""
         try:
-            document = load_state(file.read_bytes())
+            content = file.read_bytes()
+            if not content and file.stat().st_mtime == 0:  # all that a station could store of its first sign-in
+                return None
+            document = load_state(content)
             if document["format"] > FORMAT:
                 raise UserError(f"{file} was written by a newer opstate; upgrade, or set another state_dir")
             state = document["state"]

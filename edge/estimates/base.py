@@ -53,10 +53,3 @@ class Estimator:
 
     def elapse(self, away_s: float) -> None:
         """The person is back after this long, which is infinite if unknown. It follows `resume`."""
-
-    def snapshot(self, *, running: bool) -> State:
-        """What is known of the person, which holds no time; with `running`, also all that an exact replay needs."""
-        return {}
-
-    def restore(self, state: State) -> None:
-        """Take either kind of snapshot, which may have been made with other models."""

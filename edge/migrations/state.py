@@ -22,7 +22,7 @@ def _station_from_1(stored: State) -> State:
     if engine:
         profiles |= {engine["operator"]: engine["profile"]} if engine["operator"] else {}
         state["seat"] = {"operator": engine["operator"], "renewed": engine["signed_in"]}
-        state["delivered"] = {"events": dict.fromkeys(engine["recent"], 0.0), "marks": extras.get("marks", [])}
+        state["delivered"] = {"events": dict.fromkeys(engine["recent"]), "marks": extras.get("marks", [])}
     used = stored["unix_time"]
     return {**state, "profiles": {name: {"parts": parts, "used": used} for name, parts in profiles.items()}}
 

@@ -5,13 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.assembly import build_engine, engine_parts, load_models
+from edge.assembly import build_engine, estimator_factory, load_models
 from edge.demo.operator import SimulatedOperator
 from edge.messages import Ack, as_fields
+from edge.operators import Profiles
 from edge.settings import parse_settings
-from edge.state import dump_state, load_state
 from firmware_bridge.events import (
+    Advice,
     Arrival,
+    Automation,
+    Block,
     Baseline,
     Decision,
     EventError,
@@ -31,7 +34,7 @@ EVERYTHING = {"eeg": {}, "gaze": {"steady_lighting": True}, "models": {**SHOW, "
 
 
 def engine_of(**settings):
-    return build_engine(parse_settings(settings), run="test")
+    return build_engine(parse_settings(settings), run="test", sign_in_s=12 * 3600)
 
 
 def apply(engine, event, time=1.0):
@@ -52,16 +55,16 @@ def test_nothing_carries_over_to_the_next_operator_and_the_first_is_remembered()
     second = apply(engine, Operator(operator="op-2"))[1]
     back = apply(engine, Operator(operator="op-1"))[1]["trust"]
     assert set(second) >= {"trust", "self_confidence", "recommendation"}
-    assert shaken.value < fresh.value == second["trust"].value
+    assert shaken.valid and (second["trust"].value, second["trust"].evidence) == (fresh.value, ())
     assert (back.operator, back.value) == ("op-1", shaken.value)
 
 
 def test_anonymous_is_not_remembered():
-    profiles = {}
+    profiles = Profiles()
     engine = build_engine(parse_settings({}), profiles=profiles)
     assert fail_often(engine).operator == "anonymous"
     apply(engine, Operator(operator="op-1"))
-    assert profiles == {}
+    assert profiles.take("anonymous", 1.0)[0] == {}
 
 
 @pytest.mark.parametrize("leave", [lambda e: apply(e, Operator(operator=None)), lambda e: e.tick(1 + 12 * 3600)])
@@ -70,23 +73,17 @@ def test_after_a_sign_out_or_twelve_hours_there_is_no_operator(leave):
     apply(engine, Operator(operator="op-1"))
     assert engine.tick(12 * 3600) == []
     leave(engine)
-    trust = apply(engine, Trial(automation_correct=True), 50_000)[1]["trust"]
+    ack, messages = apply(engine, Trial(automation_correct=True), 50_000)
+    assert (ack.result, messages) == ("refused", {})
+    trust = engine.current(50_000)[0]
     assert (trust.valid, trust.reason, trust.value, trust.operator, trust.p_high) == (False, "no_operator", *[None] * 3)
 
 
-def test_a_duplicate_has_the_same_type_id_and_content_in_one_sign_in():
-    engine = engine_of()
-    trial = Trial(id="t-1", automation_correct=True)
-    events = [
-        trial,
-        trial,
-        Trial(id="t-1", automation_correct=False),
-        Trial(),
-        Trial(),
-        Operator(operator="op-2"),
-        trial,
-    ]
-    assert [apply(engine, event)[0].result for event in events] == ["applied", "duplicate", *["applied"] * 5]
+def test_in_a_file_nothing_is_a_duplicate_and_a_sign_in_has_no_limit():
+    engine = build_engine(parse_settings({}))
+    apply(engine, Operator(operator="op-1"))
+    acks = [apply(engine, Trial(id=1, relied=True), day * 86_400 + 1)[0] for day in (0, 0, 1, 2)]
+    assert [(ack.result, ack.operator) for ack in acks] == [("applied", "op-1")] * 4
 
 
 @pytest.mark.parametrize(
@@ -94,7 +91,8 @@ def test_a_duplicate_has_the_same_type_id_and_content_in_one_sign_in():
     [
         (Arrival(Trial(operator="op-2"), 9, 9), "not signed in"),
         (Arrival(Trial(), 20, 9), "future"),
-        (Arrival(Operator(operator="op-2"), -1e9, 9), "days ago"),
+        (Arrival(Operator(operator="op-1"), -1e9, 9), "days ago"),
+        (Arrival(Trial(relied=True), 0.5, 9), "before"),
         (Arrival(Baseline(), 3, 9), "stale"),
         (Arrival(Baseline(), 9, 9, queued=True), "queued"),
     ],
@@ -102,10 +100,10 @@ def test_a_duplicate_has_the_same_type_id_and_content_in_one_sign_in():
 def test_refusals_name_their_cause_and_change_nothing(arrival, cause):
     engine = engine_of(eeg={})
     apply(engine, Operator(operator="op-1"))
-    before = dump_state(engine.snapshot(running=True))
+    before = (engine.operator, engine.profile())
     ack, messages = engine.apply(arrival)
     assert ack.result == "refused" and cause in ack.reason and not messages
-    assert dump_state(engine.snapshot(running=True)) == before
+    assert (engine.operator, engine.profile()) == before
 
 
 @pytest.mark.parametrize(
@@ -152,21 +150,19 @@ events = st.one_of(
         reaction_time_s=seconds,
     ),
     st.builds(Queue, length=count),
+    st.builds(Block, name=st.just("b"), load=st.sampled_from([None, "low", "high"]), duration_s=seconds),
+    st.builds(Automation, name=st.sampled_from([None, "a", "b"]), reliability=fraction, changed=flag),
+    st.builds(Advice, automation_confidence=fraction),
 )
 
 
-@given(st.lists(events, max_size=25), st.integers(0, 25))
-def test_any_events_give_messages_that_fit_the_schemas_and_a_snapshot_carries_on_alike(sequence, cut):
+@given(st.lists(events, max_size=25))
+def test_any_events_give_messages_that_fit_the_schemas_and_a_profile_that_is_json(sequence):
     arrivals = [Arrival.at(float(time), event) for time, event in enumerate(sequence)]
-    profiles = {}
-    settings = parse_settings({"models": EVERYTHING["models"]})
-    whole = build_engine(settings, profiles=profiles)
-    for arrival in arrivals[:cut]:
-        whole.apply(arrival)
-    resumed = build_engine(settings, profiles=load_state(dump_state(profiles)))
-    resumed.restore(load_state(dump_state(whole.snapshot(running=True))))
-    messages = list(whole.play(arrivals[cut:]))
-    assert list(resumed.play(arrivals[cut:])) == messages
+    engine, resumed = (build_engine(parse_settings({"models": EVERYTHING["models"]})) for _ in range(2))
+    messages = list(engine.play(arrivals))
+    resumed.take_seat(engine.seat, json.loads(json.dumps(engine.profile(), allow_nan=False)))
+    assert json.dumps(resumed.profile()) == json.dumps(engine.profile())
     for arrival in arrivals:
         validator("events").validate(msgspec.to_builtins(arrival.event))
     for message in messages:
@@ -174,32 +170,17 @@ def test_any_events_give_messages_that_fit_the_schemas_and_a_snapshot_carries_on
         validator(message.topic).validate(json.loads(json.dumps(fields, allow_nan=False)))
 
 
-@pytest.mark.parametrize("cut_s", [10.0, 33.0])
-def test_a_running_snapshot_carries_on_exactly_with_signals(cut_s):
-    operator, whole = SimulatedOperator(), engine_of(**EVERYTHING)
-    items = list(operator.play(cut_s))
-    for item in items:  # not `play`, which ends by answering open decisions
-        whole.apply(item) if isinstance(item, Arrival) else whole.push(item) if len(item) > 1 else whole.tick(item.time)
-    resumed = engine_of(**EVERYTHING)
-    resumed.restore(load_state(dump_state(whole.snapshot(running=True))))
-    rest = list(operator.play(45))
-    messages = list(whole.play(rest))
-    assert list(resumed.play(rest)) == messages
-    valid = {message.topic for message in messages if getattr(message, "valid", False)}
-    assert valid == {"trust", "self_confidence", "workload", "confidence", "recommendation"}
-
-
 def test_new_models_keep_the_baseline_and_may_read_what_the_old_did_not():
     operator, engine = SimulatedOperator(), engine_of(eeg={}, gaze={})
     assert not any("gaze" in getattr(message, "evidence", ()) for message in engine.play(operator.play(30)))
     settings = parse_settings(EVERYTHING)
-    engine.use(*engine_parts(settings, settings.signals, load_models(settings, settings.signals)))
+    engine.use(estimator_factory(settings, settings.signals, load_models(settings, settings.signals)))
     messages = [message for message in engine.play(operator.play(45)) if not isinstance(message, Ack)]
     assert "eeg" in next(message for message in messages if message.topic == "workload").evidence
     assert any("gaze" in message.evidence for message in messages)
 
 
-@pytest.mark.parametrize(("channels", "rate_hz"), [(4, 128), (8, 250), (32, 500)])
-def test_the_simulated_operator_gives_valid_workload_on_any_headset(channels, rate_hz):
+@pytest.mark.parametrize(("channels", "rate_hz"), [(16, 128), (19, 250), (32, 500)])
+def test_the_simulated_operator_gives_valid_workload_on_any_cap(channels, rate_hz):
     operator = SimulatedOperator(channels=channels, eeg_rate_hz=rate_hz, gaze_rate_hz=None)
     assert [m for m in engine_of(eeg={}).play(operator.play(24)) if m.topic == "workload"][-1].valid

@@ -1,44 +1,58 @@
 """What a release stored must open whole in every later one. Never write these files again: add a migration.
 
-Each folder holds one release's state and recording, of two simulated operators.
+Each folder holds one release's state and recordings, of simulated operators.
 """
 
+import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from edge import replay
-from edge.assembly import build_engine
-from edge.daemon import keeper
-from edge.daemon.store import Store
 from edge.settings import parse_settings
 from firmware_bridge.chunks import EegChunk, GazeChunk
-from firmware_bridge.events import Arrival, Operator
+from tests.support.simulated_station import Machine
 
 RELEASE = Path(__file__).parent / "0.1.0"
-SETTINGS = parse_settings({"eeg": {}, "gaze": {"steady_lighting": True}})
+SIGNALS = {"eeg": {}, "gaze": {"steady_lighting": True}}
 
 
-def test_state_gives_back_both_operators_and_the_baselines(tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "_boot_id", lambda: "boot")
-    store = Store(shutil.copytree(RELEASE / "state", tmp_path / "state"))
-    kept = keeper.Keeper(store, "desk-1", lambda: None)
-    engine = build_engine(SETTINGS, profiles=kept)
-    kept.resume(engine, 105.0)
-    assert [signal.status().baseline.state for signal in engine.signals.values()] == ["ready", "ready"]
-    seated = engine.current(105.0)[0]
-    earlier = engine.apply(Arrival.at(105.0, Operator(operator="simulated-1")))[1][0]
-    assert (seated.operator, seated.value) == ("simulated-0", pytest.approx(0.656, abs=0.001))
-    assert (earlier.value, earlier.calibration) == (pytest.approx(0.397, abs=0.001), "under")
-    assert store.set_aside == []
+def machine_with(state, tmp_path, monkeypatch, boot):
+    machine = Machine(shutil.copytree(state, tmp_path / "state", copy_function=shutil.copy), monkeypatch)
+    machine.now, machine.boot = 105.0, boot
+    return machine
 
 
-def test_a_recording_gives_back_every_sample_and_carries_on_from_its_snapshot():
-    recording = replay.open_files(SETTINGS, [RELEASE / "recording.xdf"])
+@pytest.mark.parametrize("boot", ["boot", "a later one"])
+def test_state_gives_back_both_operators_and_within_its_boot_the_sitting(tmp_path, monkeypatch, boot):
+    desk = machine_with(RELEASE / "state", tmp_path, monkeypatch, boot).desk(**SIGNALS)
+    status = desk.last("status")
+    sitting = ("simulated-0", "ready") if boot == "boot" else (None, "none")
+    assert (status["operator"], status["baseline"]["state"], status["problems"]) == (*sitting, [])
+    for name, trust in (("simulated-1", 0.397), ("simulated-0", 0.656)):
+        desk.send(type="operator", operator=name)
+        assert desk.last("trust")["value"] == pytest.approx(trust, abs=0.001)
+
+
+def test_a_profile_gives_the_same_values_with_the_models_that_made_it(tmp_path, monkeypatch):
+    shift = RELEASE / "shift"
+    models = parse_settings(msgspec.toml.decode((shift / "station.toml").read_text()), shift).models
+    machine = machine_with(shift / "state", tmp_path, monkeypatch, "a later one")
+    desk = machine.desk(**SIGNALS, models={**models.chosen, "allow": list(models.allow)})
+    desk.send(type="operator", operator="op-7")
+    then = json.loads((shift / "published.json").read_text())["profile"]
+    assert {topic: desk.last(topic)["value"] for topic in then} == pytest.approx(then, abs=0.001)
+
+
+def test_a_recording_gives_back_every_sample_and_carries_on_from_its_profile_and_baselines():
+    settings = parse_settings(SIGNALS)
+    recording = replay.open_files(settings, [RELEASE / "recording.xdf"])
     items = list(recording.items())
     samples = [sum(len(item.times) for item in items if isinstance(item, kind)) for kind in (EegChunk, GazeChunk)]
     assert (samples, len(recording.events)) == ([512, 120], 6)
-    messages = list(replay.estimates(replay.engine_for(recording, SETTINGS), items))
-    assert all(message.evidence == ("eeg", "pupil") for message in messages if message.topic == "workload")
+    engine = replay.engine_for(recording, settings)
+    assert [signal.status().baseline.state for signal in engine.signals.values()] == ["ready", "ready"]
+    messages = list(replay.estimates(engine, items))
     assert [message.value for message in messages if message.topic == "trust"][-1] == pytest.approx(0.656, abs=0.001)

@@ -1,7 +1,6 @@
 """Signals over real LSL into `opstate run`, and its recordings."""
 
 import json
-import os
 import shutil
 import subprocess
 import time
@@ -11,13 +10,7 @@ import numpy as np
 import pytest
 import pyxdf
 
-from edge.assembly import build_engine
-from edge.daemon.recorder import Recorder
-from edge.demo.operator import SimulatedOperator
-from edge.settings import RecordingSettings, parse_settings
-from firmware_bridge.chunks import Tick
 from firmware_bridge.devices.liblsl import load_pylsl
-from firmware_bridge.events import Arrival, Operator
 from firmware_bridge.files import open_recording
 from tests.support import eventually, need, opstate
 from tests.support.broker import Listener
@@ -114,62 +107,3 @@ def test_real_eeg_of_a_person_left_out_reads_higher_in_the_task_and_replays_alik
     (tmp_path / "same.jsonl").write_text(json.dumps(event))
     from_files = replayed(tmp_path / "same.edf", tmp_path / "same.jsonl", "--config", daemon.config)
     assert [m["value"] for m in from_files if m["valid"]] == pytest.approx(values, abs=1e-4)
-
-
-class Desk:
-    """A recorder beside an engine, on simulated time."""
-
-    def __init__(self, folder, **settings):
-        self.engine = build_engine(parse_settings({"eeg": {}}))
-        self.recorder = Recorder(RecordingSettings(enabled=True, **settings), folder)
-        self.operator = SimulatedOperator(channels=8, gaze_rate_hz=None)
-        self.published = []
-
-    def run(self, until):
-        for item in self.operator.play(until):
-            self.recorder.write(item)
-            if isinstance(item, Tick):
-                self.published += self.engine.tick(item.time)
-                self.recorder.step(self.engine, item.time)
-            else:
-                self.published += self.engine.apply(item)[1] if isinstance(item, Arrival) else self.engine.push(item)
-
-
-def test_each_rotated_file_replays_by_itself_to_what_was_published(tmp_path):
-    desk = Desk(tmp_path, rotate_minutes=0.25)
-    desk.run(44)
-    desk.recorder.close()
-    files = sorted(tmp_path.glob("simulated-0/*/recording.xdf"), key=os.path.getmtime)
-    assert len(files) == 3
-    published = {(message.topic, message.seq): message.value for message in desk.published}
-    again = {(m["topic"], m["seq"]): m["value"] for m in replayed(files[-1])}
-    assert len(again) > 60 and again.items() <= published.items()
-
-
-def test_a_used_up_budget_stops_the_recording_deletes_nothing_and_spares_the_estimates(tmp_path):
-    desk = Desk(tmp_path, budget_mb=0.5)
-    desk.run(60)
-    (file,) = tmp_path.rglob("*.xdf")
-    assert desk.recorder.state == "stopped" and "budget_mb" in desk.recorder.problem
-    assert 490_000 < file.stat().st_size < 510_000
-    assert [message for message in desk.published if message.topic == "workload"][-1].valid
-    file.unlink()
-    desk.run(65)
-    assert desk.recorder.state == "on"
-
-
-def test_a_full_disk_stops_the_recording(tmp_path, monkeypatch):
-    desk = Desk(tmp_path)
-    desk.run(1)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(1, 1, 0))
-    desk.run(10)
-    assert desk.recorder.state == "stopped" and "disk" in desk.recorder.problem
-
-
-@pytest.mark.parametrize("events", [[], [Operator(operator=None)]])
-def test_nobody_is_recorded_without_a_sign_in(tmp_path, events):
-    desk = Desk(tmp_path)
-    for event in events:
-        desk.engine.apply(Arrival.at(0, event))
-    desk.recorder.step(desk.engine, 1.0)
-    assert desk.recorder.state == "waiting" and not list(tmp_path.iterdir())

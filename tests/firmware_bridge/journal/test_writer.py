@@ -14,7 +14,8 @@ from firmware_bridge import UserError
 from firmware_bridge.chunks import EegChunk, EegLayout, GazeChunk, GazeLayout, Tick
 from firmware_bridge.events import Arrival, Baseline, Decision, Operator
 from firmware_bridge.files import open_recording
-from firmware_bridge.files.writer import XdfWriter
+from firmware_bridge.journal.format import Opening
+from firmware_bridge.journal.writer import XdfWriter
 
 HEADSET = EegLayout(name="<head&set>\x01", rate_hz=250, channels=("Fz", "Cz"), eog=("VEOG",), rail_uv=187_500)
 OTHER = EegLayout(name="other", rate_hz=500, channels=("Oz",))
@@ -29,7 +30,7 @@ def calls(kinds, start_s=100.0):
         yield [
             EegChunk(HEADSET, times, random.normal(size=(count, 3)).astype(np.float32)),
             EegChunk(OTHER, times, random.normal(size=(count, 1))),
-            GazeChunk(TRACKER, times, random.normal(size=(count, 2, 2)), np.full((count, 2), np.nan, np.float32)),
+            GazeChunk(TRACKER, times, random.normal(size=(count, 2, 2)), np.full((count, 2), np.nan, np.float32), times if count % 2 else None),
             Arrival(Decision(id=step, time=1.8e9, context={"é": "<"}), time - 0.1, time, queued=count > 2),
             Arrival.at(time, Operator(operator=None)),
             Tick(time),
@@ -39,9 +40,9 @@ def calls(kinds, start_s=100.0):
 EVERY = [(kind, 3) for kind in range(6)] * 2
 
 
-def record(path, items, snapshot="{}", start_s=100.0):
+def record(path, items, name="first", start_s=100.0, follows=None):
     path.unlink(missing_ok=True)
-    writer = XdfWriter(path, snapshot, start_s, 1.8e9 + start_s)
+    writer = XdfWriter(path, Opening(start_s=start_s, unix_time=1.8e9 + start_s, id=name, follows=follows))
     ends = [writer.size]
     for item in items:
         writer.write(item)
@@ -58,12 +59,12 @@ def exactly(items):
     ]
 
 
-@given(kinds=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=20), snapshot=st.text())
-def test_every_call_comes_back_exactly(tmp_path_factory, kinds, snapshot):
+@given(kinds=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=20), name=st.text())
+def test_every_call_comes_back_exactly(tmp_path_factory, kinds, name):
     path = tmp_path_factory.getbasetemp() / "calls.xdf"
-    record(path, calls(kinds), snapshot)
+    record(path, calls(kinds), name)
     recording = open_recording(path)
-    assert (recording.snapshot, recording.start_s) == (snapshot, 100.0)
+    assert (recording.journals[0].opening.id, recording.start_s) == (name, 100.0)
     assert exactly(recording.items()) == exactly(calls(kinds))
 
 
@@ -97,8 +98,9 @@ def test_a_file_cut_at_any_offset_reads_up_to_its_last_whole_call(tmp_path):
 
 def test_what_was_flushed_outlasts_a_kill(tmp_path):
     script = (
-        "import os, sys; from firmware_bridge.chunks import Tick; from firmware_bridge.files.writer import XdfWriter\n"
-        "writer = XdfWriter(sys.argv[1], '', 0, 0); writer.write(Tick(1.0)); writer.flush(); os.kill(os.getpid(), 9)"
+        "import os, sys; from firmware_bridge.chunks import Tick; from firmware_bridge.journal.writer import *\n"
+        "writer = XdfWriter(sys.argv[1], Opening(start_s=0, unix_time=0))\n"
+        "writer.write(Tick(1.0)); writer.flush(); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "r.xdf"]).returncode == -signal.SIGKILL
     with (tmp_path / "r.xdf").open("ab") as file:
@@ -107,7 +109,7 @@ def test_what_was_flushed_outlasts_a_kill(tmp_path):
 
 
 def test_a_full_disk_raises_and_leaves_a_readable_file(tmp_path):
-    writer = XdfWriter(tmp_path / "r.xdf", "", 0.0, 0.0)
+    writer = XdfWriter(tmp_path / "r.xdf", Opening(start_s=0.0, unix_time=0.0))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     for item in calls(EVERY * 20):
         writer.write(item)
@@ -120,15 +122,15 @@ def test_a_full_disk_raises_and_leaves_a_readable_file(tmp_path):
     found = exactly(open_recording(tmp_path / "r.xdf").items())
     assert found == exactly(calls(EVERY * 20))[: max(len(found), len(EVERY))]
     with pytest.raises(FileExistsError):
-        XdfWriter(tmp_path / "r.xdf", "", 0.0, 0.0)
+        XdfWriter(tmp_path / "r.xdf", Opening(start_s=0.0, unix_time=0.0))
 
 
 def test_the_parts_of_a_run_play_as_one_with_events_beside_them(tmp_path):
     record(tmp_path / "b.xdf", calls(EVERY), "first")
-    record(tmp_path / "a.xdf", calls(EVERY, 103.0), "second", 103.0)
+    record(tmp_path / "a.xdf", calls(EVERY, 103.0), "second", 103.0, follows="first")
     (tmp_path / "labels.jsonl").write_text('{"type": "baseline", "time": 3.1}')
     recording = open_recording(tmp_path)
-    assert (recording.snapshot, recording.signals) == ("first", ("eeg", "gaze"))
+    assert (recording.journals[0].opening.id, recording.signals) == ("first", ("eeg", "gaze"))
     items = list(recording.items())
     assert items.pop(13) == Arrival.at(103.1, Baseline(time=3.1))
     assert exactly(items) == exactly([*calls(EVERY), *calls(EVERY, 103.0)])

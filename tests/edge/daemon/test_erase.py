@@ -1,0 +1,62 @@
+"""Erasing a person from a station's disk and memory."""
+
+import pytest
+
+from edge.daemon import erase as erasing
+from edge.daemon.erase import erase
+from edge.daemon.store import Store
+
+ZOE = "Zo\u00eb"
+
+
+def worked(desk, *names):
+    for name in names:
+        desk.send(type="operator", operator=name)
+        desk.send(type="trial", automation_correct=False)
+        desk.send(type="decision", id=name[-1:].encode().hex(), opted_out=True)
+    return desk
+
+
+@pytest.mark.parametrize("order", [("op-1", "op-2"), ("op-2", "op-1")])
+def test_the_event_erases_one_person_everywhere_and_keeps_the_other(machine, order):
+    earlier = machine.desk(recording={"enabled": True, "folder": str(machine.folder / "elsewhere")})
+    worked(earlier, "op-1").stop()
+    desk = worked(machine.desk(recording={"enabled": True}), *order)
+    trust = desk.on("trust", operator="op-2")[-1]["value"]
+    ack = desk.send(type="forget", operator="op-1")
+    assert (ack["result"], ack["reason"]) == ("applied", None)
+    assert b"op-1" not in machine.everything_stored() and b"recordings/op-2" in machine.everything_stored()
+    for kept in desk.wait(3).last("status")["kept"]:
+        desk.send(type="resend", **kept)
+    assert {message["operator"] for message in desk.on("resent")} <= {"op-2", None, "anonymous"}
+    assert all(desk.last(topic)["operator"] != "op-1" for topic in ("status", "trust", "recommendation"))
+    desk.send(type="operator", operator="op-2")
+    assert desk.last("trust")["value"] == pytest.approx(trust, abs=1e-3)
+
+
+def test_a_name_in_another_unicode_form_is_erased_and_one_in_another_case_is_named(machine):
+    desk = worked(machine.desk(), ZOE)
+    (machine.folder / "operators" / "Zoe\u0308").mkdir()
+    assert ZOE in desk.send(type="forget", operator="zoe")["reason"]
+    assert desk.send(type="forget", operator="Zoe\u0308")["reason"] is None
+    assert b"Zo" not in machine.everything_stored()
+
+
+def test_it_needs_no_room_on_the_disk(machine, monkeypatch):
+    worked(machine.desk(), "op-2", "op-1").kill()
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(erasing, "replace_privately", full)
+    assert erase(Store(machine.folder), machine.folder / "recordings", "op-1")
+    assert b"op-1" not in machine.everything_stored()
+    desk = machine.desk()
+    assert (desk.last("status")["operator"], desk.last("status")["problems"]) == (None, [])
+
+
+def test_a_running_station_lets_go_of_someone_who_was_erased_behind_its_back(machine):
+    desk = worked(machine.desk(recording={"enabled": True}), "op-1")
+    erase(Store(machine.folder), machine.folder / "recordings", "op-1")
+    assert desk.wait(2).last("status")["operator"] is None
+    assert b"op-1" not in machine.everything_stored()
