@@ -13,7 +13,7 @@ from edge.estimates.registry import MODEL_KINDS, build_estimators
 from edge.settings import Settings
 
 
-def build_signals(signals: Sequence[str], mains_hz: float | None = None, scans: bool = True) -> SignalFactories:
+def build_signals(signals: Sequence[str], mains_hz: float | None = None) -> SignalFactories:
     """A factory for each kind of signal. Only those that are asked for are imported."""
     factories: dict[str, Any] = {}
     if "eeg" in signals:
@@ -23,7 +23,7 @@ def build_signals(signals: Sequence[str], mains_hz: float | None = None, scans: 
     if "gaze" in signals:
         from edge.signals.gaze import GazeSignal
 
-        factories["gaze"] = partial(GazeSignal, scans=scans)
+        factories["gaze"] = GazeSignal
     return factories
 
 
@@ -58,7 +58,7 @@ def build_engine(
     signals = settings.signals if signals is None else signals
     registry = registry or load_models(settings, signals)
     return Engine(
-        build_signals(signals, settings.eeg.mains_hz if settings.eeg else None, scans="gaze-trust" in registry.loaded),
+        build_signals(signals, settings.eeg.mains_hz if settings.eeg else None),
         estimator_factory(settings, signals, registry),
         station=settings.station,
         **options,

@@ -14,7 +14,7 @@ from edge.estimates.base import Estimator
 from edge.messages import Ack, Estimate, Workload
 from edge.migrations import upgrade
 from edge.operators import ANONYMOUS, SIGN_IN, Profiles, Seat, is_person, refusal
-from edge.signals.base import HOP_S, Frame, Signal
+from edge.signals.base import HOP_S, Signal
 from edge.state import State
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk, Item, Tick
@@ -65,7 +65,7 @@ class Engine:
         messages: list[Estimate] = []
         for block in signal.push(chunk):
             for estimator in self._estimators:
-                messages += estimator.on_frame(block) if isinstance(block, Frame) else estimator.on_block(block)
+                messages += estimator.on_block(block)
         return self._stamp(messages)
 
     def apply(self, arrival: Arrival) -> tuple[Ack, list[Estimate]]:

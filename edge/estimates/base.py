@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import msgspec
 
 from edge.messages import Estimate
-from edge.signals.base import Frame
 from edge.state import State
 from firmware_bridge.events import Arrival
 
@@ -20,9 +19,6 @@ class Estimator:
     Profile: ClassVar[type[msgspec.Struct] | None] = None  # what it stores of a person; it has a `version` field
 
     def on_event(self, arrival: Arrival) -> Sequence[Estimate]:
-        return ()
-
-    def on_frame(self, frame: Frame) -> Sequence[Estimate]:
         return ()
 
     def on_block(self, block: Any) -> Sequence[Estimate]:
