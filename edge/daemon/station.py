@@ -94,7 +94,7 @@ class Station:
         self._unheard_since: float | None = None
         self._stored_at, self._stored_undelivered = now, bool(saved.undelivered)
         for kind, device in self._devices.items():
-            device.sign_in(engine.operator, saved.streams.get(kind))
+            device.sign_in(engine.operator, saved.streams.get(kind) if is_person(engine.operator) else None)
         if saved.recording:
             same_sitting = is_person(engine.operator) and now - saved.time <= SITTING_S
             self._recorder.resume(saved.recording, same_sitting=same_sitting)
@@ -369,6 +369,10 @@ class Station:
         if self.connection.connected and now > self._connected_at + REPEATS_S:
             self._publisher.expect_no_repeats()
         if not is_person(self._operator):
+            for kind, signal in self._engine.signals.items():  # no sign-in will free a device, so a sitting's end does
+                device = status.devices.get(kind)
+                if signal.last_present is None and device and device.identity and device.state == "lost":
+                    self._devices[kind].sign_in(self._operator)
             return
         facts = self._sitting.baseline_times(), status.workload, [each.identity for each in status.devices.values()]
         beat = now - self._stored_at > HEARTBEAT_S and bool(self._engine.signals)

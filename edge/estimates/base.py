@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import msgspec
 
 from edge.messages import Estimate
-from edge.state import State
 from firmware_bridge.events import Arrival
 
 

@@ -38,7 +38,7 @@ class RestSpan(msgspec.Struct, frozen=True):
         return self.start + self.duration_s
 
 
-class StreamHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class StreamFormat(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One stream's header: all that it takes to give its samples back as they came."""
 
     eeg: EegLayout | None = None
@@ -49,7 +49,7 @@ class StreamHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     name: str = ""  # the markers' source, or the messages' topic
 
     @classmethod
-    def of(cls, chunk: Chunk, rest: RestSpan | None = None) -> StreamHeader:
+    def of(cls, chunk: Chunk, rest: RestSpan | None = None) -> StreamFormat:
         dtypes = tuple(array.dtype.char for array in _arrays(chunk))
         if isinstance(chunk, EegChunk):
             return cls(eeg=chunk.layout, dtypes=dtypes, rest=rest)

@@ -27,7 +27,7 @@ from firmware_bridge.journal.format import (
     TICKS,
     Opening,
     RestSpan,
-    StreamHeader,
+    StreamFormat,
 )
 
 Opener = Callable[[Path], AbstractContextManager[IO[bytes]]]
@@ -45,7 +45,7 @@ def is_journal(head: bytes) -> bool:
 class SignalStream:
     """One stream of EEG or gaze in a recording."""
 
-    header: StreamHeader
+    header: StreamFormat
     dtype: np.dtype[Any]
     samples: int = 0
     first: float = math.inf
@@ -66,7 +66,7 @@ class JournalIndex:
     markers: list[Marker] = field(default_factory=list)
     closed: bool = False  # else it was cut off, or is still being written
 
-    def add_samples(self, file: IO[bytes], chunk: xdf.XdfChunk, header: StreamHeader) -> None:
+    def add_samples(self, file: IO[bytes], chunk: xdf.XdfChunk, header: StreamFormat) -> None:
         if chunk.stream not in self.signals:
             self.signals[chunk.stream] = SignalStream(header, header.sample_type())
         stream = self.signals[chunk.stream]
@@ -90,15 +90,15 @@ class Journal:
         self.opening = msgspec.json.decode(header, type=Opening)
 
     @contextmanager
-    def _walk(self) -> Iterator[tuple[IO[bytes], Iterator[tuple[xdf.XdfChunk, StreamHeader | None]]]]:
+    def _walk(self) -> Iterator[tuple[IO[bytes], Iterator[tuple[xdf.XdfChunk, StreamFormat | None]]]]:
         """The open file, and each chunk of samples in it with its stream's header."""
 
-        def samples() -> Iterator[tuple[xdf.XdfChunk, StreamHeader | None]]:
-            headers: dict[int, StreamHeader] = {}
+        def samples() -> Iterator[tuple[xdf.XdfChunk, StreamFormat | None]]:
+            headers: dict[int, StreamFormat] = {}
             for chunk in xdf.walk(file, self._start, self._end):
                 if chunk.tag == xdf.STREAM_HEADER and chunk.stream > EVENTS:
                     text = fromstring(chunk.read(file)).findtext("desc/opstate", "")
-                    headers[chunk.stream] = msgspec.json.decode(text, type=StreamHeader)
+                    headers[chunk.stream] = msgspec.json.decode(text, type=StreamFormat)
                 elif chunk.tag in (xdf.SAMPLES, xdf.STREAM_FOOTER):
                     yield chunk, headers.get(chunk.stream)
 

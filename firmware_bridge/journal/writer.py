@@ -17,7 +17,7 @@ import numpy as np
 from firmware_bridge.chunks import Chunk, Item, Tick
 from firmware_bridge.events import Arrival, Marker
 from firmware_bridge.journal import framing as xdf
-from firmware_bridge.journal.format import ARRIVAL_TYPE, TICK_TYPE, Opening, RestSpan, StreamHeader, columns_of
+from firmware_bridge.journal.format import ARRIVAL_TYPE, TICK_TYPE, Opening, RestSpan, StreamFormat, columns_of
 
 _TEXT = np.dtype(object)
 
@@ -41,7 +41,7 @@ class XdfWriter:
         self.path, self.opening = path, opening
         self.size = 0  # bytes, flushed or not
         self._tallies: list[_Tally] = []
-        self._streams: dict[StreamHeader, _Tally] = {}
+        self._streams: dict[StreamFormat, _Tally] = {}
         self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=1 << 16)
         try:
             began = datetime.fromtimestamp(opening.unix_time, timezone.utc).isoformat()
@@ -62,17 +62,17 @@ class XdfWriter:
             self._numbers(self._arrivals, [item.time], [item.arrived, item.queued])
             self._text(self._events, item.time, msgspec.json.encode(item.event))
         elif isinstance(item, Marker):
-            stream = self._stream(StreamHeader(text="markers", name=item.source))
+            stream = self._stream(StreamFormat(text="markers", name=item.source))
             self._text(stream, item.time, item.text.encode(errors="replace"))
         else:
-            self._numbers(self._stream(StreamHeader.of(item)), item.times, columns_of(item))
+            self._numbers(self._stream(StreamFormat.of(item)), item.times, columns_of(item))
 
     def write_rest(self, span: RestSpan, chunk: Chunk) -> None:
         """Samples of a baseline that was taken before this file began."""
-        self._numbers(self._stream(StreamHeader.of(chunk, span)), chunk.times, columns_of(chunk))
+        self._numbers(self._stream(StreamFormat.of(chunk, span)), chunk.times, columns_of(chunk))
 
     def write_published(self, topic: str, time: float, payload: bytes) -> None:
-        self._text(self._stream(StreamHeader(text="published", name=topic)), time, payload)
+        self._text(self._stream(StreamFormat(text="published", name=topic)), time, payload)
 
     def flush(self) -> None:
         self._file.flush()
@@ -86,7 +86,7 @@ class XdfWriter:
                 footer = {"first_timestamp": tally.first, "last_timestamp": tally.last, "sample_count": tally.samples}
                 self._put(xdf.chunk(xdf.STREAM_FOOTER, tally.id, _xml(footer)))
 
-    def _stream(self, header: StreamHeader) -> _Tally:
+    def _stream(self, header: StreamFormat) -> _Tally:
         if header in self._streams:
             return self._streams[header]
         if header.text == "markers":
@@ -106,7 +106,7 @@ class XdfWriter:
         kind: str,
         dtype: np.dtype[Any],
         channels: list[dict[str, str]],
-        header: StreamHeader | None = None,
+        header: StreamFormat | None = None,
         rate_hz: float = 0,
     ) -> _Tally:
         tally, start_s = _Tally(len(self._tallies) + 1, dtype), self.opening.start_s

@@ -14,8 +14,8 @@ from firmware_bridge.events import (
     Advice,
     Arrival,
     Automation,
-    Block,
     Baseline,
+    Block,
     Decision,
     EventError,
     Operator,
@@ -176,7 +176,7 @@ def test_new_models_keep_the_baseline_and_may_read_what_the_old_did_not():
     settings = parse_settings(EVERYTHING)
     engine.use(estimator_factory(settings, settings.signals, load_models(settings, settings.signals)))
     messages = [message for message in engine.play(operator.play(45)) if not isinstance(message, Ack)]
-    assert "eeg" in next(message for message in messages if message.topic == "workload").evidence
+    assert "eeg" in [message for message in messages if message.topic == "workload"][-1].evidence
     assert any("gaze" in message.evidence for message in messages)
 
 

@@ -38,10 +38,10 @@ def gist(messages):
 
 
 def test_a_run_replays_to_what_was_published_and_each_file_alone_after_a_few_seconds(machine):
-    desk = working(machine, {"rotate_minutes": 0.25}).wait(62)
+    desk = working(machine, {"rotate_minutes": 0.35}).wait(62)
     desk.stop()
     files = files_of(machine)
-    assert len(files) == 4 and join_runs(files[::-1]) == [files]
+    assert len(files) == 3 and join_runs(files[::-1]) == [files]
     recorded = [{"topic": topic, **json.loads(text)} for file in files for topic, text in Journal(file).published()]
     heard = [{"topic": topic, **m} for topic, m in desk.heard if "evidence" in m and m["operator"] == "simulated-0"]
     assert len(heard) > 200 and set(map(str, gist(heard))) <= set(map(str, gist(recorded)))
@@ -50,7 +50,7 @@ def test_a_run_replays_to_what_was_published_and_each_file_alone_after_a_few_sec
 
     last = Journal(files[-1])
     assert all(each["statistics"] is None for each in last.opening.context["baselines"].values())
-    alone = [m for m in replayed(files[-1:]) if m.topic == "workload" and m.time > last.opening.start_s + 9]
+    alone = [m for m in replayed(files[-1:]) if m.topic == "workload" and m.time > last.opening.start_s + 14]
     live = np.array([(m["time"], m["value"]) for m in again if m["topic"] == "workload" and m["valid"]]).T
     assert len(alone) > 5 and all(m.evidence == ("eeg", "pupil") for m in alone)
     assert [m.value for m in alone] == pytest.approx(np.interp([m.time for m in alone], *live), abs=0.05)

@@ -30,7 +30,13 @@ def calls(kinds, start_s=100.0):
         yield [
             EegChunk(HEADSET, times, random.normal(size=(count, 3)).astype(np.float32)),
             EegChunk(OTHER, times, random.normal(size=(count, 1))),
-            GazeChunk(TRACKER, times, random.normal(size=(count, 2, 2)), np.full((count, 2), np.nan, np.float32), times if count % 2 else None),
+            GazeChunk(
+                TRACKER,
+                times,
+                random.normal(size=(count, 2, 2)),
+                np.full((count, 2), np.nan, np.float32),
+                times if count % 2 else None,
+            ),
             Arrival(Decision(id=step, time=1.8e9, context={"é": "<"}), time - 0.1, time, queued=count > 2),
             Arrival.at(time, Operator(operator=None)),
             Tick(time),
