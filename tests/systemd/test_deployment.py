@@ -82,6 +82,17 @@ def test_the_installer_installs_twice_and_undoes_itself(tmp_path):
     trust = json.loads(output.splitlines()[0])
     assert (trust["station"], trust["valid"]) == ("mine", True)  # outside the checkout, with its shipped models
     (tmp_path / "events.csv").unlink()
+    written = subprocess.check_output([tmp_path / "usr/local/bin/opstate", "init", "--config", "-"])
+    settings.write_bytes(written)  # as the manual's recipe does
+    assert load_settings(settings).station == "desk-1"
+    given = tmp_path / "given"
+    given.mkdir()
+    (given / "station.toml").write_text('station = "given"')
+    (given / "password").write_text(PASSWORD)
+    installer("--settings", given, "--console")
+    assert load_settings(settings).station == "given" and settings.with_name("password").stat().st_mode & 0o007 == 0
+    shutil.rmtree(given)
+    settings.with_name("password").unlink()
     installer("--uninstall")
     kept = {settings, settings.with_name("console.toml"), state}
     assert {file for file in tmp_path.rglob("*") if file.is_file()} == kept

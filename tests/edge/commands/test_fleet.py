@@ -1,12 +1,16 @@
 import json
+import re
+import shlex
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from edge.commands.fleet import write_fleet
 from edge.settings import load_settings
 from firmware_bridge import UserError
-from tests.support import OPSTATE, opstate
+from tests.support import OPSTATE, need, opstate
 from tests.support.fleet import Fleet
 
 FLEET = """
@@ -93,3 +97,16 @@ def test_the_documented_commands_work_at_a_desk_and_reach_no_other(tmp_path):
         for words in (["doctor"], ["send", "operator", "operator=null"], ["forget", "op-1"]):
             result = opstate(*words, "--config", own)
             assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_manuals_recipe_works(tmp_path):
+    need(shutil.which("openssl"), "install OpenSSL")
+    page = (Path(__file__).parents[3] / "docs" / "fleet.md").read_text()
+    command, certificates = re.findall(r"<!-- fleet -->\n```sh\n(.*?)```", page, re.DOTALL)
+    script = f'opstate() {{ {shlex.join(OPSTATE)} "$@"; }}\n{certificates}{command}'
+    for text in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
+        (tmp_path / "fleet.toml").write_text(text)
+        subprocess.run(["bash", "-ec", script], cwd=tmp_path, check=True)
+        assert load_settings(tmp_path / "fleet/desks/desk-1/station.toml").signals == ("eeg",)
+    verify = "openssl verify -x509_strict -CAfile ca.crt -verify_hostname broker.example.org broker.crt"
+    subprocess.run(verify.split(), cwd=tmp_path, check=True)
