@@ -15,9 +15,10 @@ from firmware_bridge import UserError
 
 OFF_DELAY_S = 5.0
 DROPOUT_S = 15.0  # an estimate that is invalid for less than this neither restarts an on-delay nor clears an alarm
+UNSEEN_S = 12 * 3600  # after this, nobody is left on shift to acknowledge an alarm that has cleared
 
 AlarmState = Literal["unacknowledged", "acknowledged", "cleared_unacknowledged", "shelved", "normal"]
-AlarmChange = Literal["raised", "acknowledged", "shelved", "unshelved", "cleared", "replaced", "standing"]
+AlarmChange = Literal["raised", "acknowledged", "shelved", "unshelved", "cleared", "replaced", "expired", "standing"]
 AlarmKey = tuple[str, str, str | None]  # station, kind, operator
 
 
@@ -79,6 +80,8 @@ class Annunciator:
         for alarm in list(self.alarms.values()):
             if alarm.shelved_until is not None and now >= alarm.shelved_until:
                 self.unshelve(alarm.id, now)
+            elif alarm.cleared is not None and alarm.shelved_until is None and now >= alarm.cleared + UNSEEN_S:
+                self._changed(alarm, "expired", now, over=True)
 
     def acknowledge(self, ids: Iterable[str], user: str | None, now: float) -> None:
         wanted = set(ids)

@@ -8,7 +8,7 @@ const standing = (spans, time) => spans.findLast(([start, end]) => start <= time
 
 /** The lanes that have something to show. */
 export function lanesOf({series, blocks, decisions, events, alarms, end}) {
-  const alarmKinds = [...new Set(alarms.map(alarm => alarm.kind))];
+  const titleOf = alarm => alarm.kind.replaceAll("_", " "), alarmTitles = [...new Set(alarms.map(titleOf))];
   return [
     blocks.length > 0 && strip("Blocks", blocks.map(([start, until, name, load]) => [start, until, name, load ?? ""])),
     curve("workload", series.workload, 104),
@@ -17,11 +17,8 @@ export function lanesOf({series, blocks, decisions, events, alarms, end}) {
     decisions.length > 0 && decisionDots(decisions),
     series.recommendation.length > 0 && strip(TOPICS.recommendation, joined(series.recommendation)),
     events.length > 0 && eventTicks(events),
-    ...alarmKinds.map((kind, index) => ({
-      ...strip("Alarms", alarms.filter(alarm => alarm.kind === kind)
-        .map(alarm => [alarm.raised, alarm.cleared ?? (alarm.state === "normal" ? alarm.time : end), alarm.title, `alarmed ${alarm.priority}`])),
-      untitled: index > 0,
-    })),
+    ...alarmTitles.map(title => strip(`Alarm: ${title}`, alarms.filter(alarm => titleOf(alarm) === title)
+      .map(alarm => [alarm.raised, alarm.cleared ?? end, "", `alarmed ${alarm.priority}`]), 8)),
   ].filter(Boolean);
 }
 
@@ -40,8 +37,7 @@ function shortened(text, width) {
   return text.length <= fits ? text : fits > 5 && `${text.slice(0, fits - 1).trimEnd()}…`;
 }
 
-function strip(title, spans) {
-  const height = 20;
+function strip(title, spans, height = 20) {
   return {
     title, height,
     draw: ({x, shows}) => spans.filter(([start, end]) => shows(start, end)).map(([start, end, name, tone]) => {
@@ -49,7 +45,7 @@ function strip(title, spans) {
       return h("svg.span", {x: round(x(start)), width: round(width), height, class: tone},
         h("rect", {width: "100%", height, rx: 3}), h("text", {x: 5, y: 14}, shortened(name, width - 8)));
     }),
-    at: time => standing(spans, time)?.[2],
+    at: time => standing(spans, time) && (standing(spans, time)[2] || "stands"),
   };
 }
 

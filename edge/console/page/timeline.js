@@ -64,11 +64,11 @@ function plot(lanes, gaps, start, end, width) {
   };
   let top = 0;
   const drawn = lanes.map(lane => {
-    const y = top + (lane.untitled ? 2 - GAP : TITLE);
+    const y = top + TITLE;
     top = y + lane.height + GAP;
     const own = lane.topic ? gaps.filter(([from, to, topic]) => axis.shows(from, to) && (topic ?? lane.topic) === lane.topic) : [];
     return h("g.lane", {class: lane.topic, transform: `translate(0 ${y})`},
-      !lane.untitled && h("text.title", {y: -7}, lane.title),
+      h("text.title", {y: -7}, lane.title),
       lane.scaled && [h("text.scale", {x: -6, y: 8}, "1"), h("text.scale", {x: -6, y: lane.height}, "0")],
       own.map(([from, to]) => h("rect.gap", {x: axis.x(from), width: Math.max(axis.x(to) - axis.x(from), 2), height: lane.height})),
       lane.draw(axis));

@@ -127,3 +127,12 @@ def test_an_empty_desk_a_break_and_anonymous_desks_raise_nothing(room):
     room.station("desk-4", operator="anonymous")
     room.wait(200)
     assert not room.sent("alarm")
+
+
+def test_one_that_nobody_acknowledges_does_not_wait_for_ever(room):
+    desk = room.station()
+    room.wait(61, workload(desk, "high"))
+    room.wait(10, workload(desk, "normal"))
+    room.now += 12 * 3600
+    room.wait(1)
+    assert changes(room)[-1] == ("expired", "normal")
