@@ -52,8 +52,8 @@ CALLS = {
     "under_trust": ("trust", "calibration", "under"),
 }
 # What is no fault while the operator's own page is at these stages.
-EXPECTED_AT_STAGE = {
-    "break": ("lost_device", "bad_channels", "baseline_refused", "baseline_missing"),
+EXPECTED_AT_STAGE: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("sign_in", "break"), ("lost_device", "bad_channels", "baseline_refused", "baseline_missing")),
     **dict.fromkeys(("statement", "fit"), ("bad_channels",)),
 }
 

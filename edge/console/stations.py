@@ -112,6 +112,7 @@ class CachedStation:
         self.status: Status | None = None  # None while it is offline
         self.operator: str | None = None
         self.heard: float | None = None
+        self.estimated = 0.0  # when its last estimate came
         self.desk: DeskPresence | None = None
         self.skew_s = 0.0  # its clock less ours
         self.in_step = False  # a live status has come since we last connected
@@ -208,6 +209,7 @@ class StationCache:
                 station.status = None
             elif isinstance(message, Estimate):
                 station.hear_estimate(message)
+                station.estimated = station.estimated if received.retained else now
             elif isinstance(message, DeskPresence):
                 station.desk = message
         return station

@@ -81,7 +81,8 @@ class Supervisor:
                 self._online.add(view.name)
             elif view.state != "unknown" and view.name in self._online:
                 self._online.remove(view.name)
-                self.archive.add_silence(view.name, view.operator, view.heard or now)
+                since = max(view.heard or 0.0, self.cache.stations[view.name].estimated)
+                self.archive.add_silence(view.name, view.operator, since)
         if abs(now - self._committed) >= COMMIT_EVERY_S:
             self._committed = now
             self.archive.commit()

@@ -147,7 +147,7 @@ def _silences(statuses: list[StoredLine], end: float) -> list[TimelineGap]:
     online = sorted(line.time for line in statuses if line.online)
     gaps = []
     for line in statuses:
-        if not line.online:
+        if not line.online and line.time < end:
             back = bisect.bisect_right(online, line.time)
             gaps.append(TimelineGap(line.time, online[back] if back < len(online) else end, None, None))
     return gaps

@@ -89,7 +89,7 @@ const explained = ([plain, whole]) => [plain && h("p", sentence(plain)), plain !
 function estimate(topic, {estimates, gauges}) {
   const {state, message} = estimates[topic], {value, call, words} = gauges[topic];
   const called = topic !== "recommendation";
-  return h("section.card.estimate", {class: topic}, h("h2", TOPICS[topic]), value == null ? [
+  return h("section.card.estimate", {class: topic}, h("h2", topic === "recommendation" ? "Fidelity for the next task" : TOPICS[topic]), value == null ? [
     h("p.headline.absent", words),
     h("p.soft.small", NO_VALUE[state === "invalid" ? message.reason : state]),
     forInstaller(message?.detail),
@@ -99,9 +99,8 @@ function estimate(topic, {estimates, gauges}) {
     h("p.soft.small", [
       topic === "workload" && "Probability that it is high",
       message.interval && `90% within ${message.interval.map(fixed).join(" to ")}`,
-      message.reliability != null && `automation's reliability ${fixed(message.reliability)}`,
+      message.reliability != null && `${(message.automation ?? "default") === "default" ? "automation" : message.automation}'s reliability ${fixed(message.reliability)}`,
       message.accuracy != null && `own accuracy ${fixed(message.accuracy)}`,
-      message.automation && `in ${message.automation}`,
       message.rating_due && "a rating from the operator is due",
       message.queue_length != null && `${message.queue_length} waiting`,
     ].filter(Boolean).join(", ")),

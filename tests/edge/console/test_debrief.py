@@ -70,3 +70,13 @@ def test_a_sitting_ends_at_a_sign_out_and_holds_nothing_of_another(room):
     assert spans(room, "trust") == [(0, 100, 0.3)]
     with pytest.raises(UserError, match="no sitting"):
         debrief(room.history, "desk-1", "op-3", room.now)
+
+
+def test_a_station_that_is_switched_off_leaves_no_gap_in_the_sitting_that_it_ends(room):
+    desk = room.station()
+    room.wait(10)
+    room.now += 1
+    desk.estimate(Workload, 0.1, 2)
+    room.silent.add("desk-1")
+    room.wait(20)
+    assert debrief(room.history, "desk-1", "op-1", room.now).timeline.gaps == []
