@@ -21,8 +21,8 @@ from benchmarks.eeg import workload_w
 from benchmarks.harness import Row, cpu_seconds
 from edge import replay
 from edge.assembly import build_engine
+from edge.commands.export import export
 from edge.settings import load_settings
-from edge.state import dump_state
 from firmware_bridge.events import Arrival, Baseline
 from firmware_bridge.files import open_recording
 from tests.support import OPSTATE
@@ -31,7 +31,7 @@ from tests.support.eeg import CAP_64, MUSE, OPENBCI, simulated_eeg
 
 MINUTE_S = 60
 LONG_MINUTES = 60
-REAL_TIME_MS = 1000 / 300  # of CPU for a second of signal, at 300 times real time
+REAL_TIME_MS = 1000 / 600  # of CPU for a second of signal, at 600 times real time
 BASELINE = Arrival.at(0.0, Baseline(duration_s=20))
 
 # Run in a process of its own, whose peak memory is then that of the replay alone.
@@ -43,6 +43,14 @@ opstate(["replay", *sys.argv[1:]], standalone_mode=False)
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(time.process_time(), int(peak.split()[1]) / 1024, file=sys.__stdout__)
 """
+_MEASURED_READ = """
+import collections, sys
+from firmware_bridge.files import open_recording
+from firmware_bridge.settings import GazeSettings
+screen = GazeSettings(screen_mm=(528, 297), screen_px=(1920, 1080), distance_mm=650)
+collections.deque(open_recording(sys.argv[1], gaze=screen).items(), 0)
+print(int(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]) / 1024)
+"""
 
 
 def rows() -> Iterator[Row]:
@@ -53,6 +61,8 @@ def rows() -> Iterator[Row]:
         for label, path, peer, read in _files(folder, wide):
             yield from _format_rows(label, path, peer, read)
         yield from _long_rows(folder, wide)
+        yield from _text_rows(folder)
+        yield from _export_rows(folder)
         write = partial(made.write_journal, samples=wide, rate_hz=1000, labels=CAP_64)
         cost = cpu_seconds(lambda: write(folder / "written.xdf").unlink())
         yield Row("record 64 channels at 1000 Hz", cost * 1000 / MINUTE_S, "ms/s")
@@ -115,13 +125,12 @@ def _long_rows(folder: Path, wide: np.ndarray) -> Iterator[Row]:
     """`opstate replay` of one minute and of many, to show that time is in proportion and memory is flat."""
     events = folder / "baseline.jsonl"
     events.write_text('{"type": "baseline", "duration_s": 20}')
-    snapshot = _snapshot()
     for label, suffix in (("EDF", ".edf"), ("BDF", ".bdf"), ("our own XDF", ".xdf")):
         peaks = []
         for minutes in (1, LONG_MINUTES):
             path = folder / f"long{suffix}"
             if suffix == ".xdf":
-                made.write_journal(path, wide, 1000, CAP_64, minutes, snapshot)
+                made.write_journal(path, wide, 1000, CAP_64, minutes)
             else:
                 _repeat_records(folder / f"r{suffix}", path, minutes)
             done = subprocess.run(
@@ -135,8 +144,42 @@ def _long_rows(folder: Path, wide: np.ndarray) -> Iterator[Row]:
         yield Row(f"{work}: peak memory", peaks[1], "MB", "the same for 1 min", peaks[0])
 
 
-def _snapshot() -> str:
-    return dump_state(build_engine(load_settings(None), ("eeg",)).snapshot(running=True))
+def _text_rows(folder: Path) -> Iterator[Row]:
+    """Long text recordings, against pandas' parse alone; then the memory for ten hours of gaze."""
+    cyton, muse, gaze = made.eeg(1800, 250, 8), made.eeg(3600, 256), made.gaze(1800, 500)
+    short = made.gaze(600, 500)
+    for label, write, options in [
+        ("30 min of OpenBCI text", lambda path: made.write_openbci(path, cyton), {"comment": "%"}),
+        ("an hour of muse-lsl CSV", lambda path: made.write_muse(path, muse), {}),
+        ("30 min of gaze CSV, 500 Hz", lambda path: made.write_plain_gaze(path, *gaze), {}),
+        ("10 min of a Tobii export", lambda path: made.write_pro_lab(path, *short), {"sep": "\t", "decimal": ","}),
+        ("10 min of a Tobii SDK table", lambda path: made.write_sdk_csv(path, *short), {"sep": ";"}),
+    ]:
+        path = write(folder / "long.txt")
+        theirs = cpu_seconds(partial(pandas.read_csv, path, low_memory=False, **options))
+        ours = cpu_seconds(partial(_read_through, path))
+        yield Row(f"read {label}", ours * 1000, "ms", "pandas, parsing alone", theirs * 1000, at_least=0.67)
+    lines = [line.partition(",")[2] for line in made.write_plain_gaze(path, *short).read_text().splitlines()[1:]]
+    with path.open("w") as file:
+        file.write("time_s,x_px,y_px,pupil_mm\n")
+        for start in range(0, 10 * 3600 * 500, len(lines)):
+            file.writelines(f"{(start + n) / 500},{line}\n" for n, line in enumerate(lines))
+    done = subprocess.run([sys.executable, "-c", _MEASURED_READ, path], check=True, capture_output=True)
+    path.unlink()
+    yield Row("read ten hours of gaze CSV, 500 Hz: peak memory", float(done.stdout), "MB", at_most=300)
+
+
+def _read_through(path: Path) -> None:
+    for stream in open_recording(path, gaze=made.SCREEN).streams:
+        deque(stream.chunks(), 0)
+
+
+def _export_rows(folder: Path) -> Iterator[Row]:
+    path = folder / "long.edf"
+    _repeat_records(folder / "r.edf", path, 10)
+    for label, name in (("FIF", "out_raw.fif"), ("EDF", "out.edf"), ("BIDS", "bids")):
+        cost = cpu_seconds(partial(export, path, out=folder / name, overwrite=True), repeats=2)
+        yield Row(f"export 10 min of 64 channels at 1000 Hz as {label}", cost, "s")
 
 
 def _repeat_records(source: Path, path: Path, times: int) -> None:

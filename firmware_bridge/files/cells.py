@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 MISSING = frozenset({"", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 
 TRUTH = dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "falsch", "faux", "falso"], False
 )
+_ENOUGH_NUMBERS = 500
 _NUMBER = re.compile(r"[-+]?\d*(?P<mark>[.,])\d+(e[-+]?\d+)?", re.I)
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or a number of thousands
 _GROUPED = re.compile(
@@ -25,7 +27,7 @@ def key(heading: str) -> str:
 
 def decimal_marks(cells: Iterable[str], separator: str) -> str:
     """The marks that make a fraction of such a number as 1,234, going by a sample of a table's cells."""
-    numbers = [match for cell in cells if (match := _NUMBER.fullmatch(cell.strip()))]
+    numbers = list(islice(filter(None, map(_NUMBER.fullmatch, cells)), _ENOUGH_NUMBERS))
     marks = {match["mark"] for match in numbers if not _EITHER_WAY.fullmatch(match[0])}
     if not marks and separator != ",":  # where commas part the cells, a quoted 1,234 is as likely to be thousands
         marks = {match["mark"] for match in numbers}

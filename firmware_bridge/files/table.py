@@ -20,6 +20,7 @@ from firmware_bridge.files.opening import WORKBOOKS, line_blocks, open_sheets, o
 SEPARATORS = ",\t;|"
 HEAD_LINES, HEAD_CHARS = 200, 1 << 17  # the header is looked for in these, and the decimal mark learnt from them
 BLOCK_CELLS = 1 << 19
+_CELLS_PER_CHAR = 20  # a table may stand for this many, and ten million more
 _WORD = re.compile(r"[\s#%\"]*[^\W\d]")
 _DIGITS = re.compile(r"[\s\"]*[-+]?\d")
 _QUOTED = re.compile(r'"[^"]*"')
@@ -146,8 +147,7 @@ class Table:
         import pandas
 
         if column.dtype.kind in "fiub":
-            values = column.to_numpy(float)
-            return np.where(np.isinf(values), np.nan, values)
+            return _finite(column.to_numpy(float))
         column = column.astype(object)
         plain = pandas.to_numeric(column, errors="coerce") if "." in self._marks else np.full(len(column), np.nan)
         values = np.array(plain, float)
@@ -159,7 +159,7 @@ class Table:
             except ValueError as error:
                 line = self._skipped + 1 + column.index[row]
                 raise UserError(f"{self.path}, line {line}, column {self.header[place]}: {error}") from None
-        return np.where(np.isinf(values), np.nan, values)
+        return _finite(values)
 
     def _heads(self, is_expected: Callable[[str], object], sheet: str | None) -> Iterator[_Head]:
         in_book = self.path.suffix.lower() in WORKBOOKS
@@ -173,7 +173,8 @@ class Table:
                 raise UserError(f"{self.path} is in no known format; if it is a table, save it as CSV")
             last = next((line for line in reversed(lines) if line.strip()), "")
             spaced = " " * (" " in last.strip() and not re.search(r"[\t;|]|, ", last))
-            for separator in ("," if in_book else SEPARATORS + spaced) if last else "":
+            present = [mark for mark in SEPARATORS if mark == "," or any(mark in line for line in lines)]
+            for separator in ("," if in_book else [*present, *spaced]) if last else "":
                 yield _Head(*_find_header(self.path, lines, separator, is_expected), lines, separator, source)
 
     def _sample(self, lines: list[str]) -> list[list[str]]:
@@ -197,7 +198,8 @@ class Table:
     def _texts(self, file: IO[str], whole_lines: bool) -> Iterator[str]:
         padding = 0  # pandas fills every row out to the header's width
         for text in line_blocks(self.path, file):
-            padding += text.count("\n") * len(self.header) - 20 * len(text)
+            if len(self.header) > _CELLS_PER_CHAR:
+                padding += text.count("\n") * len(self.header) - _CELLS_PER_CHAR * len(text)
             limits.require(self.path, "missing cells", padding, 1e7, "remove the unused headings or the empty rows")
             unended = text[text.rfind("\n") + 1 :]
             if whole_lines and unended.strip() and self._is_cut(unended):
@@ -235,6 +237,21 @@ class _Feed(io.TextIOBase):
         return next(self._texts, "")
 
 
+def spaced_numbers(text: str, places: Sequence[int]) -> Floats:
+    """(lines, places): some cells of each line of a text parted by spaces, with NaN for what is no number."""
+    import pandas
+
+    lines = io.StringIO("0 " * (1 + max(places)) + f"\n{text}\n")
+    options = {"usecols": places, "na_values": ".", "quoting": 3, "index_col": False, "skip_blank_lines": False}
+    frame = pandas.read_csv(lines, sep=r"\s+", low_memory=False, **options)
+    return np.column_stack([pandas.to_numeric(frame[name], errors="coerce").to_numpy(float) for name in frame])
+
+
+def _finite(values: Floats) -> Floats:
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if infinite.any() else values
+
+
 def _categorical(cells: Any) -> Any:
     """Asked to parse a column as categories, pandas would make numbers of such cells as 007."""
     import pandas
@@ -263,7 +280,7 @@ def _find_header(
     for line, row in zip(lines, rows, strict=True):
         numeric = len(row) > 1 and bool(_DIGITS.match(row[0]))
         words = [] if numeric and _DIGITS.match(row[1]) else [cell for cell in row if _WORD.match(cell)]
-        known = len(set(filter(is_expected, map(cells.key, words))))
+        known = len(set(filter(is_expected, map(cells.key, words)))) if words else 0
         comment = line.startswith(("#", "%")) and not known
         # Any sentence parts at its spaces, so there the header must also be as wide as the rows.
         prose = separator == " " and (widths.count(len(row)) < len(widths) / 2 or re.search(r"[^\d][,;|\t]", line))

@@ -7,7 +7,8 @@ import edfio
 import numpy as np
 
 from firmware_bridge.chunks import EegChunk, EegLayout, GazeChunk, Tick
-from firmware_bridge.files.writer import XdfWriter
+from firmware_bridge.journal.format import Opening
+from firmware_bridge.journal.writer import XdfWriter
 from firmware_bridge.settings import GazeSettings
 
 SCREEN = GazeSettings(screen_mm=(528, 297), screen_px=(1920, 1080), distance_mm=650)
@@ -56,9 +57,9 @@ def write_edf(path, samples, rate_hz=250, labels=FOUR, unit="uV", annotations=No
     return path
 
 
-def write_journal(path, samples, rate_hz=250, labels=FOUR, repeats=1, snapshot="{}"):
+def write_journal(path, samples, rate_hz=250, labels=FOUR, repeats=1):
     layout, hop = EegLayout(name="headset", rate_hz=rate_hz, channels=tuple(labels)), rate_hz // 4
-    writer = XdfWriter(path, snapshot, 0.0, 1.8e9)
+    writer = XdfWriter(path, Opening(start_s=0.0, unix_time=1.8e9, context={"operator": "simulated"}))
     for start in range(0, repeats * len(samples), hop):
         part = samples[start % len(samples) :][:hop].astype(np.float32)
         writer.write(EegChunk(layout, (start + np.arange(len(part))) / rate_hz, part))

@@ -40,7 +40,7 @@ def read_eeg(
     for fields in blocks:
         samples = np.column_stack([fields[name] for name in channels])
         absent = np.full(len(samples), np.nan)
-        sampled = np.isfinite(samples).any(axis=1)
+        sampled = np.any([np.isfinite(fields[name]) for name in channels], axis=0)
         for clock in fields.keys() & {"time", "counter"}:
             sampled &= np.isfinite(fields[clock]) | np.isnan(fields[clock]).all()
         before = values.rows + sampled.cumsum() - sampled

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import math
 import re
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import line_blocks, open_text, reading
 from firmware_bridge.files.spool import Spool
 from firmware_bridge.files.streams import as_described, gaze_columns, gaze_stream, require_order
+from firmware_bridge.files.table import spaced_numbers
 from firmware_bridge.files.timing import measured_rate
 from firmware_bridge.settings import GazeSettings
 
@@ -114,7 +114,8 @@ class _Asc:
             return
         # With no lines but samples, only their flags tell: one eye has three, and two have five.
         eyes = self._eyes or list(_SIDES[: 1 + bool(re.match(r".*\s[.A-Z]{5}(\s|$)", text))])
-        stored = _numbers(text, 1 + 3 * len(eyes))
+        stored = spaced_numbers(text, range(1 + 3 * len(eyes)))
+        stored = stored[np.isfinite(stored[:, [0, -1]]).all(axis=1)]  # a line of a long message may start with a digit
         run = np.full((len(stored), 7), np.nan)
         run[:, 0] = stored[:, 0] / 1000
         if self.rate_hz > 1000:  # unless it was asked for fractions, edf2asc gives two samples the same millisecond
@@ -176,11 +177,3 @@ class _Asc:
                 self.markers.append(Marker(float(words[1]) / 1000, self._input, "input port"))
 
 
-def _numbers(text: str, width: int) -> Floats:
-    """The first `width` cells of each line of samples. A message of several lines may have one that is no sample."""
-    import pandas
-
-    lines = io.StringIO("0 " * width + "\n" + text)
-    frame = pandas.read_csv(lines, sep=r"\s+", usecols=range(width), na_values=".", quoting=3, index_col=False)
-    values = frame.apply(pandas.to_numeric, errors="coerce").to_numpy(float)
-    return np.asarray(values[np.isfinite(values[:, [0, -1]]).all(axis=1)])

@@ -171,7 +171,8 @@ class _Rows:
         return values
 
     def contents(self, settings: GazeSettings) -> Contents:
-        excerpt = dict(zip(self._roles, self.spool.excerpt().T, strict=True))
+        stretches = self.spool.excerpt()
+        excerpt = dict(zip(self._roles, stretches.T, strict=True))
         signals = list(filter(_SIGNAL.fullmatch, self._roles))
         # An export may have the columns of an eye, or of a measure, that was never recorded.
         signals = [role for role in signals if np.isfinite(excerpt[role]).any()] or signals
@@ -182,13 +183,15 @@ class _Rows:
         time, fine = self._roles.index("time"), self._roles.index("fine_time" if scale else "time")
 
         def times_of(block: Floats) -> Floats:
-            return np.where(np.isnan(block[:, fine]), block[:, time], block[:, fine] * (scale or 1.0) + lag)
+            if not scale:
+                return block[:, time]
+            return np.where(np.isnan(block[:, fine]), block[:, time], block[:, fine] * scale + lag)
 
         columns = [self._column(role, excerpt[role]) for role in signals]
         columns += describe("gaze", "", [Column(role.removeprefix(VENDORS)) for role in vendors], self._layout.vendor)
         settings = _with_screen(settings, excerpt, self._pixels)
         declared_hz = settings.rate_hz or self._layout.rate_hz
-        rate_hz, notes = checked_rate(times_of(self.spool.excerpt()), declared_hz)
+        rate_hz, notes = checked_rate(times_of(stretches), declared_hz)
         stream = gaze_stream(
             self._path.name,
             columns,

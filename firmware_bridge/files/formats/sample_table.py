@@ -22,12 +22,12 @@ from firmware_bridge.files.formats.eeg_rows import read_eeg
 from firmware_bridge.files.formats.gaze_rows import LABELS, VENDORS, is_sample, joined, read_gaze, take
 from firmware_bridge.files.formats.headless import name_columns
 from firmware_bridge.files.formats.layouts import TableLayout, own_layouts, shipped, squeezed
-from firmware_bridge.files.table import Fields, Table
+from firmware_bridge.files.table import Fields, Table, spaced_numbers
 from firmware_bridge.settings import GazeSettings
 from firmware_bridge.vendors import describe
 
 _POINTS = {"point": {"x": 0, "y": 1}, "origin": {"distance": 2}}  # a cell of several numbers -> the roles in it
-_BRACKETS = str.maketrans("()[],;", "      ")
+_BRACKETS = bytes.maketrans(b"()[],;", b"      ")
 _TIME_OF_DAY = r"(\d\d?):(\d\d):(\d\d)(?:[.,:](\d+))?"
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 _DAY_S = 86_400
@@ -176,9 +176,8 @@ def _blocks(table: Table, layout: TableLayout, places: dict[str, int]) -> Iterat
     for fields in table.blocks(numbers, labels, strings):
         for role in points:
             eye, _, form = role.partition("_")
-            parts = _POINTS[form]
-            values = _points(table.path, table.header[places[role]], fields.pop(role), 1 + max(parts.values()))
-            fields |= {f"{eye}_{part}": values[:, axis] for part, axis in parts.items()}
+            values = _points(table.path, table.header[places[role]], fields.pop(role), list(_POINTS[form].values()))
+            fields |= {f"{eye}_{part}": column for part, column in zip(_POINTS[form], values.T, strict=True)}
         if dated:
             fields["time"] = _seconds(fields["time"], latest)
             latest = np.fmax.reduce(fields["time"], initial=latest)
@@ -203,11 +202,10 @@ def _seconds(cells: Any, latest: float) -> Floats:
     return np.asarray(times)
 
 
-def _points(path: Path, heading: str, cells: Iterable[str], axes: int) -> Floats:
-    """From such cells as `(0.13, 0.63)`, `[0.13 0.63]` and `(nan, nan)`."""
-    filled = [cell if len(cell) > len("None") and cell != heading else "nan " * axes for cell in cells]
-    try:
-        numbers = " ".join(filled).replace("np.float64", "").translate(_BRACKETS).split()
-        return np.array(numbers, float).reshape(len(filled), axes)
-    except ValueError:
-        raise UserError(f"{path}, column {heading}: each cell must hold {axes} numbers") from None
+def _points(path: Path, heading: str, cells: Any, axes: list[int]) -> Floats:
+    """Some parts of such cells as `(0.13, 0.63)`, `[0.13 0.63]` and `(nan, nan)`."""
+    text = "\n".join(cells.tolist()).replace("np.float64", "").encode().translate(_BRACKETS).decode()
+    values = spaced_numbers(text, [*axes, axes[-1] + 1])
+    if len(values) != len(cells) or np.isfinite(values[:, -1]).any():  # as with decimal commas
+        raise UserError(f"{path}, column {heading}: each cell must hold {axes[-1] + 1} numbers, with decimal points")
+    return values[:, :-1]

@@ -16,7 +16,7 @@ from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Marker
 from firmware_bridge.files import limits
-from firmware_bridge.files import xdf_chunks as xdf
+from firmware_bridge.journal import framing as xdf
 from firmware_bridge.files.contents import Contents, Options, Stream
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import open_bytes, reading

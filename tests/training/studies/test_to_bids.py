@@ -1,0 +1,43 @@
+"""A study that is exported as BIDS."""
+
+import mne_bids
+import numpy as np
+import pandas as pd
+import pytest
+
+from edge.commands.export import export
+from firmware_bridge import UserError
+from training import workbench
+from training.studies.folders import open_study
+from training.studies.simulated import record_study
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def test_it_opens_in_mne_bids_and_trains_the_same_model(tmp_path):
+    record_study(tmp_path / "study", people=4, duration_s=200, jobs=1)
+    written = export(tmp_path / "study", out=tmp_path / "bids")
+    raw = mne_bids.read_raw_bids(mne_bids.get_bids_path_from_fname(written[0]), verbose="error")
+    assert {"baseline", "report"} <= set(raw.annotations.description)
+    for model in ("eeg-workload", "pupil-workload"):
+        cards = [workbench.train(model, tmp_path / name, tmp_path / f"{name}-{model}", jobs=1) for name in ("study", "bids")]
+        ours, theirs = (pd.read_csv(tmp_path / f"{name}-{model}/predictions.csv") for name in ("study", "bids"))
+        named = ["operator", "recording", "fold", "label"]
+        pd.testing.assert_frame_equal(ours[named], theirs[named])
+        np.testing.assert_allclose(ours.prediction, theirs.prediction, atol=1e-3)
+        assert cards[0].data == cards[1].data
+
+
+def test_a_table_keeps_its_people_their_order_of_events_and_its_scale(tmp_path):
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study/t.csv").write_text("who,relied,workload\nop-1,1,10\nop-1,0,70\nZoë,1,30\n")
+    (tmp_path / "study/study.toml").write_text(
+        'scale.workload = {min = 0, max = 100, high = 25}\n[[table]]\nfile = "t.csv"\ncolumns.operator = "who"\n'
+    )
+    export(tmp_path / "study", out=tmp_path / "bids")
+    studies = [open_study(tmp_path / name) for name in ("study", "bids")]
+    told = [{who: [(each.type, getattr(each, "workload", None)) for each in own] for who, own in study.events().items()} for study in studies]
+    assert told[0] == told[1]
+    assert studies[1].high_from == {"workload": 0.25}
+    with pytest.raises(UserError, match="is not empty"):
+        export(tmp_path / "study", out=tmp_path / "bids")
