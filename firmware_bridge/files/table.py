@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -73,7 +73,10 @@ class Table:
         self.sample = self.sample if self.headed else [first, *self.sample]
         self._width = max(place for place, cell in enumerate(first, 1) if cell or place == 1)
         self.rename(first[: self._width] if self.headed else header or map(str, range(1, self._width + 1)))
-        self._marks = cells.decimal_marks(chain.from_iterable(self.sample), self._separator)
+
+    @cached_property
+    def _marks(self) -> str:
+        return cells.decimal_marks(chain.from_iterable(self.sample), self._separator)
 
     def rename(self, header: Iterable[str]) -> None:
         """Give the columns other headings, or name some past the header's end."""
@@ -130,11 +133,13 @@ class Table:
         """
         # Other columns may hold such text as a version number, which says nothing of the decimal mark.
         self._marks = cells.decimal_marks(chain.from_iterable(map(self.filled, numbers.values())), self._separator)
-        dtype = dict.fromkeys([*labels.values(), *strings.values()], object)
+        # A column of trigger codes is 0 nearly throughout, and is parsed much faster as numbers.
+        coded = [place for place in labels.values() if {row[place] for row in self.sample} <= {"0", "0.0"}]
+        dtype = {place: object for place in (*labels.values(), *strings.values()) if place not in coded}
         missing = {str(place): _MISSING for place in (*numbers.values(), len(self.header)) if place not in dtype}
         options: dict[str, Any] = {"keep_default_na": False, "decimal": self._marks[0]}
         options |= {"dtype": {str(place): kind for place, kind in dtype.items()}, "na_values": missing}
-        for frame in self._frames([*numbers.values(), *dtype], whole_lines=True, **options):
+        for frame in self._frames([*numbers.values(), *dtype, *coded], whole_lines=True, **options):
             beyond = frame.iloc[:, -1].dropna()
             if self.headed and len(beyond):
                 raise UserError(f"{self.path}, line {self._skipped + 1 + beyond.index[0]}: {_MISFIT}")
@@ -257,6 +262,7 @@ def _categorical(cells: Any) -> Any:
     import pandas
 
     codes, texts = pandas.factorize(cells)
+    texts = texts if cells.dtype == object else [f"{code:.17g}" for code in texts]
     return pandas.Categorical.from_codes(codes, pandas.Index(texts, dtype=object), validate=False)
 
 

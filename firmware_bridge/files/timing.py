@@ -53,6 +53,7 @@ def checked_rate(times: Floats, declared_hz: float) -> tuple[float, list[str]]:
 
 def seconds_per_unit(stamps: Floats) -> float:
     """For stamps in seconds, ms, µs or ns. Only one of these puts the rate between 5 Hz and 5 kHz."""
+    stamps = stamps[:STRETCH]
     span = min(256, (len(stamps) + 14) // 16)
     steps = (stamps[span:] - stamps[:-span]) / span if span else stamps[:0]
     step = np.median(steps[steps > 0]) if (steps > 0).any() else 0.0  # time may start again
@@ -103,9 +104,10 @@ def steady(stamps: Floats, rate_hz: float, numbers: Floats | None = None) -> Flo
 
 
 def _period(stamps: Floats, numbers: Floats, window: int) -> float:
-    burst_s = 1.5 * np.abs(np.percentile(np.diff(stamps), 99.5))
-    spans = stamps[window:] - stamps[:-window]  # about a second each, give or take a burst
-    spans *= window / (numbers[window:] - numbers[:-window])
+    stride = 1 if len(stamps) < STRETCHES * STRETCH else 7  # which no burst's length is a multiple of
+    burst_s = 1.5 * np.abs(np.percentile(stamps[1::stride] - stamps[:-1:stride], 99.5))
+    spans = stamps[window::stride] - stamps[:-window:stride]  # about a second each, give or take a burst
+    spans *= window / (numbers[window::stride] - numbers[:-window:stride])
     usual = np.percentile(spans, 50, method="lower")
     return float(spans.mean(where=(spans >= usual - burst_s) & (spans <= usual + burst_s))) / window
 

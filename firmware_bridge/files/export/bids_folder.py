@@ -105,7 +105,8 @@ def _write_gaze(stem: Path, gaze: GazeChunk, times: np.ndarray) -> None:
         ending = f"{stem}_recording-eye{index + 1}_physio"
         columns = {"timestamp": times, "x_coordinate": gaze.position_deg[:, index, 0]}
         columns |= {"y_coordinate": gaze.position_deg[:, index, 1], "pupil_size": gaze.pupil[:, index]}
-        pd.DataFrame(columns).to_csv(f"{ending}.tsv.gz", header=False, float_format="%.13g", **_TSV)
+        table = pd.DataFrame(columns).astype(float).round(9)
+        table.to_csv(f"{ending}.tsv.gz", header=False, compression={"method": "gzip", "compresslevel": 1}, **_TSV)
         described = {
             "SamplingFrequency": layout.rate_hz,
             "StartTime": float(times[0]),

@@ -16,7 +16,7 @@ from firmware_bridge.files.formats.layouts import TableLayout
 from firmware_bridge.files.spool import Spool
 from firmware_bridge.files.streams import counter_place, marked_rows, require_order, rows_where, stamped_eeg
 from firmware_bridge.files.table import Fields
-from firmware_bridge.files.timing import CLOCK_JUMP_S, sample_numbers, seconds_per_unit, settle
+from firmware_bridge.files.timing import CLOCK_JUMP_S, STRETCH, sample_numbers, seconds_per_unit, settle
 from firmware_bridge.settings import EegSettings
 
 LEAST_RATE_HZ = 50.0  # a table with fewer rows a second holds band powers, or one sample in many
@@ -73,7 +73,7 @@ def _sample_times(
     stamped = np.isfinite(stamps).all() and np.count_nonzero(steps) > len(stamps) / 1024
     if stamped and not (numbers is not None and declared_hz and (steps < -CLOCK_JUMP_S).any()):
         require_order(path, stamps)
-        if np.percentile(steps, 10) > 1 / LEAST_RATE_HZ:
+        if np.percentile(steps[:STRETCH], 10) > 1 / LEAST_RATE_HZ:
             raise UserError(
                 f"{path} has a row every {np.median(steps):.3g} s, which is no raw EEG; record every sample "
                 "(in Mind Monitor, set the recording interval to Constant)"

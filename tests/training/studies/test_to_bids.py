@@ -1,7 +1,6 @@
 """A study that is exported as BIDS."""
 
 import mne_bids
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -19,13 +18,13 @@ def test_it_opens_in_mne_bids_and_trains_the_same_model(tmp_path):
     written = export(tmp_path / "study", out=tmp_path / "bids")
     raw = mne_bids.read_raw_bids(mne_bids.get_bids_path_from_fname(written[0]), verbose="error")
     assert {"baseline", "report"} <= set(raw.annotations.description)
-    for model in ("eeg-workload", "pupil-workload"):
-        cards = [workbench.train(model, tmp_path / name, tmp_path / f"{name}-{model}", jobs=1) for name in ("study", "bids")]
-        ours, theirs = (pd.read_csv(tmp_path / f"{name}-{model}/predictions.csv") for name in ("study", "bids"))
-        named = ["operator", "recording", "fold", "label"]
-        pd.testing.assert_frame_equal(ours[named], theirs[named])
-        np.testing.assert_allclose(ours.prediction, theirs.prediction, atol=1e-3)
-        assert cards[0].data == cards[1].data
+    names = ("study", "bids")
+    cards = [workbench.train("eeg-workload", tmp_path / name, tmp_path / f"{name}-model", jobs=1) for name in names]
+    ours, theirs = (pd.read_csv(tmp_path / f"{name}-model/predictions.csv") for name in names)
+    pd.testing.assert_frame_equal(ours, theirs, check_exact=False, atol=1e-3)
+    assert cards[0].data == cards[1].data
+    ours, theirs = (workbench.features("pupil-workload", tmp_path / name, jobs=1) for name in names)
+    pd.testing.assert_frame_equal(ours, theirs, check_exact=False, atol=1e-3)
 
 
 def test_a_table_keeps_its_people_their_order_of_events_and_its_scale(tmp_path):
