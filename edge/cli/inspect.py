@@ -30,13 +30,14 @@ def command(file: Path, as_json: bool, config: Path | None) -> None:
     from firmware_bridge.files.contents import Options
     from firmware_bridge.files.summary import summarise
 
-    options = Options()
+    options, triggers = Options(), None
     if config:
         from edge.settings import load_settings
 
         settings = load_settings(config)
         options = Options(settings.eeg or options.eeg, settings.gaze or options.gaze)
-    summary = summarise(file, options)
+        triggers = settings.triggers
+    summary = summarise(file, options, triggers)
     if as_json:
         click.echo(json.dumps(summary))
         return

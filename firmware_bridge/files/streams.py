@@ -24,6 +24,7 @@ from firmware_bridge.settings import EegSettings, GazeSettings
 BLOCK_VALUES = 1 << 17  # decoded at once: enough to hide the overhead, and still within the processor's cache
 SKIPPED = "BAD_ACQ_SKIP"  # MNE's annotation of samples that only fill a gap
 _NO_MARKER = re.compile(r"0*([.,]0*)?|nan?|n/a|[-.]|/muse/elements/.*")
+_WHOLE = re.compile(r"^(\d+)[.,]0+$")
 
 Samples = Iterator[tuple[Floats, NDArray[Any]]]  # the times (n,) and the values (n, columns), block by block
 
@@ -210,4 +211,4 @@ def cells_where(cells: Any, test: Callable[[str], object]) -> NDArray[np.bool_]:
 def marked_rows(cells: Any) -> list[tuple[int, str]]:
     """The row and the text of each marker in a Categorical that is empty or 0 between them."""
     rows = np.flatnonzero(cells_where(cells, lambda cell: not _NO_MARKER.fullmatch(cell)))
-    return [(row, text.strip()) for row, text in zip(rows.tolist(), cells[rows].tolist(), strict=True)]
+    return [(row, _WHOLE.sub(r"\1", text.strip())) for row, text in zip(rows.tolist(), cells[rows].tolist(), strict=True)]

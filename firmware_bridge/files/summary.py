@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from firmware_bridge import UserError
-from firmware_bridge.events import EventError, Marker, decode_marker
+from firmware_bridge.events import EventError, Marker
 from firmware_bridge.files import formats
 from firmware_bridge.files.contents import Contents, Options, Stream
 from firmware_bridge.files.markers import marker_problem
+from firmware_bridge.settings import TriggerSettings
+from firmware_bridge.triggers import Triggers
 
 MARKERS_SHOWN = 12
 
 
-def summarise(path: Path, options: Options) -> dict[str, Any]:
+def summarise(path: Path, options: Options, triggers: TriggerSettings | None = None) -> dict[str, Any]:
     """Plain values for JSON. Each stream has `kind`, `name`, `rate_hz`, `samples`, `channels` and `duration_s`."""
     path, *more = formats.find([path])
     if more:
@@ -27,7 +29,7 @@ def summarise(path: Path, options: Options) -> dict[str, Any]:
     for person, part in (contents.people or {"": contents}).items():
         named = {"person": person} if person else {}
         streams += [_signal(stream) | named for stream in part.streams]
-        streams += [each | named for each in _events(path, part, problems)]
+        streams += [each | named for each in _events(path, part, Triggers(triggers or {}), problems)]
     return {
         "file": str(path),
         "format": contents.format,
@@ -58,7 +60,7 @@ def _signal(stream: Stream) -> dict[str, Any]:
     }
 
 
-def _events(path: Path, contents: Contents, problems: list[str]) -> Iterator[dict[str, Any]]:
+def _events(path: Path, contents: Contents, triggers: Triggers, problems: list[str]) -> Iterator[dict[str, Any]]:
     if contents.events:
         types = Counter(arrival.event.type for arrival in contents.events)
         yield _event_stream("events", [arrival.time for arrival in contents.events], types, Counter())
@@ -69,11 +71,12 @@ def _events(path: Path, contents: Contents, problems: list[str]) -> Iterator[dic
         types, others = Counter[str](), Counter[str]()
         for marker in markers:
             try:
-                event = decode_marker(marker.text)
+                arrivals = triggers.events(marker)
             except EventError as error:
                 problems.append(marker_problem(path, marker.time - contents.start_s, error))
             else:
-                (types if event else others)[event.type if event else marker.text[:60]] += 1
+                types.update(arrival.event.type for arrival in arrivals)
+                others.update([] if triggers.knows(marker.text) else [marker.text[:60]])
         yield _event_stream(source, [marker.time for marker in markers], types, others)
 
 

@@ -23,6 +23,7 @@ BLOCK_CELLS = 1 << 19
 _CELLS_PER_CHAR = 20  # a table may stand for this many, and ten million more
 _WORD = re.compile(r"[\s#%\"]*[^\W\d]")
 _DIGITS = re.compile(r"[\s\"]*[-+]?\d")
+_TOTAL = re.compile(r'"?(grand total|totals?|sum|mean|average):?"?[,;|\t]', re.I)  # a spreadsheet's last row
 _QUOTED = re.compile(r'"[^"]*"')
 _HALF_A_NUMBER = re.compile(r"-|-?[\d.,]+[eE][-+]?")
 _MISSING = sorted({spelt for cell in cells.MISSING for spelt in (cell, cell.upper(), cell.title())} | {"NaN"})
@@ -206,6 +207,8 @@ class Table:
             if len(self.header) > _CELLS_PER_CHAR:
                 padding += text.count("\n") * len(self.header) - _CELLS_PER_CHAR * len(text)
             limits.require(self.path, "missing cells", padding, 1e7, "remove the unused headings or the empty rows")
+            last = text.rfind("\n", 0, -1) + 1
+            text = text[:last] if _TOTAL.match(text, last) else text
             unended = text[text.rfind("\n") + 1 :]
             if whole_lines and unended.strip() and self._is_cut(unended):
                 text, self.cut_off = text.removesuffix(unended), True
@@ -285,7 +288,8 @@ def _find_header(
     scores = []
     for line, row in zip(lines, rows, strict=True):
         numeric = len(row) > 1 and bool(_DIGITS.match(row[0]))
-        words = [] if numeric and _DIGITS.match(row[1]) else [cell for cell in row if _WORD.match(cell)]
+        numeric &= not (separator == "," and re.search(r"[\t;]", line))  # those commas are decimal marks
+        words = [] if _DIGITS.match(line) and len(row) > 1 and _DIGITS.match(row[1]) else [cell for cell in row if _WORD.match(cell)]
         known = len(set(filter(is_expected, map(cells.key, words)))) if words else 0
         comment = line.startswith(("#", "%")) and not known
         # Any sentence parts at its spaces, so there the header must also be as wide as the rows.

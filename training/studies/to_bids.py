@@ -14,8 +14,8 @@ from firmware_bridge.events import Arrival, Baseline
 from firmware_bridge.files.export.bids_folder import write_bids
 from firmware_bridge.files.export.material import Material
 from training.studies.folders import open_study
-from training.studies.study import StudyRecording
 from training.studies.settings import MEDIAN
+from training.studies.study import StudyRecording
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from itertools import islice
 import msgspec
 
 from firmware_bridge import UserError
-from firmware_bridge.events import MAX_EVENT_BYTES, Arrival, Event, EventError, decode_event
+from firmware_bridge.events import MAX_EVENT_BYTES, Arrival, Event, EventError, convert_event, decode_event
 from firmware_bridge.files import limits
 from firmware_bridge.files.contents import Contents, Options
 from firmware_bridge.files.event_rows import WORDS, field_name, require_task_event
@@ -44,7 +44,7 @@ def read(file: File, options: Options) -> Contents:
 
 
 def _decode(text: bytes | str) -> Event:
-    """As a table's row is read: words in any case, and null or NaN for a field that is left out.
+    """As a table's row is read: words in any case, numbers as text, and null or NaN for a field that is left out.
 
     A data frame that is saved as JSON gives every event the other types' fields too, and 3.0 for 3.
     """
@@ -53,7 +53,8 @@ def _decode(text: bytes | str) -> Event:
     except EventError as error:
         fields = None
         with suppress(ValueError, RecursionError):
-            fields = json.loads(text, parse_constant=lambda _: None) if len(text) <= MAX_EVENT_BYTES else None
+            if len(text) <= MAX_EVENT_BYTES:  # json reads NaN, and msgspec refuses half a Unicode character
+                fields = msgspec.json.decode(json.dumps(json.loads(text, parse_constant=lambda _: None)))
         if not isinstance(fields, dict):
             raise error from None
     fields = {field_name(name) or name: value for name, value in fields.items()}
@@ -63,7 +64,7 @@ def _decode(text: bytes | str) -> Event:
     signs_out = fields.get("type") == "operator"
     kept = {name: value for name, value in fields.items() if value is not None or (signs_out and name == "operator")}
     whole = {name: int(value) for name, value in kept.items() if isinstance(value, float) and value.is_integer()}
-    return decode_event(json.dumps(kept | whole))
+    return convert_event(kept | whole)
 
 
 def _entries(file: File) -> Iterator[tuple[str, bytes | str]]:

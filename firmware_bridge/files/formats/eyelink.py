@@ -175,5 +175,3 @@ class _Asc:
             self._input = words[2]
             if self._input != "0":
                 self.markers.append(Marker(float(words[1]) / 1000, self._input, "input port"))
-
-

@@ -16,7 +16,6 @@ from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Marker
 from firmware_bridge.files import limits
-from firmware_bridge.journal import framing as xdf
 from firmware_bridge.files.contents import Contents, Options, Stream
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import open_bytes, reading
@@ -24,6 +23,7 @@ from firmware_bridge.files.spool import Spool
 from firmware_bridge.files.streams import counter_place, gaze_stream, rows_where, slices, stamped_eeg
 from firmware_bridge.files.timing import checked_rate, sample_numbers, settle
 from firmware_bridge.headers import StreamHeader, parse_header, select_streams
+from firmware_bridge.journal import framing as xdf
 from firmware_bridge.markers import marker_reader
 
 _BOUNDARY = bytes.fromhex("43a546dccbf5410fb30ed5467383cbe4")  # recorders write it every few seconds

@@ -172,3 +172,5 @@ def test_openmatb_rows_play_with_only_the_preset_named(cases):
     assert (kinds.count("trial"), recording.problems) == (4, ())
     assert kinds.count("report") >= 2
     assert len(recording.markers()) == 8186
+    (stream,) = summarise(cases / "openmatb_rows.txt.gz", Options(), {"preset": "openmatb"})["streams"]
+    assert (stream["events"]["trial"], stream["other_markers"]) == (4, {})

@@ -40,6 +40,7 @@ def read(path):
         CLEAN.replace("1200", '"1,200.0"'),
         CLEAN.replace("time_s,x_deg", "Time (s),X_DEG"),
         CLEAN.rstrip(),
+        CLEAN + "Total,1198.75,\n",
         CLEAN.replace(",,", ",NA,").replace(",", " "),
         "A title of many words\n" + CLEAN.replace(",,", ",NA,").replace(",", "   "),
         CLEAN.replace("1.5,", "time_s,x_deg,label\n# a comment\n1.5,"),

@@ -35,7 +35,10 @@ def test_a_table_keeps_its_people_their_order_of_events_and_its_scale(tmp_path):
     )
     export(tmp_path / "study", out=tmp_path / "bids")
     studies = [open_study(tmp_path / name) for name in ("study", "bids")]
-    told = [{who: [(each.type, getattr(each, "workload", None)) for each in own] for who, own in study.events().items()} for study in studies]
+    told = [
+        {who: [(each.type, getattr(each, "workload", None)) for each in own] for who, own in study.events().items()}
+        for study in studies
+    ]
     assert told[0] == told[1]
     assert studies[1].high_from == {"workload": 0.25}
     with pytest.raises(UserError, match="is not empty"):
