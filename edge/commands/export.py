@@ -14,6 +14,7 @@ import numpy as np
 
 from edge import replay
 from edge.assembly import build_signals
+from edge.commands.replay import is_study
 from edge.engine import Engine
 from edge.estimates.base import Estimator
 from edge.messages import Estimate
@@ -121,10 +122,6 @@ def export(
     own = bids.entities(paths[0])
     operator = named[0] if named else person or own.get("sub") or paths[0].resolve().parent.name
     return [write_bids(material, out, operator, own.get("task") or paths[0].name.partition(".")[0])]
-
-
-def is_study(paths: Sequence[Path]) -> bool:
-    return len(paths) == 1 and any((paths[0] / name).exists() for name in ("study.toml", bids.DESCRIPTION))
 
 
 def _material(

@@ -38,7 +38,6 @@ class Recording:
     duration_s: float  # to the end of the signal or, without one, to the last event
     events: tuple[Arrival, ...]  # all that `items` holds, in order
     problems: tuple[str, ...]  # a line for each event that could not be read; the others still play
-    snapshot: str | None  # the text that our own recordings begin with
     play: Callable[[Iterable[Arrival]], Iterator[Item]]
     journals: tuple[Journal, ...] = ()  # the files in order, where the recording is our own
     streams: tuple[Stream, ...] = ()  # with their times on the recording's clock
@@ -176,7 +175,6 @@ def _assemble(parts: Sequence[_Part], kinds: Sequence[str], triggers: Triggers) 
         duration_s=duration_s,
         events=tuple(events),
         problems=(*(problem for part in parts for problem in part.contents.problems), *problems),
-        snapshot=None,
         play=lambda extra: interleave(map(_chunks, signals.values()), events, extra),
         streams=streams,
         markers=lambda: sorted((each for part in parts for each in part.markers()), key=lambda marker: marker.time),
@@ -263,7 +261,6 @@ def _resume(parts: Sequence[_Part], triggers: Triggers) -> Recording:
         duration_s=run[-1].index.end_s - start_s,
         events=tuple(sorted([*recorded, *added], key=lambda arrival: arrival.arrived)),
         problems=tuple(problem for part in parts for problem in part.contents.problems),
-        snapshot=run[0].opening.snapshot,
         journals=tuple(run),
         play=lambda extra: add_events(chain.from_iterable(journal.items() for journal in run), added, extra),
         streams=streams,

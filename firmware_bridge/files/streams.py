@@ -211,4 +211,6 @@ def cells_where(cells: Any, test: Callable[[str], object]) -> NDArray[np.bool_]:
 def marked_rows(cells: Any) -> list[tuple[int, str]]:
     """The row and the text of each marker in a Categorical that is empty or 0 between them."""
     rows = np.flatnonzero(cells_where(cells, lambda cell: not _NO_MARKER.fullmatch(cell)))
-    return [(row, _WHOLE.sub(r"\1", text.strip())) for row, text in zip(rows.tolist(), cells[rows].tolist(), strict=True)]
+    return [
+        (row, _WHOLE.sub(r"\1", text.strip())) for row, text in zip(rows.tolist(), cells[rows].tolist(), strict=True)
+    ]

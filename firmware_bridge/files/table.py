@@ -289,7 +289,11 @@ def _find_header(
     for line, row in zip(lines, rows, strict=True):
         numeric = len(row) > 1 and bool(_DIGITS.match(row[0]))
         numeric &= not (separator == "," and re.search(r"[\t;]", line))  # those commas are decimal marks
-        words = [] if _DIGITS.match(line) and len(row) > 1 and _DIGITS.match(row[1]) else [cell for cell in row if _WORD.match(cell)]
+        words = (
+            []
+            if _DIGITS.match(line) and len(row) > 1 and _DIGITS.match(row[1])
+            else [cell for cell in row if _WORD.match(cell)]
+        )
         known = len(set(filter(is_expected, map(cells.key, words)))) if words else 0
         comment = line.startswith(("#", "%")) and not known
         # Any sentence parts at its spaces, so there the header must also be as wide as the rows.
