@@ -6,7 +6,6 @@ import msgspec
 
 from edge.estimates.confidence import estimator as confidence
 from edge.estimates.models import ModelRegistry
-from edge.estimates.options import EstimateOptions
 from edge.estimates.trust import estimator as trust
 from firmware_bridge.events import Arrival
 
@@ -24,7 +23,7 @@ def registry(chosen=None, *, allowed=True):
 
 
 def trust_estimator(chosen=None, *, allowed=True):
-    return trust.TrustEstimator(registry(chosen, allowed=allowed), EstimateOptions())
+    return trust.TrustEstimator(registry(chosen, allowed=allowed))
 
 
 def resumed(before, after):

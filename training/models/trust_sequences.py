@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from edge.estimates.trust.aids import DEFAULT_AID
 from edge.estimates.trust.scales import ratings_of
 from firmware_bridge.events import Advice, Arrival, Automation, Report, Trial
-from training.studies.study import Study
+from training.studies.study import Study, StudyRecording
 
 TRIAL_FIELDS = ("relied", "automation_correct", "correct", "errors", "duration_s")
 
@@ -49,12 +50,21 @@ def with_aids(arrivals: Iterable[Arrival], aid: str = DEFAULT_AID) -> Iterator[t
         yield aid, arrival
 
 
+def timed_or_counted(recording: StudyRecording) -> Sequence[Arrival]:
+    """A recording's events. Where they have no times, the number of trials so far stands in."""
+    events = recording.events
+    if not events or events[0].time != events[-1].time:
+        return events
+    counts = accumulate(isinstance(arrival.event, Trial) for arrival in events)
+    return [Arrival.at(recording.start_s + count, each.event) for count, each in zip(counts, events, strict=True)]
+
+
 def sequences_of(study: Study) -> list[TrustSequence]:
     found: dict[tuple[str, str], list[TrustEvent]] = {}
     last_aid: dict[str, str] = {}
     for index, recording in enumerate(study.recordings):
         who, shown = recording.operator, None
-        for aid, (event, time, *_) in with_aids(recording.events, last_aid.get(who, DEFAULT_AID)):
+        for aid, (event, time, *_) in with_aids(timed_or_counted(recording), last_aid.get(who, DEFAULT_AID)):
             if aid != last_aid.get(who):
                 last_aid[who], shown = aid, None
             if isinstance(event, Advice):

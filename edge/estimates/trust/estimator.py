@@ -11,7 +11,6 @@ import msgspec
 
 from edge.estimates.base import Estimator
 from edge.estimates.models import ModelKind, ModelRegistry
-from edge.estimates.options import EstimateOptions
 from edge.estimates.trust.aids import DEFAULT_AID, AidBeliefs, AidProfile, TrustModels
 from edge.estimates.trust.calibration import Calibration
 from edge.estimates.trust.coupled import CoupledModel
@@ -67,7 +66,7 @@ class TrustEstimator(Estimator):
     name = "trust"
     Profile = TrustProfile
 
-    def __init__(self, registry: ModelRegistry, options: EstimateOptions | None = None) -> None:
+    def __init__(self, registry: ModelRegistry) -> None:
         self._models = TrustModels(registry.get(DYNAMICS), registry.get(COUPLED))
         self._forest = registry.get(GAZE) if self._models.dynamics else None
         self._gaze_features = GazeFeatures() if self._forest else None

@@ -34,7 +34,7 @@ class RatingParameters(NamedTuple):
 PROCESS_NOISE = slice(3, 5)  # the rows of `deviations`
 
 
-class Gaussian(NamedTuple):
+class RatingBelief(NamedTuple):
     """A normal belief about the state."""
 
     mean: Floats  # (..., 6)
@@ -57,7 +57,7 @@ class RatingKalman:
         covariance[:, :4, :4] = np.tile(own_level, (2, 2))
         covariance[:, :2, :2] += own_initial
         covariance[:, 4:, 4:] = own_gain
-        self.prior = Gaussian(np.hstack([initial, level, np.ones((count, 2))])[:, None], covariance[:, None])
+        self.prior = RatingBelief(np.hstack([initial, level, np.ones((count, 2))])[:, None], covariance[:, None])
         self.report_variance = report_noise[:, None] ** 2
 
         # A field that was left out is averaged over, and its variance widens the belief.
@@ -79,23 +79,23 @@ class RatingKalman:
         self._process_noise[..., 2:4, 2:4] = level_noise[:, None]
         self._process_noise[..., RATING, RATING] += learning_rate**2 * effect_variance
 
-    def predict(self, belief: Gaussian, kinds: Any) -> Gaussian:
+    def predict(self, belief: RatingBelief, kinds: Any) -> RatingBelief:
         """The belief after a trial. `kinds` indexes the kinds of trial, one for each person."""
         transition = self._transition[:, kinds]
-        return Gaussian(
+        return RatingBelief(
             (transition @ belief.mean[..., None])[..., 0] + self._input[:, kinds],
             transition @ belief.covariance @ transition.mT + self._process_noise[:, kinds],
         )
 
-    def forecast(self, belief: Gaussian) -> tuple[Floats, Floats]:
+    def forecast(self, belief: RatingBelief) -> tuple[Floats, Floats]:
         """The mean and variance of the next report of each rating: (populations, people, 2)."""
         return belief.mean[..., :2], belief.covariance[..., RATING, RATING] + self.report_variance
 
-    def update(self, belief: Gaussian, rating: int, values: Floats) -> Gaussian:
+    def update(self, belief: RatingBelief, rating: int, values: Floats) -> RatingBelief:
         """The belief after a report. `values` is (people,), with NaN for those who gave none."""
         column = belief.covariance[..., rating]
         gain = column * (~np.isnan(values) / (column[..., rating] + self.report_variance[..., rating]))[..., None]
         innovation = np.nan_to_num(values) - belief.mean[..., rating]
-        return Gaussian(
+        return RatingBelief(
             belief.mean + gain * innovation[..., None], belief.covariance - gain[..., None] * column[..., None, :]
         )

@@ -14,7 +14,14 @@ import msgspec
 import numpy as np
 
 from edge.estimates.trust import trials
-from edge.estimates.trust.kalman import PROCESS_NOISE, RATING, SELF_CONFIDENCE, Gaussian, RatingKalman, RatingParameters
+from edge.estimates.trust.kalman import (
+    PROCESS_NOISE,
+    RATING,
+    SELF_CONFIDENCE,
+    RatingBelief,
+    RatingKalman,
+    RatingParameters,
+)
 from edge.estimates.trust.scales import Ratings, fitting_steps, interval
 from firmware_bridge.chunks import Floats
 
@@ -92,7 +99,7 @@ class KalmanBank:
         weights = self._weights()
         value = (weights * self._belief.mean[:, 0, RATING]).sum(axis=0)
 
-        def variance_about_value(belief: Gaussian) -> Floats:
+        def variance_about_value(belief: RatingBelief) -> Floats:
             means, variances = belief.mean[:, 0, RATING], belief.covariance[:, 0, RATING, RATING]
             return (weights * (variances + (means - value) ** 2)).sum(axis=0)
 
@@ -109,7 +116,7 @@ class KalmanBank:
         states = np.tile(theirs, 3)
         (mean, covariance), (their_mean, their_covariance) = self._belief, other._belief
         covariance = covariance * np.outer(~states, ~states) + their_covariance * np.outer(states, states)
-        self._belief = Gaussian(np.where(states, their_mean, mean), covariance)
+        self._belief = RatingBelief(np.where(states, their_mean, mean), covariance)
         self._log_likelihoods = np.where(theirs, other._log_likelihoods, self._log_likelihoods)
         self._scales[SELF_CONFIDENCE] = other._scales[SELF_CONFIDENCE]
         self._reported[SELF_CONFIDENCE] = other._reported[SELF_CONFIDENCE]
@@ -127,11 +134,13 @@ class KalmanBank:
     def resume(self, profile: RatingsProfile) -> None:
         """Each component takes the belief of the stored one that is most like it, so the bank may have changed."""
         nearest = np.abs(np.log(COMPONENTS[:, None] / profile.components)).sum(axis=2).argmin(axis=1)
-        self._belief = Gaussian(np.array(profile.means)[nearest, None], np.array(profile.covariances)[nearest, None])
+        self._belief = RatingBelief(
+            np.array(profile.means)[nearest, None], np.array(profile.covariances)[nearest, None]
+        )
         self._log_likelihoods = np.array(profile.log_likelihoods)[nearest]
         self._scales, self._reported = list(profile.likert_steps), list(profile.reported)
 
-    def _predict(self, kind: int) -> Gaussian:
+    def _predict(self, kind: int) -> RatingBelief:
         return self._kalman.predict(self._belief, slice(kind, kind + 1))
 
     def _weights(self) -> Floats:

@@ -1,5 +1,7 @@
 """The calls, the advice and the confidence of the shipped models, on real people and through replay."""
 
+import json
+
 import pytest
 
 from edge import replay
@@ -52,3 +54,20 @@ def test_confidence_on_desender_ranks_decisions_before_any_rating(data):
     figures = confidence_figures.rating_figures(confidence_figures.desender2021(data, every=None))
     assert figures["pooled AUC for the person's upper half"] >= 0.73
     assert 0.15 < figures["least flagged"] < figures["most flagged"] < 0.25
+
+
+def test_a_second_day_in_a_file_starts_without_the_first_days_call(tmp_path):
+    def day(start_s, right, trust):
+        yield {"type": "operator", "operator": "op-1", "time": start_s}
+        for number in range(1, 31):
+            yield {"type": "trial", "automation_correct": right(number), "time": start_s + 10 * number}
+            if number % 6 == 1:
+                yield {"type": "report", "trust": trust, "time": start_s + 10 * number + 1}
+        yield {"type": "operator", "operator": None, "time": start_s + 400}
+
+    events = [*day(0, lambda number: number % 3 == 0, 0.9), *day(86_400, lambda number: True, 0.9)]
+    (tmp_path / "days.jsonl").write_text("\n".join(map(json.dumps, events)))
+    recording = replay.open_files(None, [tmp_path / "days.jsonl"])
+    messages = replay.estimates(replay.engine_for(recording), recording.items())
+    calls = [(each.time > 1000, each.calibration) for each in messages if each.topic == "trust" and each.valid]
+    assert ((False, "over") in calls, (True, "over") in calls, calls[-1]) == (True, False, (True, "calibrated"))

@@ -40,7 +40,7 @@ def sections(
 ) -> list[Section]:
     model = CoupledModel(parameters)
     return [
-        score_section(scores[headline], f"{TITLES[headline]} (`p_high`), in people it never saw"),
+        score_section(scores[headline], f"{TITLES[headline]} (p_high), in people it never saw"),
         _forecast_section(scores, likelihoods),
         _state_section(model),
         _transition_section(model),

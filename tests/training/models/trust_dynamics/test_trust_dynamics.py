@@ -192,3 +192,4 @@ def test_a_table_without_times_is_filled_and_plotted_by_trial_number(data, tmp_p
     for _, rows in pd.read_csv(table).groupby("operator"):
         assert rows["trial"].unique().tolist() == list(range(34))
         assert rows["time"].tolist() == rows["trial"].tolist()
+    assert pd.read_csv(tmp_path / "site" / "predictions.csv")["time_s"][:33].tolist() == list(range(1, 34))
