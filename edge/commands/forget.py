@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import queue
+import time
 from dataclasses import dataclass, field
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -15,11 +14,12 @@ from edge.daemon.name_check import read_status
 from edge.daemon.store import Store, become_owner
 from edge.messages import ESTIMATES
 from edge.settings import Settings
+from edge.status import PERIOD_S
 from firmware_bridge import UserError
 from firmware_bridge.events import Forget, operator_name
 
 ERASE_TIMEOUT_S = 15.0
-QUIET_S = 0.5  # a broker sends what it retains at once
+RETAINED_S = 0.7  # a broker sends what it retains at once
 
 
 @dataclass
@@ -39,7 +39,7 @@ def forget(settings: Settings, operator: str) -> Erasure:
     answered: set[str] = set()
     try:
         with broker.connect(settings.mqtt) as client:
-            answered = _forget_on_broker(client, operator, idle, erasure)
+            answered = _forget_on_broker(client, settings.station, operator, idle, erasure)
     except UserError as error:
         (erasure.lines if settings.mqtt.local else erasure.left).append(f"only this machine is reached: {error}")
 
@@ -53,9 +53,11 @@ def forget(settings: Settings, operator: str) -> Erasure:
     return erasure
 
 
-def _forget_on_broker(client: Client, operator: str, idle: set[str], erasure: Erasure) -> set[str]:
+def _forget_on_broker(client: Client, own: str, operator: str, idle: set[str], erasure: Erasure) -> set[str]:
     """Send `forget` to each station that the broker knows, clear what it retains, and return who answered."""
-    statuses = {name.split("/")[-2]: read_status(payload) for name, payload in _retained(client, ["status"]).items()}
+    # Some brokers give what they retain to no wildcard, so wait for the running stations' next status too.
+    heard = _listen(client, [broker.topic(name, "status") for name in ("+", own)], PERIOD_S + 1)
+    statuses = {name.split("/")[-2]: read_status(message.payload) for name, message in heard.items()}
     online = [station for station, status in statuses.items() if status.online]
     # A station that is idle here is erased directly. Its queue is spared an event that would later erase a newcomer.
     acks = ask_stations(client, statuses.keys() - idle, Forget(operator=operator), set(online) - idle, ERASE_TIMEOUT_S)
@@ -71,25 +73,22 @@ def _forget_on_broker(client: Client, operator: str, idle: set[str], erasure: Er
             erasure.near += [f"at {station}, {ack.reason}"] * (NEAR_MATCH in (ack.reason or ""))
     if len(statuses) == 1:
         erasure.lines.append("this login sees one station; for a fleet, run this with the console's settings too")
-    topics = ["status", "alarm", *(kind.topic for kind in ESTIMATES)]
-    for name, payload in _retained(client, topics).items():
-        if read_status(payload).operator == operator:
+    topics = ["status", "alarm", *(kind.topic for kind in ESTIMATES if kind.retained)]
+    filters = [broker.topic(station, name) for station in ("+", own) for name in topics]
+    for name, message in _listen(client, filters, RETAINED_S).items():
+        if message.retain and read_status(message.payload).operator == operator:
             client.publish(name, b"", qos=1, retain=True).wait_for_publish(ERASE_TIMEOUT_S)
             erasure.found = True
             erasure.lines.append(f"cleared the broker's retained {name}")
     return set(acks)
 
 
-def _retained(client: Client, topics: list[str]) -> dict[str, bytes]:
-    """What the broker retains on these topics of every station."""
-    heard: queue.SimpleQueue[MQTTMessage] = queue.SimpleQueue()
-    client.on_message = lambda _, __, message: heard.put(message) if message.retain else None
-    filters = [broker.topic("+", name) for name in topics]
-    client.subscribe([(name, 0) for name in filters])
-    retained = {}
-    with contextlib.suppress(queue.Empty):
-        while True:
-            message = heard.get(timeout=QUIET_S)
-            retained[message.topic] = bytes(message.payload)
+def _listen(client: Client, filters: list[str], duration_s: float) -> dict[str, MQTTMessage]:
+    """The last message on each of these topics within this time, and what the broker retains of the others."""
+    heard: dict[str, MQTTMessage] = {}
+    client.on_message = lambda _, __, message: heard.update({message.topic: message})
+    for name in filters:
+        client.subscribe(name)
+    time.sleep(duration_s)
     client.unsubscribe(filters)
-    return retained
+    return dict(heard)
