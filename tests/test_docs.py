@@ -55,7 +55,7 @@ def test_every_command_in_a_shell_block_has_those_options():
 
 def test_the_settings_and_the_json_in_the_manual_are_valid():
     for name, block in blocks("toml"):
-        if name != "docs/training.md":  # whose blocks are a study.toml
+        if name not in ("docs/training.md", "docs/fleet.md"):  # whose blocks are a study's or a fleet's file
             parse_settings(msgspec.toml.decode(block))
     for name, block in blocks("json"):
         if name == "docs/mqtt.md":

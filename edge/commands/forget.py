@@ -9,6 +9,7 @@ from paho.mqtt.client import Client, MQTTMessage
 
 from edge import broker
 from edge.commands.send import ask_stations
+from edge.console.history import erase_operator
 from edge.daemon.erase import NEAR_MATCH, erase, near_matches
 from edge.daemon.name_check import read_status
 from edge.daemon.store import Store, become_owner
@@ -44,7 +45,7 @@ def forget(settings: Settings, operator: str) -> Erasure:
         (erasure.lines if settings.mqtt.local else erasure.left).append(f"only this machine is reached: {error}")
 
     become_owner(settings.state_dir)  # only now, since the broker's password may be root's to read
-    erased = erase(store, settings.recordings, operator)
+    erased = erase(store, settings.recordings, operator) + erase_operator(settings.state_dir, operator)
     erasure.found |= bool(erased)
     erasure.lines += [f"erased {operator} from {place}" for place in erased]
     erasure.near += [f"{NEAR_MATCH} {name}" for name in near_matches(store, settings.recordings, operator)]
