@@ -20,7 +20,7 @@ LEAST_KEPT = 1024  # an event with a `time` cannot be a new one that looks the s
 MOST_KEPT = 20_000
 MARKS = 1024
 REUSE_FROM = 3  # suspicious duplicates within RESEND_S
-_LAST_PACKET_ID = 65_535
+_PACKET_IDS = 1 << 16
 
 
 class SeenEvents:
@@ -94,10 +94,12 @@ class SeenPackets:
 
     def note(self, message: MQTTMessage) -> None:
         """Learn the broker's habit: one that counts up neither goes back, nor starts again within a session."""
-        if message.mid == 1 and self._expected:
+        if message.mid == 1 and self._last_id is None and self.marks:
             self.ids_count_up = False
+        while self.marks and 30_000 < (message.mid - self.marks[0]) % _PACKET_IDS < 40_000:
+            self.marks.popleft()  # before the count comes round to it again
         if message.qos and not message.dup:
-            if self._last_id is not None and message.mid <= self._last_id < _LAST_PACKET_ID:
+            if self._last_id is not None and message.mid <= self._last_id < _PACKET_IDS - 1:
                 self.ids_count_up = False
             self._last_id = message.mid
 

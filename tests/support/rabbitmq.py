@@ -1,4 +1,4 @@
-"""A real RabbitMQ with its MQTT plugin, on loopback. Unlike Mosquitto, it reuses a packet id at once."""
+"""A real RabbitMQ on loopback. Unlike Mosquitto, it starts its packet ids afresh at each connection."""
 
 import os
 import shutil

@@ -52,15 +52,15 @@ def test_a_broker_with_one_session_for_each_login_keeps_the_queued_events(tmp_pa
     subprocess.run(["mosquitto_passwd", "-b", tmp_path / "passwords", "task", "secret"], check=True)
     (tmp_path / "password").write_text("secret")
     rules = f"password_file {tmp_path / 'passwords'}\nuse_username_as_clientid true"
-    with Mosquitto(tmp_path, rules) as broker:
-        with Daemon(tmp_path, broker.port, 'username = "desk"\npassword_file = "password"') as run:
-            task = tmp_path / "task.toml"
-            task.write_text(run.config.read_text().replace('"desk"', '"task"'))
-            eventually(lambda: "connected" in run.log.read_text())
-            assert opstate("send", "operator", "operator=op-1", "--config", task).returncode == 0
-            run.stop()
-            login = ["-h", "127.0.0.1", "-p", str(broker.port), "-u", "task", "-P", "secret", "-q", "1"]
-            event = '{"type": "operator", "operator": "op-2"}'
-            subprocess.run(["mosquitto_pub", *login, "-t", "opstate/v1/desk-1/events", "-m", event], check=True)
-            run.start()
-            eventually((run.state_dir / "operators" / "op-2").exists)
+    login = 'username = "desk"\npassword_file = "password"'
+    with Mosquitto(tmp_path, rules) as broker, Daemon(tmp_path, broker.port, login) as run:
+        task = tmp_path / "task.toml"
+        task.write_text(run.config.read_text().replace('"desk"', '"task"'))
+        eventually(lambda: "connected" in run.log.read_text())
+        assert opstate("send", "operator", "operator=op-1", "--config", task).returncode == 0
+        run.stop()
+        options = ["-h", "127.0.0.1", "-p", str(broker.port), "-u", "task", "-P", "secret", "-q", "1"]
+        event = '{"type": "operator", "operator": "op-2"}'
+        subprocess.run(["mosquitto_pub", *options, "-t", "opstate/v1/desk-1/events", "-m", event], check=True)
+        run.start()
+        eventually((run.state_dir / "operators" / "op-2").exists)
