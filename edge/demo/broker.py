@@ -7,6 +7,7 @@ import logging
 import socket
 import threading
 import warnings
+from typing import Any
 
 from firmware_bridge import UserError, install_hint
 
@@ -30,8 +31,15 @@ def start_broker(port: int) -> int:
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
     }
 
+    class DemoBroker(Broker):
+        """amqtt 0.12 sends a new client the retained messages of everyone's subscriptions; this sends only its own."""
+
+        async def _publish_retained_messages_for_subscription(self, subscription: Any, session: Any) -> None:
+            if any(subscriber is session for subscriber, _ in self.subscriptions.get(subscription[0], ())):
+                await super()._publish_retained_messages_for_subscription(subscription, session)
+
     async def start() -> None:
-        await Broker(config).start()
+        await DemoBroker(config).start()
 
     loop = asyncio.new_event_loop()
     loop.run_until_complete(start())

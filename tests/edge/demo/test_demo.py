@@ -4,7 +4,9 @@ import pty
 import subprocess
 import urllib.request
 
+from edge.demo.broker import start_broker
 from tests.support import OPSTATE, opstate
+from tests.support.broker import Listener
 from tests.support.schemas import validator
 
 TOPICS = {"trust", "self_confidence", "workload", "confidence", "recommendation"}
@@ -39,3 +41,14 @@ def test_in_a_terminal_it_draws_the_view():
 
 def test_it_ends_by_itself():
     assert opstate("demo", "--duration", 0.5).returncode == 0
+
+
+def test_the_broker_keeps_each_stations_retained_messages_to_its_subscribers():
+    port = start_broker(0)
+    with Listener(port, "a") as first:
+        first.client.publish("opstate/v1/a/status", '{"of": "a"}', 1, retain=True)
+        first.client.publish("opstate/v1/b/status", '{"of": "b"}', 1, retain=True).wait_for_publish()
+        first.wait("status")
+        with Listener(port, "b") as second:
+            second.wait("status", of="b")
+            assert not second.on("status", of="a")
