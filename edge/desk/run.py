@@ -171,6 +171,7 @@ class ProtocolRun:
 
     def _advance(self, time: float) -> list[Fields]:
         progress = self.progress
+        progress.active = time
         later = range(progress.position + 1, len(self._screens))
         position = next((each for each in later if not self._skipped(self._screens[each])), None)
         if position is None:
@@ -178,7 +179,7 @@ class ProtocolRun:
             return self._open([{"type": "block", "name": BETWEEN}], time)
         if self._screens[position].step is not self.screen.step:
             progress.tally = Tally()
-        progress.position, progress.begun, progress.shown, progress.active = position, None, None, time
+        progress.position, progress.begun, progress.shown = position, None, None
         return []
 
     def _skipped(self, screen: Screen) -> bool:

@@ -22,6 +22,7 @@ from firmware_bridge import UserError
 from firmware_bridge.events import Baseline, Event
 
 DEFAULT_AID = "default"
+SETTLING_S = 1.0  # from a run's end until the status has its last block
 
 
 class DeskParts(NamedTuple):
@@ -158,6 +159,8 @@ class Sitting:
         elif record.stage in ("offer", "result"):
             view["protocol"] = self._describe(record.protocol or "")
             view["readable"] = status.workload
+            ended = record.runs[record.protocol or ""].active if record.stage == "result" else 0
+            view["settled"] = not record.unsent and status.time > ended + SETTLING_S
         elif record.stage == "work":
             question = self.ratings.question(now) if self._station.online(now) else None
             view["question"] = question and BUILT_IN[question.field].question()

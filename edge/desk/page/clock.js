@@ -21,10 +21,40 @@ export function keepSynchronised() {
 
 export const nextFrame = () => new Promise(requestAnimationFrame);
 
-/** Draw in the next frame, and give the time at which it is handed to the display: the start of the frame after. */
-export async function present(draw) {
-  await nextFrame();
+// Element Timing tells when the frame that first holds an element reached the screen. A canvas is not timed, so a dot
+// in the page's own colour is drawn with each stimulus.
+const TIMED = PerformanceObserver.supportedEntryTypes.includes("element"), REPORT_MS = 250;
+let witness = null;
+if (TIMED) {
+  new PerformanceObserver(list => {
+    for (const entry of list.getEntries()) entry.element?.onpresented?.(entry.presentationTime || entry.renderTime);
+  }).observe({type: "element"});
+}
+
+function presentation() {
+  witness?.remove();
+  witness = Object.assign(document.createElement("div"), {className: "witness", textContent: ".", elementTiming: "onset", ariaHidden: true});
+  document.body.append(witness);
+  return new Promise(resolve => {
+    witness.onpresented = resolve;
+    setTimeout(resolve, TIMED ? REPORT_MS : 0);
+  });
+}
+
+/**
+ * Draw in the next frame, and give the onset, whose `ms` is when that frame lights up on a display with this lag.
+ * At first it is reckoned from the start of the frame after; once `settled`, from the browser's report, if it gives one.
+ */
+export async function present(draw, lagS) {
+  const drawn = await nextFrame();
   draw();
-  const drawn = performance.now();
-  return Math.max(await nextFrame(), drawn);
+  const reported = presentation(), finished = performance.now();
+  const onset = {
+    drawn,
+    ms: Math.max(await nextFrame(), finished) + 1000 * lagS,
+    after: seconds => onset.ms + 1000 * seconds,
+    since: ms => Math.max(Math.round(ms - onset.ms), 0) / 1000,
+    settled: reported.then(ms => ms && (onset.ms = ms + 1000 * lagS)),
+  };
+  return onset;
 }

@@ -25,22 +25,30 @@ class Player {
     if (root.firstChild !== before) root.querySelector("[data-first]")?.focus();
   }
 
-  /** Draw the stimulus, mark its first frame, and give the time at which it lights up. */
+  /** Draw the stimulus, mark its first frame, and give its onset. */
   async present(draw) {
     const onset = await present(() => {
       draw();
       root.dataset.stimulus = `${this.id}-${this.position}`;
-    }) + 1000 * this.lagS;
-    this.mark("shown", onset);
+    }, this.lagS);
+    this.unmarked = onset;
+    onset.settled.then(() => this.markOnset());
     return onset;
   }
 
+  markOnset() {
+    const onset = this.unmarked;
+    this.unmarked = null;
+    if (onset) this.mark("shown", onset.ms);
+  }
+
   mark(phase, ms = performance.now(), answer = {}) {
-    if (phase !== "paused") this.signal.throwIfAborted();
     return sendMarks({run: this.id, position: this.position, phase, time: stationTime(ms), answer});
   }
 
   answer(answer = {}, ms = performance.now()) {
+    this.signal.throwIfAborted();
+    this.markOnset();
     this.answered = true;
     return this.mark("answered", ms, answer);
   }
@@ -57,6 +65,13 @@ class Player {
       clearTimeout(timer);
       this.signal.removeEventListener("abort", stop);
     });
+  }
+
+  /** The press that `promise` gives within so many seconds of the onset, with its reaction time; or null. */
+  async response(promise, onset, seconds) {
+    const press = await this.wait(promise, onset.after(seconds));
+    await onset.settled;
+    return press && {...press, ms: Math.max(press.ms, onset.ms), reaction_time_s: onset.since(press.ms)};
   }
 
   sleep(seconds) {
@@ -77,11 +92,11 @@ class Player {
     }
   }
 
-  /** Call `paint` with each frame's time, until the returned function is called. */
-  animate(paint) {
+  /** From the frame after a stimulus's first, call `paint` with the seconds since that, until the result is called. */
+  animate(onset, paint) {
     let going = true;
     (async () => {
-      for (let time; time = await nextFrame(), going && !this.signal.aborted;) paint(time);
+      for (let ms = performance.now(); going && !this.signal.aborted; ms = await nextFrame()) paint((ms - onset.drawn) / 1000);
     })();
     return () => going = false;
   }
@@ -143,6 +158,7 @@ async function play(id) {
       if (!player.signal.aborted) reportError(error);
       interrupted = true;
     }
+    player.markOnset();
     unsubscribe();
     await sendMarks();
   }

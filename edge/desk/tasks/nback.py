@@ -42,7 +42,7 @@ class NBackBlock(TaskBlock, tag="n-back", frozen=True, kw_only=True):
         return "yes", "no", None
 
     def longest_s(self, trials: int) -> float:
-        return (trials + self.n) * self.pace_s
+        return self.show_s + (trials + self.n) * self.pace_s
 
     def score(self, trial: Fields, answer: Answer, tally: Tally) -> list[Fields]:
         correct = answer.choice == trial["truth"]

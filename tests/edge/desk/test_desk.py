@@ -44,7 +44,7 @@ def test_a_sitting_from_start_to_end(rig):
     rig.press("start")
     rig.answer()
     rig.station.report(workload=WorkloadStatus(own_model="proven", auc=0.9))
-    assert (rig.view["stage"], rig.view["readable"]["auc"]) == ("result", 0.9)
+    assert (rig.view["stage"], rig.view["readable"]["auc"], rig.view["settled"]) == ("result", 0.9, True)
     assert [block["load"] for block in rig.sent("block") if "load" in block] == ["low", "high"] * 3
     assert {event["type"] for event in rig.station.applied} == {"operator", "baseline", "block"}
     rig.press("next", "break")

@@ -73,9 +73,9 @@ def test_a_label_covers_only_time_on_the_task():
         (each["time"], each["name"], each.get("load"), each.get("duration_s")) for each in of_type(events, "block")
     ]
     assert blocks[:4] == [
-        (100, "hard", "high", 12),
+        (100, "hard", "high", 12.5),
         (104.5, "paused", None, None),
-        (200, "hard", "high", 10),
+        (200, "hard", "high", 10.5),
         (210, "between-blocks", None, None),
     ]
     (report,) = of_type(events, "report")

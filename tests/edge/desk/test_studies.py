@@ -13,11 +13,11 @@ from training.workbench import train
 
 BRIEF_REST = {"rest": {"duration_s": 20}}
 STUDIES = {
-    "eeg-workload": (shipped("n-back", n_back={"trials": 6}, **BRIEF_REST), 3, ("eeg",), {}),
+    "eeg-workload": (shipped("n-back", n_back={"trials": 10}, **BRIEF_REST), 3, ("eeg",), {}),
     "trust-dynamics": (shipped("alarm-check"), 3, (), {}),
-    "coupled": (shipped("alarm-check"), 3, (), {}),
+    "coupled": (shipped("alarm-check"), 3, (), {"starts": 2}),
     "gaze-trust": (shipped("alarm-check", **BRIEF_REST), 3, ("gaze",), {}),
-    "workload-dynamics": (shipped("search-queue"), 4, (), {}),
+    "workload-dynamics": (shipped("search-queue"), 4, (), {"starts": 2, "states": 2}),
     "confidence": (shipped("dot-motion"), 3, (), {}),
 }
 
@@ -28,7 +28,7 @@ def models(tmp_path_factory):
     for kind, (table, people, signals, options) in STUDIES.items():
         for person in range(people):
             record_person(folder / kind, table, person, signals)
-        train(kind, folder / kind, folder / f"our-{kind}", **options)
+        train(kind, folder / kind, folder / f"our-{kind}", jobs=1, **options)
     return {kind: folder / f"our-{kind}" for kind in STUDIES}
 
 

@@ -2,7 +2,7 @@
 import {h} from "/static/dom.js";
 import {percent} from "/static/format.js";
 import {cross} from "../widgets.js";
-import {canvas, response, since, stage} from "./stage.js";
+import {canvas, response, stage} from "./stage.js";
 
 const VERDICTS = {alarm: "Alarm", clear: "All clear"};
 const TREMBLE_HZ = [0.23, 0.61, 1.3];
@@ -56,11 +56,11 @@ export async function alarmCheck(player) {
     draw(aid, true);
     paint(0);
   });
-  const stop = player.animate(ms => paint((ms - onset) / 1000));
-  const press = await player.wait(promise, onset + 1000 * block.respond_s);
+  const stop = player.animate(onset, paint);
+  const press = await player.response(promise, onset, block.respond_s);
   stop();
-  const {choice = null, relied = null, ms} = press ?? {};
-  player.answer({choice, relied, reaction_time_s: press && since(onset, ms)}, ms);
+  const {choice = null, relied, reaction_time_s, ms} = press ?? {};
+  player.answer({choice, relied, reaction_time_s}, ms);
   draw(feedback(content, choice), false);
   paint(null);
   await player.sleep(block.feedback_s);

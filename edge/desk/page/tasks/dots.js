@@ -2,7 +2,7 @@
 import {h} from "/static/dom.js";
 import {count} from "/static/format.js";
 import {cross} from "../widgets.js";
-import {canvas, response, since, stage} from "./stage.js";
+import {canvas, response, stage} from "./stage.js";
 
 /** A function that paints the dots as they are so many seconds after the onset. The aperture's radius is 1. */
 function kinematogram({dots, speed, lifetime_s}, {coherence, truth}) {
@@ -45,17 +45,14 @@ export async function dotMotion(player) {
     draw(!block.delay_s);
     paint(0);
   });
-  const stop = player.animate(ms => {
-    const seconds = (ms - onset) / 1000 + player.lagS + 1 / 60;  // this frame is shown at the start of the next
-    paint(seconds < block.show_s ? seconds : null);
-  });
+  const stop = player.animate(onset, seconds => paint(seconds < block.show_s ? seconds : null));
   if (block.delay_s) {
-    await player.wait(null, onset + 1000 * block.delay_s);
+    await player.wait(null, onset.after(block.delay_s));
     draw(true);
   }
-  const press = await player.wait(promise, onset + 1000 * (block.delay_s + block.respond_s));
+  const press = await player.response(promise, onset, block.delay_s + block.respond_s);
   stop();
   paint(null);
   draw(false);
-  player.answer({choice: press?.value ?? null, reaction_time_s: press && since(onset, press.ms)}, press?.ms);
+  player.answer({choice: press?.value ?? null, reaction_time_s: press?.reaction_time_s}, press?.ms);
 }

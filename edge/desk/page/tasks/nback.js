@@ -1,11 +1,11 @@
 // The n-back task. The letters keep their pace whenever the answer comes.
 import {h} from "/static/dom.js";
-import {response, since, stage} from "./stage.js";
+import {response, stage} from "./stage.js";
 
 const QUESTIONS = ["Is it X?", "The same as the letter before?"];
 const NUMBERS = ["", "", "two", "three", "four", "five"];
 const GAP = 0.1;  // the end of each letter's time, in which its answer is stored and the next is fetched
-const FRAMES_MS = 25;  // from asking for a frame to its hand-over, on average
+const HALF_FRAME_MS = 10;  // a change that is asked for this early is drawn in the frame nearest its time
 
 export async function nBack(player) {
   const {n, pace_s, show_s} = player.block, {letter, before} = player.content;
@@ -18,6 +18,10 @@ export async function nBack(player) {
     response("Yes", ["ArrowRight", "J"], choose("yes"), {"aria-pressed": choice === "yes"}),
   ]));
 
+  if (player.opening) {
+    draw();
+    await player.sleep(show_s);
+  }
   for (const early of player.opening ? before : []) {
     for (const [shown, seconds] of [[early, show_s], ["", pace_s - show_s]]) {
       visible = shown;
@@ -29,15 +33,15 @@ export async function nBack(player) {
     [visible, open] = [letter, true];
     draw();
   });
-  const hidden = player.wait(null, onset + 1000 * (show_s - player.lagS) - FRAMES_MS).then(() => {
+  const hidden = player.wait(null, onset.drawn + 1000 * show_s - HALF_FRAME_MS).then(() => {
     visible = "";
     draw();
   });
-  const answered = player.wait(promise, onset + 1000 * pace_s * (1 - GAP)).then(press => {
+  const answered = player.response(promise, onset, pace_s * (1 - GAP)).then(press => {
     [choice, open] = [press?.value ?? null, false];
-    player.answer({choice, reaction_time_s: press && since(onset, press.ms)}, press?.ms);
+    player.answer({choice, reaction_time_s: press?.reaction_time_s}, press?.ms);
     draw();
   });
   await Promise.all([hidden, answered]);
-  await player.wait(null, onset + 1000 * (pace_s - player.lagS) - FRAMES_MS);
+  await player.wait(null, onset.drawn + 1000 * pace_s - HALF_FRAME_MS);
 }

@@ -4,7 +4,7 @@ import {count} from "/static/format.js";
 import {present} from "../clock.js";
 import {state} from "../link.js";
 import {button, cross, screen} from "../widgets.js";
-import {canvas, response, since, stage} from "./stage.js";
+import {canvas, response, stage} from "./stage.js";
 
 const FIDELITIES = {normal: ["Fast search", "ArrowLeft"], delegate: ["Hand it over", "ArrowDown"], high: ["Slow search", "ArrowRight"]};
 const GAP = 0.55;  // of a broken ring, in radians
@@ -61,7 +61,7 @@ export async function searchQueue(player) {
     draw();
   };
   const draw = () => player.draw(stage(player, [waiting(player), h("span.soft", `${marks.length} marked`)], [h("canvas"), !open && cross()], [
-    response("Lamp", ["ArrowLeft", "F"], open && (ms => lit && probe.resolve(ms)), {kind: lit ? "lamp lit" : "lamp"}),
+    response("Lamp", ["ArrowLeft", "F"], open && (ms => lit && probe.resolve({ms})), {kind: lit ? "lamp lit" : "lamp"}),
     response("Whole ring", ["ArrowRight", "J"], open && mark),
   ]));
   const light = on => {
@@ -76,17 +76,17 @@ export async function searchQueue(player) {
     open = true;
     draw();
   });
-  const stop = player.animate(ms => paint((ms - onset) / 1000 / seconds));
-  await player.wait(null, onset + 1000 * seconds * content.probe_at);
-  const probeOnset = await present(() => player.signal.aborted || light(true)) + 1000 * player.lagS;
-  const pressed = await player.wait(probe.promise, probeOnset + 1000 * block.probe_s);
+  const stop = player.animate(onset, passed => paint(passed / seconds));
+  await player.wait(null, onset.after(seconds * content.probe_at));
+  const probeOnset = await present(() => player.signal.aborted || light(true), player.lagS);
+  const pressed = await player.response(probe.promise, probeOnset, block.probe_s);
   light(false);
-  await player.wait(null, onset + 1000 * seconds);
+  await player.wait(null, onset.after(seconds));
   stop();
   player.answer({
     ...answer,
-    marks_s: marks.slice(0, 1000).map(ms => since(onset, ms)),
-    probe_onset_s: since(onset, probeOnset),
-    reaction_time_s: pressed && since(probeOnset, pressed),
+    marks_s: marks.slice(0, 1000).map(ms => onset.since(ms)),
+    probe_onset_s: onset.since(probeOnset.ms),
+    reaction_time_s: pressed?.reaction_time_s,
   });
 }

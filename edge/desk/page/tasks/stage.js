@@ -15,8 +15,6 @@ export function response(label, keys, onpress, more = {}) {
   return button(label, onclick, {keys, onpointerdown: press, "aria-disabled": !onpress, ...more});
 }
 
-export const since = (onset, ms) => Math.max(Math.round(ms - onset), 0) / 1000;
-
 /** The stage's canvas, sized to its pixels, and the page's colours. */
 export function canvas() {
   const element = document.querySelector("#run canvas"), style = getComputedStyle(element);
