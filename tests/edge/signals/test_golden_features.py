@@ -25,6 +25,7 @@ GOLDEN = json.loads(Path(__file__).with_name("golden_features.json").read_text()
         ("eeg", TangentFeatures, EegSignal, golden_eeg),
         ("pupil", PupilFeatures, GazeSignal, golden_gaze),
         ("gaze", GazeFeatures, GazeSignal, golden_gaze),
+        ("slow and noisy gaze", GazeFeatures, GazeSignal, lambda: golden_gaze(60, 0.3)),
     ],
 )
 def test_features_are_those_that_released_models_were_trained_on(name, extractor, signal, recording):
