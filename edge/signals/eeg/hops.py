@@ -109,7 +109,8 @@ class Rechunker:
             self._marks.append((times.item(0) - self._period_s, 0, 0))
         done = 0
         while (end := done + self._needed) <= len(times):
-            hop = np.concatenate((*self._waiting, samples_uv[done:end]), dtype=np.float64)
+            hop = np.empty((self._hop_length(self._count), len(self._held)))  # row after row, however files hold them
+            np.concatenate((*self._waiting, samples_uv[done:end]), out=hop)
             self._waiting, self._needed, done = [], self._hop_length(self._count + 1), end
             yield self._finish(times.item(end - 1), hop)
         if done < len(times):
