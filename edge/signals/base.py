@@ -21,17 +21,6 @@ if TYPE_CHECKING:
 HOP_S = 0.25
 
 
-class Frame(NamedTuple):
-    """Goes once the engine no longer imports it."""
-
-    kind: str
-    time: float
-    window_s: float
-    values: Floats | None
-    reason: Reason | None = None
-    detail: str | None = None
-
-
 class Problem(NamedTuple):
     """Why there is no estimate, and the cure."""
 

@@ -26,7 +26,7 @@ LEVEL_STEPS, SHAPE_STEPS = 2, 4
 RELEASE, GAIN_RELEASE = 0.9, 0.7  # of a limit: a misfit lasts until its measure is back under this
 
 DELTA, THETA, BETA, GAMMA = LEVEL_BANDS = (0, 1, 4, 5)  # all but alpha, which can fall sevenfold in a healthy operator
-LARGEST_FALL, LARGEST_RISE = 0.95, 1.05  # half or twice the gain is 1.39
+LARGEST_FALL, LARGEST_RISE = 0.72, 1.05  # half or twice the gain is 1.39
 SETTLING = 0.12  # the share of a step's level that the usual level takes up: dry electrodes settle for minutes
 SETTLED_ROWS = 8  # the baseline's last seconds, from which the usual level starts
 LOG_BIAS = 0.12  # a mean of segments' logarithms, as a baseline keeps it, lies this far under a step's level
@@ -53,7 +53,7 @@ NOISIER = Problem("poor_signal", f"poor contact or tense muscles add noise that 
 OTHER_PATTERN = Problem(
     "poor_signal",
     "the EEG's pattern over the scalp is not the baseline's: the channels are in another order, the headset has moved, "
-    f"or someone else wears it; {_AGAIN}",
+    f"someone else wears it, or muscles were tense in the baseline; {_AGAIN}",
 )
 
 
@@ -96,7 +96,8 @@ class BaselineFit:
         if len(self.bridged) >= BRIDGED_SHARE * len(self._names):
             names = ", ".join(self.bridged[:8]) + (" and more" if len(self.bridged) > 8 else "")
             return Problem("poor_signal", f"{names} carry the same signal, as when gel or sweat joins them; {_AGAIN}")
-        if self._past(min(self._usual_level - level, -2 * level), LARGEST_FALL, WEAKER, GAIN_RELEASE):
+        broad = (level + sorted(levels)[-2]) / 2  # a gain lowers every band, and effort or a calmer eye only some
+        if self._past(min(self._usual_level - broad, -2 * broad), LARGEST_FALL, WEAKER, GAIN_RELEASE):
             return WEAKER
         if self._past(levels[GAMMA] - max(levels[THETA], 0.0), LARGEST_FAST_RISE, NOISIER):
             return NOISIER

@@ -17,8 +17,9 @@ STEP_HOPS = round(1 / HOP_S)
 EDGES_HZ = (1, 14, 27, 40)  # bands of equal width, which are judged apart because each has its own sources
 MAX_COMPARED = 8  # channels; more would only cost time
 MEMORY = 2 / 3  # what a step keeps of the evidence before it
-# The evidence is a mean of squared z-scores: near 1 on a desk, and mostly over 5 on a head.
-ABSENT_UNDER, PRESENT_FROM, CERTAIN_FROM = 2.0, 4.5, 7.0
+# The evidence is a mean of squared z-scores: near 1 on a desk, and mostly over 5 on a head. Its limits lie above
+# CHANCE by these, over the root of its degrees of freedom, which are 2 for four channels and 20 for eight.
+CHANCE, ABSENT_UNDER, PRESENT_FROM, CERTAIN_FROM = 1.3, 1.0, 4.5, 8.0
 MOST_REMEMBERED = 10.0  # so that the evidence fades within 3 s, however strong it was
 FIRST_STEPS = 2  # a head is assumed until then
 LEAST_SLOW_RATIO, WHITE_STEPS = 0.45, 3  # of the first band's flattened power to the last's; white noise has 0.22
@@ -51,7 +52,7 @@ class OnHeadDetector:
         if len(self._hops) < STEP_HOPS:
             return
         second, self._hops = np.concatenate(self._hops), []
-        weights, disjoint = self._derivations(compared)
+        weights, disjoint, freedom = self._derivations(compared)
         waves = _band_rows(len(second), self._rate_hz) @ second.dot(weights)  # (bands, rows, derivations)
         powers = (waves * waves).sum(axis=1, keepdims=True) + 1e-30
         if disjoint is None:  # three channels have no such derivations, and can only show that they are not white
@@ -69,9 +70,10 @@ class OnHeadDetector:
         chance = (1 - MEMORY ** (2 * self._steps)) / (1 - MEMORY**2) * len(waves) / waves.shape[1]
         evidence = float(np.vdot(scores, scores)) / chance
         self._scores = scores * (MEMORY * math.sqrt(MOST_REMEMBERED / max(evidence, MOST_REMEMBERED)))
-        self.certain = evidence >= CERTAIN_FROM
+        excess = (evidence - CHANCE) * math.sqrt(freedom)
+        self.certain = excess >= CERTAIN_FROM
         if self._steps >= FIRST_STEPS:
-            self.present = evidence >= (ABSENT_UNDER if self.present else PRESENT_FROM)
+            self.present = excess >= (ABSENT_UNDER if self.present else PRESENT_FROM)
 
 
 def only_reference(covariances: Floats) -> bool:
@@ -95,13 +97,14 @@ def only_reference(covariances: Floats) -> bool:
     return bool(alike and np.average(residuals**2, weights=between) < LEAST_RESIDUAL**2)
 
 
-def _derivations(compared: Mask) -> tuple[Floats, Floats | None]:
-    """The (columns, derivations) weights, and a mask of unit norm for the pairs of them that share no electrode."""
+def _derivations(compared: Mask) -> tuple[Floats, Floats | None, int]:
+    """The (columns, derivations) weights, a unit-norm mask of the pairs that share no electrode, and its freedom."""
     channels = spread_out(compared, MAX_COMPARED)
     columns = np.eye(len(compared), dtype=np.float32)
     weights = np.array([columns[first] - columns[second] for first, second in combinations(channels, 2)]).T
     disjoint = np.abs(weights.T) @ np.abs(weights) == 0
-    return weights, (disjoint / math.sqrt(disjoint.sum())).astype(np.float32) if disjoint.any() else None
+    mask = (disjoint / math.sqrt(disjoint.sum())).astype(np.float32) if disjoint.any() else None
+    return weights, mask, len(channels) * (len(channels) - 3) // 2
 
 
 @lru_cache(maxsize=4)

@@ -57,7 +57,7 @@ class GazeSignal(BaselineMachine[GazeRest]):
     Baseline = GazeBaseline
     name = "pupil"
 
-    def __init__(self, *, scans: bool = True) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self._run: _UnbrokenGaze | None = None
         self._rows: list[Floats] = []  # of the baseline that is being taken

@@ -1,5 +1,7 @@
 """A change in the measurement is withheld with its cause, and a change in the operator is not."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -57,8 +59,10 @@ def test_alpha_may_come_and_go(alpha_uv):
     assert not any(details(run_eeg(eeg, CAP_19, 128), 20))
 
 
-@pytest.mark.parametrize("slope", [0, 0.5, 1])
-@pytest.mark.parametrize(("channels", "mismatch"), [(MUSE, 0), (OPENBCI, 0), (OPENBCI, 0.2), (CAP_64, 0.2)])
+@pytest.mark.parametrize(
+    ("channels", "mismatch", "slope"),
+    [*product([MUSE, OPENBCI], [0], [0, 1, 2]), *product([OPENBCI, CAP_64], [0.2], [0, 0.5, 1])],
+)
 def test_a_desk_with_noise_on_its_reference_is_no_baseline(channels, mismatch, slope):
     rng, count = np.random.default_rng(0), len(channels)
     own = 3 * rng.lognormal(0, 0.3, count) * noise(rng, 22 * 128, count, 128, lambda hz: (1 + hz) ** -slope)
