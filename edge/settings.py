@@ -52,6 +52,8 @@ def _default_state_dir() -> Path:
 
 
 class Settings(Section, frozen=True, kw_only=True):
+    """A station's settings, with a field for each section of the file. `load_settings` reads and checks them."""
+
     station: Name = "desk-1"
     state_dir: Path = msgspec.field(default_factory=_default_state_dir)
     sign_in_hours: Annotated[float, Meta(gt=0)] = 12.0

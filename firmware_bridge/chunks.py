@@ -29,6 +29,8 @@ class EegLayout(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class EegChunk(NamedTuple):
+    """Consecutive samples of one EEG stream, in microvolts."""
+
     layout: EegLayout
     times: Floats  # (n,) float64; lost samples are simply absent
     samples_uv: Floats  # (n, channels + eog), float32 or float64; may hold NaN
@@ -39,6 +41,8 @@ class EegChunk(NamedTuple):
 
 
 class GazeLayout(msgspec.Struct, frozen=True, kw_only=True):
+    """What a gaze stream carries: its rate, its eyes and the unit of its pupils."""
+
     name: str
     rate_hz: float
     eyes: tuple[str, ...]  # ("left", "right"), or one of "left", "right" and "both" (already combined)

@@ -79,4 +79,4 @@ def amend(kind: str, name: str, own: Sequence[Column], columns: list[Column], am
 
 
 def _match(pattern: str | None, text: str) -> re.Match[str] | None:
-    return re.fullmatch(pattern, text.strip(), re.I) if pattern else None
+    return re.fullmatch(pattern.replace("_", " "), text.strip().replace("_", " "), re.I) if pattern else None

@@ -55,7 +55,7 @@ def test_a_tracker_gives_angles_a_diameter_and_its_losses(name):
 @pytest.mark.parametrize(
     ("headings", "channels", "triggers", "counter"),
     [
-        ("Delta_TP9,RAW_TP9,RAW_AF7,AUX_RIGHT,HeadBandOn,HSI_TP9", "TP9,AF7", (), None),
+        ("Delta_TP9,Raw Tp9,RAW_AF7,AUX_RIGHT,HeadBandOn,HSI_TP9", "TP9,AF7", (), None),
         ("EEG.Counter,EEG.Interpolated,EEG.AF3,CQ.AF3,POW.AF3.Theta,MarkerIndex,MarkerValueInt", "AF3", (6,), (0, 0)),
         ("Sample Index,EXG Channel 0,Accel Channel 0,Not Used,Marker Channel", "EXG Channel 0", (4,), (0, 256)),
         ("F3,CM,X1,Trigger,Time_Offset,ADC_Status,ADC_Sequence,Event", "F3", (3,), (6, 256)),
