@@ -58,6 +58,13 @@ class EegColumns(NamedTuple):
                 samples = samples * self.scale_uv
         return EegChunk(self.layout, times, samples)
 
+    def advice(self) -> str | None:
+        """What the user should add, where no channel is a known site."""
+        channels = self.layout.channels
+        if any(map(standard_name, channels)):
+            return None
+        return f"{self.layout.name} does not say where its {len(channels)} electrodes are; under [eeg], set labels"
+
     def trigger_reader(self) -> TriggerReader:
         """A new reader for `samples[:, triggers]`."""
         return TriggerReader([self.described[index] for index in self.triggers])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from firmware_bridge import UserError
-from firmware_bridge.channels import EegColumns, standard_name
+from firmware_bridge.channels import EegColumns
 from firmware_bridge.devices import liblsl
 from firmware_bridge.devices.lsl import Hosts, LslEegSettings, LslGazeSettings, map_stream
 from firmware_bridge.devices.port import usb_ports
@@ -121,6 +121,8 @@ def summary(found: Survey) -> list[str]:
         lines.append(f"{kind}: {listed}{'; choose one in the file' if len(devices) > 1 else ''}")
         if len(devices) == 1 and devices[0].needs:
             lines.append(f"  to do: {devices[0].needs}")
+        if kind == "gaze" and devices:
+            lines.append("  if the screen and the room keep their brightness, set steady_lighting = true for workload")
     return [_printable(line) for line in lines + found.notes]
 
 
@@ -144,9 +146,7 @@ def _needs(kind: str, stream: liblsl.FoundStream) -> str | None:
         columns = map_stream(liblsl.full_header(stream), LslEegSettings() if kind == "eeg" else LslGazeSettings())
     except UserError as error:
         return str(error)
-    if isinstance(columns, EegColumns) and not any(map(standard_name, channels := columns.layout.channels)):
-        return f"{stream.header.name} does not say where its {len(channels)} electrodes are; under [eeg], set labels"
-    return None
+    return columns.advice() if isinstance(columns, EegColumns) else None
 
 
 def _section(kind: str, devices: list[FoundDevice]) -> str:

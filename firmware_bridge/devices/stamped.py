@@ -18,6 +18,7 @@ from firmware_bridge.devices.driver import SILENCE_S, DeviceAbsentError, Driver
 from firmware_bridge.gaze import GazeColumns
 from firmware_bridge.rates import RateTracker
 
+_OTHER_CLOCK = "its stamps are not on LSL's clock, so its timing is rough"
 _GAP_S = 0.1  # below this, a step between stamps may be only the sender's jitter
 _LONGEST_LOSS_S = 10.0  # a counter that jumps further has started afresh
 
@@ -33,6 +34,7 @@ class StampedDriver(Driver):
         if not (self._rate and self._rate.declared_hz == declared_hz and self._rated == self._identity):
             self._rate, self._rated = RateTracker(declared_hz), self._identity
         self._columns = columns
+        self._lacks = columns.advice() if isinstance(columns, EegColumns) else None
         self._clock = StampClock()
         self._triggers = columns.trigger_reader() if isinstance(columns, EegColumns) and columns.triggers else None
         self._began = time.monotonic()
@@ -58,7 +60,7 @@ class StampedDriver(Driver):
                 raise DeviceAbsentError(f"{self._status.name} sends no samples; check the device and its program")
             return []
         stamps, keep = self._clock.date(stamps, now)
-        self._advice = "its stamps are not on LSL's clock, so its timing is rough" if self._clock.offset_s else None
+        self._advice = _OTHER_CLOCK if self._clock.offset_s else self._lacks
         stamps, samples = stamps[keep], samples[keep]
         if not len(stamps):
             return []

@@ -63,7 +63,7 @@ def test_a_model_without_proof_runs_only_where_it_is_allowed(tmp_path, kind, nam
 
 
 def test_a_mistake_is_one_line_and_a_failure(tmp_path):
-    (tmp_path / "station.toml").write_text('[models]\ncoupled = "trust-dynamics"')
+    (tmp_path / "station.toml").write_text('[models]\ncopled = "x"')
     for config in ("station.toml", "missing.toml"):
         result = opstate("run", "--config", tmp_path / config)
         assert result.returncode == 1 and len(result.stderr.splitlines()) == 1

@@ -143,6 +143,7 @@ def test_a_source_id_chooses_between_streams_of_one_name():
             assert "(AA)" in reader.until_state("failed", "set [eeg] source_id").status.detail
         with Reader(LslEegSettings(name=name, source_id="BB")) as reader:
             assert reader.until_samples(20).chunks[-1].samples_uv[-1, 0] < 0
+            assert "set labels" in reader.status.detail
 
 
 def test_a_counter_shows_the_losses_that_stamps_hide():
