@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import sem
 from sklearn.base import clone
 
 from edge.estimates.cards import Data
 from edge.estimates.workload.band_power import BAND_POWER_FEATURES, BandPowerFeatures
 from firmware_bridge.chunks import Floats
-from training.evaluation.metrics import mean_auc
+from training.evaluation.metrics import auc, mean_auc
 from training.evaluation.scores import score_classifier
 from training.export import sklearn_to_onnx
 from training.models.base import Trained
@@ -33,7 +34,6 @@ DESCRIPTION = (
     "Anything else that lowers alpha and beta, such as opening the eyes after a baseline with them closed, also reads "
     "as workload."
 )
-CLEAR_GAIN = 0.01  # of AUC, for a candidate to displace a simpler one
 
 
 def build(data: Path) -> Trained:
@@ -41,13 +41,19 @@ def build(data: Path) -> Trained:
 
 
 def fit_across(studies: Sequence[Study]) -> Trained:
-    """Choose a candidate by its mean AUC on each study when fitted to the others, and fit it to them all."""
+    """Score each candidate on each study when fitted to the others, and fit one to them all.
+
+    That one is the simplest within a standard error of the best: the one-standard-error rule.
+    """
     table = window_table(studies)
     estimators = candidates()
     answers = {name: _left_out(estimator, table) for name, estimator in estimators.items()}
     aucs = {name: _study_aucs(table, values) for name, values in answers.items()}
     means = {name: np.mean(list(by_study.values())) for name, by_study in aucs.items()}
-    chosen = next(name for name in estimators if means[name] >= max(means.values()) - CLEAR_GAIN)
+    best = max(means, key=means.__getitem__)
+    people = table.assign(answer=answers[best]).groupby("operator")
+    error = sem([auc(rows.label, rows.answer) for _, rows in people], nan_policy="omit")
+    chosen = next(name for name in estimators if means[name] >= means[best] - error)
 
     muscle = {name: _left_out(estimator, table) for name, estimator in MUSCLE_ALONE.items()}
     split = f"each study held out whole: {', '.join(study.name for study in studies)}"

@@ -72,6 +72,8 @@ class LevelCall:
             self._above_since = time if self._above_since is None else min(time, self._above_since)
             if time - self._above_since >= dwell_s:
                 self._level = "high"
+            elif self._level == "normal":
+                self._level = None  # no longer normal, and not yet high
         else:
             self._above_since = None
             if self._level != "high" or evidence < RELEASE:

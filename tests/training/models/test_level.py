@@ -21,7 +21,7 @@ def test_the_threshold_gives_the_rate_and_the_hits_of_signal_detection_theory():
     level = scored(2)
     assert level["false_alarm_rate"] == pytest.approx(0.05, abs=0.015)
     assert level["hits"] == pytest.approx(NormalDist().cdf(2 - 1.645), abs=0.08)
-    assert level["coverage"] > 0.99
+    assert level["coverage"] > 0.97
     assert 0 < level["false_alarms_an_hour"] <= 60 * 0.06
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from onnx import TensorProto, helper
 
-from edge.engine import Engine
+from edge.engine import Engine, Seat
 from edge.estimates.cards import Data
 from edge.estimates.models import ModelRegistry
 from edge.estimates.options import EstimateOptions
@@ -233,7 +233,7 @@ def test_old_or_stored_evidence_does_not_pass_for_fresh():
     send(engine, 5001, Queue(length=2))
     send(engine, 5002, POOR)
     restarted = station()
-    restarted.restore(engine.snapshot())
+    restarted.take_seat(Seat("ann"), engine.profile(), 0)
     assert restarted.current(5003)[0].reason == "no_evidence"
     assert send(restarted, 5003, Task(fidelity="delegate"))["workload"].reason == "no_evidence"
     assert queue_policy.cache_info().misses == solved

@@ -66,7 +66,7 @@ def blocks(loads):
 
 def sitting(engine, chunk, events=()):
     """The last message of each stretch."""
-    start = chunk.times[0]
+    start = float(chunk.times[0])
     events = [Arrival.at(start, Operator(operator="ann")), Arrival.at(start, Baseline(duration_s=STRETCH_S)), *events]
     messages = [each for each in engine.play(interleave([[chunk]], events)) if isinstance(each, Workload)]
     return list({(each.time - start + 1) // STRETCH_S: each for each in messages}.values())[:-1]
