@@ -115,15 +115,17 @@ def advice_figures(choices: pd.DataFrame) -> dict[str, float]:
 
 
 def main(data: Path) -> None:
-    chong = read_chong2022(data)
+    chong, dhuliawala = read_chong2022(data), read_dhuliawala2023(data)
     print_figures("Chong, no reports", {"trials with a call": chong_calls(chong, None)["call"].notna().mean()})
     for name, table, figures in (
         ("Chong, the shipped model", chong_calls(chong), call_figures),
         ("Chong, people held out", held_out_calls(chong), call_figures),
-        ("Dhuliawala", advised_choices(read_dhuliawala2023(data)), advice_figures),
+        ("Dhuliawala", advised_choices(dhuliawala), advice_figures),
     ):
         print_figures(f"{name}, everyone", figures(table))
         print_figures(f"{name}, set aside", figures(table[table["operator"].isin(set_aside(table["operator"]))]))
+    trained = RECIPE.train(dhuliawala).evaluation
+    print_figures("Dhuliawala, trained with people held out", {"pooled AUC": trained["pooled_auc"]})
     for noise in (0.0, 0.05, 0.1):
         print_figures(f"a steady 95% aid, simulated reports with SD {noise}", steady_figures(noise))
 
