@@ -2,7 +2,7 @@ import importlib
 import subprocess
 import sys
 
-# `soak` takes half an hour, and runs only when it is named.
+# `soak` and `desk_studies` take a quarter of an hour or more, and run only when they are named.
 SECTIONS = {
     "daemon": "The daemon",
     "eeg": "EEG",
@@ -13,6 +13,8 @@ SECTIONS = {
     "confidence": "Confidence",
     "devices": "Devices",
     "faults": "Faults and load",
+    "console": "The console",
+    "desk": "The desk",
     "startup": "Start-up",
     "files": "Files",
     "train": "Training",

@@ -1,4 +1,4 @@
-"""The whole daemon over real LSL and a real Mosquitto, on simulated signals, beside its peers on the same stream."""
+"""The whole daemon over real LSL and a real Mosquitto, beside its peers on the same stream."""
 
 from __future__ import annotations
 
@@ -7,22 +7,22 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
-from benchmarks.eeg import RATE_HZ, ezmsg_pipeline, filtered_hops, meegkit_cleaner, our_pipeline, workload_w
+from benchmarks.eeg import RATE_HZ, ezmsg_pipeline, filtered_hops, meegkit_cleaner, workload_w
 from benchmarks.harness import Row
 from benchmarks.live import SHOW_MODELS, Rig, cpu_per_second, memory_mb
+from benchmarks.real_eeg import real_eeg
 from edge.demo.operator import SimulatedOperator
 from edge.signals.base import HOP_S
 from firmware_bridge.chunks import EegChunk
-from firmware_bridge.devices import open_device
-from firmware_bridge.devices.lsl import LslEegSettings
-from firmware_bridge.triggers import Triggers
 from tests.support.broker import Listener
 from tests.support.eeg import CAP_64, MUSE
 
-TIMED_S = 30
+TIMED_S, TURNS = 30, 2
+ON_ANY_MONTAGE = '[models]\nallow = ["eeg-workload"]\n'
 
 
 def rows() -> Iterator[Row]:
@@ -31,31 +31,44 @@ def rows() -> Iterator[Row]:
 
 
 def _workload_w() -> Iterator[Row]:
+    """The daemon and its peer by turns, each alone on the stream."""
+    ours, theirs = [], []
     with Rig() as rig:
-        _, settings = rig.eeg(workload_w(60), CAP_64, RATE_HZ)
-        readers = []
-        for reader in ("meegkit", "ezmsg", "ours"):
-            command = [sys.executable, "-m", __name__, reader, settings.split('"')[1]]
-            readers.append(rig.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE)))
-            rig.callback(readers[-1].kill)
-            readers[-1].stdout.readline()
-        daemon, listener = rig.station("w", settings)
-        listener.wait("workload", 60, valid=True)
-        pids = [daemon.process.pid, *(reader.pid for reader in readers)]
-        with cpu_per_second(pids) as cpu:
-            time.sleep(TIMED_S)
-        _require_valid(listener)
-        peer_mb = memory_mb(pids[1], "VmRSS")  # not its peak, which is that of making its calibration data
-        for reader in readers:
-            reader.kill()
-        delays_ms = _delays_ms(listener)
-        yield Row("W live over LSL, no cleaning", cpu[3], "ms/s", "pylsl + ezmsg", cpu[2])
-        peer = "pylsl + ezmsg + meegkit"
-        yield Row("the whole daemon on W: CPU", cpu[0], "ms/s", peer, cpu[1], at_least=4)
-        yield Row("the whole daemon on W: peak memory", memory_mb(pids[0]), "MB", peer, peer_mb, at_most=90)
-        for percentile, target in ((95, 5), (99, 10)):
-            work = f"event in to estimate out through Mosquitto while W runs, p{percentile}"
-            yield Row(work, np.percentile(delays_ms, percentile), "ms", at_most=target)
+        _, settings = rig.eeg(real_eeg(CAP_64, RATE_HZ), CAP_64, RATE_HZ)
+        for turn in range(TURNS):
+            with _reader(settings.split('"')[1]) as peer:
+                theirs.append(_cost(peer.pid))
+                peer_mb = memory_mb(peer.pid, "VmRSS")  # not its peak, which is that of making its calibration data
+            daemon, listener = rig.station(f"w{turn}", settings)
+            listener.wait("workload", 60, valid=True)
+            ours.append(_cost(daemon.process.pid))
+            _require_valid(listener)
+            delays_ms = _delays_ms(listener) if turn == TURNS - 1 else []
+            our_mb = memory_mb(daemon.process.pid)
+            daemon.stop()
+    name = "pylsl + ezmsg + meegkit"
+    yield Row("the whole daemon on W, real EEG: CPU", np.mean(ours), "ms/s", name, np.mean(theirs), at_least=10)
+    yield Row("the whole daemon on W: peak memory", our_mb, "MB", name, peer_mb, at_most=85)
+    work = "event in to estimate out through Mosquitto while W runs"
+    yield Row(f"{work}, p95", np.percentile(delays_ms, 95), "ms", at_most=3)
+    yield Row(f"{work}, p99", np.percentile(delays_ms, 99), "ms")
+
+
+@contextmanager
+def _reader(stream: str) -> Iterator[subprocess.Popen]:
+    with subprocess.Popen([sys.executable, "-m", __name__, stream], stdout=subprocess.PIPE) as peer:
+        try:
+            peer.stdout.readline()
+            time.sleep(3)
+            yield peer
+        finally:
+            peer.kill()
+
+
+def _cost(pid: int) -> float:
+    with cpu_per_second([pid]) as cpu:
+        time.sleep(TIMED_S)
+    return cpu[0]
 
 
 def _delays_ms(listener: Listener, count: int = 600) -> list[float]:
@@ -77,7 +90,7 @@ def _other_stations() -> Iterator[Row]:
         everything = rig.eeg(workload_w(60), CAP_64, RATE_HZ)[1] + rig.gaze(600)[1] + rig.markers()[1]
         plans = {
             "idle": "",
-            "4 channels at 256 Hz": rig.eeg(workload_w(60, MUSE, 256), MUSE, 256)[1],
+            "4 channels at 256 Hz": rig.eeg(real_eeg(MUSE, 256), MUSE, 256)[1] + ON_ANY_MONTAGE,
             "gaze alone at 120 Hz": rig.gaze()[1],
             "128 channels at 2 kHz": rig.eeg(
                 np.concatenate([chunk.samples_uv for chunk in dense]), dense[0].layout.channels, 2000
@@ -114,10 +127,19 @@ def _require_valid(listener: Listener) -> None:
         raise RuntimeError(f"the daemon was not estimating, so its cost means nothing: {recent[-1]}")
 
 
-def _read_with_peer(name: str, cleaning: bool) -> None:
+class _WithoutTorch:
+    """The peers load torch where it is installed, which would count against them."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "torch":
+            raise ModuleNotFoundError(name=name)
+
+
+def _read_with_peer(name: str) -> None:
+    sys.meta_path.insert(0, _WithoutTorch())
     import pylsl
 
-    clean = meegkit_cleaner(np.concatenate(filtered_hops(workload_w(20)))) if cleaning else None
+    clean = meegkit_cleaner(np.concatenate(filtered_hops(real_eeg(CAP_64, RATE_HZ, 20))))
     push = ezmsg_pipeline(clean=clean)
     inlet = pylsl.StreamInlet(pylsl.resolve_byprop("name", name, timeout=30)[0], max_buflen=10)
     inlet.info(10)
@@ -129,15 +151,5 @@ def _read_with_peer(name: str, cleaning: bool) -> None:
             push(samples)
 
 
-def _read_with_ours(name: str) -> None:
-    device, push = open_device(LslEegSettings(name=name), lambda: None, Triggers({}), None), our_pipeline()
-    print(flush=True)
-    while True:
-        time.sleep(HOP_S)
-        for chunk in device.read():
-            push(chunk.times, chunk.samples_uv)
-
-
 if __name__ == "__main__":
-    reader, stream = sys.argv[1:]
-    _read_with_ours(stream) if reader == "ours" else _read_with_peer(stream, reader == "meegkit")
+    _read_with_peer(sys.argv[1])

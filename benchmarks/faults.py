@@ -1,4 +1,4 @@
-"""A fault run against real Mosquitto and real LSL, a flood of events, and 200 stations in one console."""
+"""A fault run against real Mosquitto and real LSL, and a flood of events."""
 
 from __future__ import annotations
 
@@ -22,10 +22,8 @@ from edge.settings import parse_settings
 from firmware_bridge.events import Arrival, convert_event
 from tests.support import eventually
 from tests.support.broker import Listener
-from tests.support.browser import console_at, open_page
 from tests.support.daemon import Daemon
 from tests.support.eeg import CAP_19
-from tests.support.stations import publish_hop
 
 FAULT_S = 4.0
 INVALID_WITHIN_S = 2.0
@@ -48,7 +46,6 @@ def rows() -> Iterator[Row]:
         took = _first(listener, start, lambda topic, message: "damaged" in str(message.get("problems"))) - start
         assert [aside.read_text() for aside in file.parent.glob("*corrupt*")] == [damaged]
         yield Row("running again with a corrupt state file set aside", took, "s", at_most=5)
-    yield _many_stations()
 
 
 class _Task(threading.Thread):
@@ -179,29 +176,3 @@ def _sigterm(rig: Rig, daemon: Daemon, outlets: list) -> Row:
     took = time.monotonic() - start
     rig.broker.process.send_signal(signal.SIGCONT)
     return Row("SIGTERM to exit, with the broker and every source frozen", took, "s", at_most=2)
-
-
-def _many_stations(count: int = 200, seconds: int = 15) -> Row:
-    """Each hop's workload carries the hop's number, so the page shows how far behind it is."""
-    with Rig() as rig, console_at(rig.broker.port) as address, open_page(address) as page:
-        clients = [rig.enter_context(Listener(rig.broker.port, "silent")).client for _ in range(count)]
-        start = time.time()
-
-        def publish() -> None:
-            for hop in range(4 * seconds):
-                time.sleep(max(0, start + hop / 4 - time.time()))
-                for number, client in enumerate(clients):
-                    publish_hop(client, f"sim-{number}", hop, hop / 100)
-
-        stations = threading.Thread(target=publish)
-        stations.start()
-        ages = []
-        time.sleep(3)
-        while time.time() < start + seconds - 1:
-            shown = page.locator(".gauge.workload").all_text_contents()
-            ages.append(time.time() - start - 25 * min(map(float, shown)) if len(shown) == count else np.inf)
-            time.sleep(0.3)
-        stations.join()
-    return Row(
-        f"{count} simulated stations in one console in Chromium: oldest workload shown", max(ages), "s", at_most=2
-    )
