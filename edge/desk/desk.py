@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -67,6 +68,7 @@ class Desk:
         self._sitting: Sitting | None = None
         self._agreed: str | None = None  # who read the statement here, and is being signed in
         self._waiting: str | None = None  # the action that the station has yet to carry out
+        self._acked = math.inf  # when it was acked; any later status shows its effect
         self._notice: tuple[Literal["erased", "bad"], str] | None = None
 
     def hear(self, name: str, payload: bytes | bytearray) -> None:
@@ -105,13 +107,15 @@ class Desk:
             self._waiting, self._notice = None, ("erased", "You have been erased from this station.")
         elif refusal and event["type"] == "operator":
             self._waiting, self._agreed, self._notice = None, None, ("bad", f"The station refused: {refusal}")
+        elif event["type"] == "operator" and self._waiting:
+            self._acked = self._clock()
         elif refusal and event["type"] != "baseline":
             self._notice = "bad", "The station refused an answer. Please tell whoever looks after it."
 
     def act(self, action: DeskAction) -> list[str]:
         """Carry out a press. For a sign-in under a new name, return instead the known names that are near it."""
         now, sitting = self._clock(), self._sitting
-        self._notice = None
+        self._notice, self._acked = None, math.inf
         if action.do in ("sign_in", "sign_in_new"):
             return self._sign_in(action.name or "", known_new=action.do == "sign_in_new")
         if sitting is None or action.operator != sitting.operator:
@@ -187,7 +191,9 @@ class Desk:
 
     def _on_status(self, status: Status, now: float) -> None:
         station, first = self._station, self._station.status is None
-        station.status, station.connected = status, True
+        station.on_status(status, now)
+        if status.time > self._acked:
+            self._waiting, self._acked = None, math.inf
         if station.operator != (self._sitting and self._sitting.operator):
             self._seat(station.operator, now, resumed=first)
         if self._sitting:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +14,7 @@ ELECTRODE_CURES = {
     "flat": "No signal. Check that its lead is plugged in and that it touches the skin.",
     "railed": "No contact. Part the hair under it and press it down; add gel if it takes gel.",
     "noisy": "Poor contact. Part the hair and wiggle it until it touches the skin. Relax your jaw.",
+    "bridged": "Joined by gel or sweat. Wipe the skin between them dry.",
     "missing": "Nothing is coming from it. Check its lead.",
 }
 EYE_CURES = {
@@ -41,6 +43,12 @@ def fit_trouble(status: Status) -> str | None:
     return None
 
 
+def for_operator(detail: str) -> str:
+    """A station's cause and cure, without its preamble, or the commands that the page's buttons stand for."""
+    clauses = re.sub(r"^the \w* ?baseline was refused: ", "", detail).split("; ")
+    return "; ".join(clause for clause in clauses if "`opstate" not in clause)
+
+
 def _device_fit(kind: str, device: DeviceReport) -> dict[str, Any]:
     noun, cures = DEVICES[kind]
     places = _head_map(tuple(device.channels)) if kind == "eeg" else {}
@@ -58,7 +66,7 @@ def _device_fit(kind: str, device: DeviceReport) -> dict[str, Any]:
     return {
         "good": not (problem or faults),
         "problem": problem,
-        "detail": device.detail if problem else None,
+        "detail": for_operator(device.detail) if problem and device.detail else None,
         "channels": [
             {"name": name, "good": fault == "good", "place": places.get(name)}
             for name, fault in device.channels.items()

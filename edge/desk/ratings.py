@@ -51,7 +51,8 @@ class RatingPolicy:
             self._prompts.pop(str(event.id), None)
             self._decision = None if event.opted_out else (event.id, now)
         elif isinstance(event, Trial):
-            self._trials = {field: count + 1 for field, count in self._trials.items()}
+            self._trials["trust"] += event.automation_correct is not None or event.relied is not None
+            self._trials["self_confidence"] += 1
         elif isinstance(event, Automation) and (event.changed or event.name):
             self._trials["trust"] = 0
         elif isinstance(event, Report):
@@ -87,7 +88,7 @@ class RatingPolicy:
 
     def hold(self, now: float) -> None:
         """Start the wait afresh, as work starts or resumes."""
-        self._question, self._last_ask, self._prompts = None, now, {}
+        self._question, self._last_ask = None, now
 
     def _note_rating(self, field: str, now: float) -> None:
         self._rated[field] = now
@@ -128,7 +129,7 @@ class RatingPolicy:
             )
         if not isinstance(estimate, Trust | SelfConfidence) or self._trials[field] < MIN_TRIALS:
             return False
-        if getattr(estimate, "rating_due", False) or estimate.interval is None:
+        if estimate.rating_due or estimate.interval is None:
             return True
         if isinstance(estimate, Trust) and estimate.reliability is not None and self._rated_reliability is not None:
             shifted = abs(estimate.reliability - self._rated_reliability) >= RELIABILITY_SHIFT

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from edge.desk.fit import DEVICES
+from edge.desk.fit import DEVICES, for_operator
 from edge.status import Status
 
 VERDICT_SLACK_S = 0.5  # a station may finish a baseline up to a hop before its end
@@ -25,7 +25,7 @@ class RestState(msgspec.Struct, kw_only=True):
         if self.state != "taking" or status.time < self.ends - VERDICT_SLACK_S or status.baseline.state == "taking":
             return
         self.reasons = [
-            f"{DEVICES[kind][0]}: {(baseline.detail or 'no signal came').removeprefix('the baseline was refused: ')}"
+            f"{DEVICES[kind][0]}: {for_operator(baseline.detail or '') or 'no signal came'}"
             for kind, device in status.devices.items()
             if kind in DEVICES and (baseline := device.baseline) and baseline.state != "ready"
         ]

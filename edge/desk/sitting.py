@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from edge.desk.fit import fit_trouble, sensor_fit
+from edge.desk.fit import sensor_fit
 from edge.desk.messages import RestReply
 from edge.desk.protocol import CALIBRATION, StudyProtocol
 from edge.desk.questionnaires import BUILT_IN
@@ -18,10 +18,10 @@ from edge.desk.station import StationMirror
 from edge.desk.store import DeskStore
 from edge.desk.tasks.alarm import AlarmCheckBlock
 from edge.desk.tasks.base import Fields
+from edge.estimates.trust.aids import DEFAULT_AID
 from firmware_bridge import UserError
 from firmware_bridge.events import Baseline, Event
 
-DEFAULT_AID = "default"
 SETTLING_S = 1.0  # from a run's end until the status has its last block
 
 
@@ -110,7 +110,8 @@ class Sitting:
 
     def on_event(self, event: Event, time: float, now: float) -> None:
         """An event that the station applied, whoever sent it."""
-        self.ratings.on_event(event, now)
+        if (event.context or {}).get("protocol") not in self._protocols:  # a protocol asks its own questions
+            self.ratings.on_event(event, now)
         if isinstance(event, Baseline) and self._station.has_signals:
             self.rest = RestState(state="taking", ends=time + event.duration_s, duration_s=event.duration_s)
             if self.request:
@@ -164,7 +165,7 @@ class Sitting:
         elif record.stage == "work":
             question = self.ratings.question(now) if self._station.online(now) else None
             view["question"] = question and BUILT_IN[question.field].question()
-            view["trouble"] = fit_trouble(status)
+            view["trouble"] = self._station.lasting_trouble(now)
             view["protocols"] = [self._describe(name) for name in self._protocols if self._can_run(name)]
         return view
 
@@ -234,7 +235,8 @@ class Sitting:
                 seed=secrets.randbits(32) if protocol.seed is None else protocol.seed,
             )
         if any(isinstance(step, AlarmCheckBlock) for step in protocol.steps):
-            record.site_aid = getattr(self._station.estimates.get("trust"), "automation", None) or DEFAULT_AID
+            trust: Any = self._station.estimates.get("trust")  # retained, so known even while the station is away
+            record.site_aid = trust.automation if trust and trust.automation else DEFAULT_AID
         self._run, self.rest = ProtocolRun(protocol, progress), RestState()
         record.stage, record.own_block = "run", True
 

@@ -27,7 +27,7 @@ def statement(settings: Settings, status: Status) -> list[dict[str, str]]:
     elif signals:
         kept += "It does not record the raw signals. "
     days = settings.console.keep_days
-    kept += f"The supervisor's history keeps your estimates, alarms and notes on your decisions for {days:g} "
+    kept += f"The supervisor's history keeps your estimates, answers, alarms and notes on them for {days:g} "
     kept += "day." if days == 1 else "days."
     choice = (
         "You can sign out, see your estimates, or erase yourself at any time. Erasing reaches this station and the "

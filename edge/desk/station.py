@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from edge.desk.fit import DEVICES
+from edge.desk.fit import DEVICES, fit_trouble
 from edge.engine import ANONYMOUS
 from edge.messages import Estimate
 from edge.status import Status
 
+LASTING_S = 15.0
 WHY_WITHHELD = {
     "no_signal": "No signal is coming.",
     "poor_signal": "The signal is too poor.",
     "warming_up": "Not ready yet.",
     "no_baseline": "It needs a rest first.",
+    "unsupported_montage": "With this headset it needs a calibration.",
     "no_evidence": "Nothing to go on yet.",
 }
 
@@ -23,6 +26,15 @@ class StationMirror:
         self.status: Status | None = None  # the last in which it was online
         self.connected = False  # neither it nor our broker connection has gone since
         self.estimates: dict[str, Estimate] = {}
+        self._trouble_since = math.inf
+
+    def on_status(self, status: Status, now: float) -> None:
+        self.status, self.connected = status, True
+        self._trouble_since = min(self._trouble_since, now) if fit_trouble(status) else math.inf
+
+    def lasting_trouble(self, now: float) -> str | None:
+        """What is wrong with a device, once it is more than a stretch or a sneeze."""
+        return fit_trouble(self.status) if self.status and now - self._trouble_since >= LASTING_S else None
 
     def online(self, now: float) -> bool:
         return self.connected and self.status is not None and now < self.status.expires
@@ -37,9 +49,10 @@ class StationMirror:
 
     @property
     def has_baseline(self) -> bool:
-        """Whether any signal has one."""
+        """Whether any signal has one in use, as it still has after a later one was refused."""
         devices = self.status.devices.values() if self.status else ()
-        return any(device.baseline and device.baseline.state == "ready" for device in devices)
+        baselines = [device.baseline for device in devices if device.baseline]
+        return any(each.state == "ready" or each.age_s is not None for each in baselines)
 
     def current(self, topic: str, now: float) -> Any:
         """The latest estimate on a topic, unless it is stale or someone else's."""

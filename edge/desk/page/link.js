@@ -5,6 +5,7 @@ const MARKS = "opstate-marks", RETRY_MS = 500;
 const listeners = new Set();
 export let state = null;
 export let lost = false;
+export let lastAction = null;  // of this page, and not of another window
 
 export function onChange(listener) {
   listeners.add(listener);
@@ -26,6 +27,7 @@ export function connect() {
 
 /** Press something. The reply has the known names that are near a new one. */
 export async function act(action, more = {}) {
+  lastAction = action;
   const reply = await post("/act", {do: action, operator: state.operator, ...more});
   take(reply.state);
   return reply;

@@ -1,7 +1,7 @@
 // Runs a protocol, one screen after another. The server says which is next, and turns the marks into events.
 import {h, render} from "/static/dom.js";
 import {nextFrame, present, stationTime} from "./clock.js";
-import {act, onChange, sendMarks, state} from "./link.js";
+import {act, lastAction, onChange, sendMarks, state} from "./link.js";
 import {restScreen} from "./rest.js";
 import {alarmCheck} from "./tasks/alarm.js";
 import {dotMotion} from "./tasks/dots.js";
@@ -10,7 +10,7 @@ import {searchQueue} from "./tasks/search.js";
 import {button, countdown, paragraphs, primary, rating, screen} from "./widgets.js";
 
 const root = document.getElementById("run");
-let following = null, playing = Promise.resolve(), controller = null, interrupted = false, pageIsNew = true;
+let following = null, playing = Promise.resolve(), controller = null, interrupted = false;
 
 /** What a screen may do. Every wait ends with an exception when the run is paused. Times are performance.now()'s. */
 class Player {
@@ -164,16 +164,14 @@ async function play(id) {
   }
 }
 
-/** Play the run with this id, or none. One that was under way when the page loaded waits for the participant. */
+/** Play the run with this id, or none. One that this page did not start waits for the participant. */
 export function followRun(id) {
-  const loaded = pageIsNew;
-  pageIsNew &&= !state.recording;  // until the station has been heard, no run is known
   if (id === following) return;
   controller?.abort();
   render(root);
   following = id;
   if (id) playing = playing.then(() => {
-    interrupted = loaded;
+    interrupted = !["start", "restart"].includes(lastAction);
     return play(id);
   });
 }

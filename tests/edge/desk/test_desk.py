@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from edge.desk.desk import DeskAction
 from edge.desk.fit import ELECTRODE_CURES, EYE_CURES
 from edge.estimates.workload.status import WorkloadStatus
-from edge.messages import Recommendation, Trust, Workload
+from edge.messages import Ack, Recommendation, Trust, Workload
+from edge.signals.baseline import TAKE_ONE
 from edge.signals.eeg.quality import FAULTS
 from edge.signals.gaze.quality import CURES
 from firmware_bridge import UserError
@@ -116,7 +117,7 @@ def test_the_head_map_places_each_electrode_and_has_a_cure_for_every_fault(rig):
 def test_a_refused_rest_says_why_and_an_earlier_verdict_is_not_taken_for_the_next(rig):
     rig.press("sign_in", name="op-1")
     rig.press("next")
-    rig.rest("refused", "too much movement")
+    rig.rest("refused", f"the EEG baseline was refused: too much movement; {TAKE_ONE}")
     assert rig.view["rest"]["reasons"] == ["headset: too much movement"]
     rig.press("start_rest")
     rig.station.end_rest("refused", "too much movement")
@@ -144,6 +145,24 @@ def test_a_baseline_from_elsewhere_shows_the_countdown_and_leaves_the_sites_bloc
     rig.station.apply({"type": "baseline", "duration_s": 30})
     assert (rig.view["stage"], rig.view["rest"]["ends"]) == ("rest", rig.now + 30)
     assert not rig.sent("block")
+
+
+def test_work_is_disturbed_only_by_trouble_that_lasts(rig):
+    rig.start_work()
+    for quality, seconds in ((0, 0), (0, 10), (1, 1), (0, 0), (0, 10)):
+        rig.station.devices["eeg"].quality = quality
+        rig.wait(seconds)
+        assert rig.view["trouble"] is None
+    rig.wait(5)
+    assert "headset" in rig.view["trouble"]
+
+
+def test_a_sign_in_that_is_undone_at_once_does_not_leave_the_page_waiting(rig):
+    rig.desk.act(DeskAction(do="sign_in", name="op-1"))
+    rig.desk.on_ack({"type": "operator"}, Ack(type="operator", id=1, result="applied"))
+    rig.now += 1
+    rig.station.report(operator=None)
+    assert not rig.view["waiting"]
 
 
 def test_a_tap_becomes_a_report(rig):

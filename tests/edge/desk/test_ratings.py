@@ -73,7 +73,7 @@ def test_the_rate_is_bounded_and_no_question_shows_between_a_prompt_and_its_deci
     policy, now, prompts, times = RatingPolicy(DeskSettings(), 0), 0, {}, {0}
     for seconds, happening, id in happenings:
         now += seconds
-        policy.on_event(Trial(), now)
+        policy.on_event(Trial(relied=True), now)
         policy.on_estimate(Trust(time=now, reason="no_evidence"), now)
         if happening == "prompt":
             policy.on_event(Prompt(id=id), now)
