@@ -36,6 +36,12 @@ def test_the_example_settings_load_with_every_line_in_use(tmp_path):
     assert load_settings(tmp_path / "all.toml").signals == ("eeg", "gaze")
 
 
+def test_what_init_prints_is_a_whole_settings_file_as_the_service_recipe_needs(tmp_path):
+    (tmp_path / "station.toml").write_text(opstate("init", "--config", "-").stdout)
+    assert "[mqtt]" in (tmp_path / "station.toml").read_text()
+    assert load_settings(tmp_path / "station.toml").station == "desk-1"
+
+
 def test_the_example_broker_files_are_those_of_a_fleet_of_one():
     assert (SYSTEMD / "mosquitto/opstate.acl").read_text() == access_list(["desk-1"])
     mqtt = MqttSettings(host="broker.example.org", tls=True)
@@ -82,9 +88,6 @@ def test_the_installer_installs_twice_and_undoes_itself(tmp_path):
     trust = json.loads(output.splitlines()[0])
     assert (trust["station"], trust["valid"]) == ("mine", True)  # outside the checkout, with its shipped models
     (tmp_path / "events.csv").unlink()
-    written = subprocess.check_output([tmp_path / "usr/local/bin/opstate", "init", "--config", "-"])
-    settings.write_bytes(written)  # as the manual's recipe does
-    assert load_settings(settings).station == "desk-1"
     given = tmp_path / "given"
     given.mkdir()
     (given / "station.toml").write_text('station = "given"')

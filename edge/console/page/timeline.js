@@ -52,7 +52,8 @@ export class Timeline {
     picture,
     dragFrom !== null && h("rect.selection", {x: Math.min(dragFrom, pointer), width: Math.abs(pointer - dragFrom), height: height - AXIS}),
     pointer !== null && h("line.cursor", {x1: pointer, x2: pointer, y2: height - AXIS})),
-    h("p.readout.small", pointer === null ? legend(lanes, data.gaps, zoom) : readout(lanes, timeAt(pointer), NEAR * (end - start) / width)));
+    h("p.readout.small", {class: pointer !== null && "pointing"},
+      pointer === null ? legend(lanes, data.gaps, zoom) : readout(lanes, timeAt(pointer), NEAR * (end - start) / width)));
   }
 }
 

@@ -77,6 +77,29 @@ def test_the_feed_sends_each_change_and_ends_when_told(page):
     visit(app, steps)
 
 
+def test_a_page_that_is_slow_to_answer_skips_to_the_latest_state(page):
+    state = {"count": 0}
+    app = application(page)
+    feed = Feed(app, lambda _: state, period_s=1000)
+
+    async def steps(client, own):
+        async def change():
+            await client.get("/")  # by which the server has taken its turn
+            state["count"] += 1
+            feed.wake()
+
+        async with client.ws_connect("/feed", headers=own) as socket:
+            await socket.receive()
+            await socket.send_str("")
+            for _ in range(5):
+                await change()
+            assert await socket.receive_json() == {"count": 1}
+            await socket.send_str("")
+            assert await socket.receive_json() == {"count": 5}
+
+    visit(app, steps)
+
+
 def test_a_login_over_tls_lasts_a_shift_or_until_the_password_changes(page, tmp_path):
     make_certificates(tmp_path)
     users, now = tmp_path / "users.json", [1000.0]
