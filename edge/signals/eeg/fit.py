@@ -27,6 +27,7 @@ RELEASE, GAIN_RELEASE = 0.9, 0.7  # of a limit: a misfit lasts until its measure
 
 DELTA, THETA, BETA, GAMMA = LEVEL_BANDS = (0, 1, 4, 5)  # all but alpha, which can fall sevenfold in a healthy operator
 LARGEST_FALL, LARGEST_RISE = 0.72, 1.05  # half or twice the gain is 1.39
+CAP_CHANNELS, HEADBAND_FALL = 7, 0.95  # fewer lie mostly over muscles, which relax at will
 SETTLING = 0.12  # the share of a step's level that the usual level takes up: dry electrodes settle for minutes
 SETTLED_ROWS = 8  # the baseline's last seconds, from which the usual level starts
 LOG_BIAS = 0.12  # a mean of segments' logarithms, as a baseline keeps it, lies this far under a step's level
@@ -40,7 +41,6 @@ RIDGE = 0.15  # of the mean channel's power, so that directions which hold littl
 LARGEST_SHAPE = 0.8  # the standard deviation of the log eigenvalues
 # Another wearer with weaker rhythms passes for effort, so the limit on beta's pattern tightens as they fall. It is on
 # the interquartile range of the log eigenvalues, which the few directions that a muscle or a cleaner takes do not move.
-WEARER_CHANNELS = 7
 WEARER_FALL, WEARER_SHAPE, PER_FALL = 0.15, 0.9, 0.3
 
 BRIDGE_FALL = 3.2  # of the power between two electrodes, beyond that of the median pair
@@ -64,6 +64,7 @@ class BaselineFit:
         self.problem: Problem | None = None
         self.bridged: Sequence[str] = ()
         self._names = rest.layout.channels
+        self._largest_fall = LARGEST_FALL if len(self._names) >= CAP_CHANNELS else HEADBAND_FALL
         self._references = per_mask(lambda good: _Reference(rest, good))
         self._pending: list[Segment] = []
         self._good: deque[Mask] = deque(maxlen=SHAPE_STEPS)
@@ -97,7 +98,7 @@ class BaselineFit:
             names = ", ".join(self.bridged[:8]) + (" and more" if len(self.bridged) > 8 else "")
             return Problem("poor_signal", f"{names} carry the same signal, as when gel or sweat joins them; {_AGAIN}")
         broad = (level + sorted(levels)[-2]) / 2  # a gain lowers every band, and effort or a calmer eye only some
-        if self._past(min(self._usual_level - broad, -2 * broad), LARGEST_FALL, WEAKER, GAIN_RELEASE):
+        if self._past(min(self._usual_level - broad, -2 * broad), self._largest_fall, WEAKER, GAIN_RELEASE):
             return WEAKER
         if self._past(levels[GAMMA] - max(levels[THETA], 0.0), LARGEST_FAST_RISE, NOISIER):
             return NOISIER
@@ -118,7 +119,7 @@ class BaselineFit:
             return 0.0
         bands = reference.log_eigenvalues(reduce(np.add, self._covariances))
         change = min(map(_deviation, bands)) / LARGEST_SHAPE
-        if reference.count < WEARER_CHANNELS or levels[BETA] > -WEARER_FALL or len(self._covariances) < SHAPE_STEPS:
+        if reference.count < CAP_CHANNELS or levels[BETA] > -WEARER_FALL or len(self._covariances) < SHAPE_STEPS:
             return change
         fall = max(-(levels[THETA] + levels[BETA]) / 2, 0.0)
         return max(change, (_quantile(bands[-1], 0.75) - _quantile(bands[-1], 0.25) + PER_FALL * fall) / WEARER_SHAPE)

@@ -16,11 +16,12 @@ from firmware_bridge.chunks import Floats
 STEP_HOPS = round(1 / HOP_S)
 EDGES_HZ = (1, 14, 27, 40)  # bands of equal width, which are judged apart because each has its own sources
 MAX_COMPARED = 8  # channels; more would only cost time
-MEMORY = 2 / 3  # what a step keeps of the evidence before it
+MEMORY, HEADBAND_MEMORY = 2 / 3, 0.85  # what a step keeps of the evidence before it
+HEADBAND_FREEDOM = 5  # up to five channels, which show little in a second
 # The evidence is a mean of squared z-scores: near 1 on a desk, and mostly over 5 on a head. Its limits lie above
 # CHANCE by these, over the root of its degrees of freedom, which are 2 for four channels and 20 for eight.
 CHANCE, ABSENT_UNDER, PRESENT_FROM, CERTAIN_FROM = 1.3, 1.0, 4.5, 8.0
-MOST_REMEMBERED = 10.0  # so that the evidence fades within 3 s, however strong it was
+MOST_REMEMBERED = 10.0  # so that the evidence fades within 3 s, or 8 s on a headband, however strong it was
 FIRST_STEPS = 2  # a head is assumed until then
 LEAST_SLOW_RATIO, WHITE_STEPS = 0.45, 3  # of the first band's flattened power to the last's; white noise has 0.22
 
@@ -67,9 +68,10 @@ class OnHeadDetector:
         else:
             self._steps = 0
         self._steps += 1
-        chance = (1 - MEMORY ** (2 * self._steps)) / (1 - MEMORY**2) * len(waves) / waves.shape[1]
+        memory = MEMORY if freedom > HEADBAND_FREEDOM else HEADBAND_MEMORY
+        chance = (1 - memory ** (2 * self._steps)) / (1 - memory**2) * len(waves) / waves.shape[1]
         evidence = float(np.vdot(scores, scores)) / chance
-        self._scores = scores * (MEMORY * math.sqrt(MOST_REMEMBERED / max(evidence, MOST_REMEMBERED)))
+        self._scores = scores * (memory * math.sqrt(MOST_REMEMBERED / max(evidence, MOST_REMEMBERED)))
         excess = (evidence - CHANCE) * math.sqrt(freedom)
         self.certain = excess >= CERTAIN_FROM
         if self._steps >= FIRST_STEPS:
