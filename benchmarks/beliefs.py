@@ -79,7 +79,9 @@ def _em_step(
 def _task_event() -> Row:
     registry = ModelRegistry(MODEL_KINDS, {}, ["gupta2023-illustrative"], ())
     load = WorkloadEstimator(registry, EstimateOptions())
-    engine = Engine({}, lambda: [load, RecommendationEstimator(registry, EstimateOptions(queue=QueueSettings()), load)])
+    engine = Engine(
+        {}, lambda _: [load, RecommendationEstimator(registry, EstimateOptions(queue=QueueSettings()), load)]
+    )
     engine.apply(Arrival.at(0, Queue(length=4)))
     arrivals = [Arrival.at(1, task) for task in workload_people(DYNAMICS, 1, 1000, seed=0)[0]]
     each_ms = cpu_seconds(lambda: [engine.apply(arrival) for arrival in arrivals]) / len(arrivals) * 1000

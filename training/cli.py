@@ -34,7 +34,7 @@ jobs_option = click.option(
 )
 
 
-class _Commands(click.Group):
+class _ModelCommands(click.Group):
     """Each MODEL is a command, made from its recipe when it is asked for."""
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
@@ -55,7 +55,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands,
+    cls=_ModelCommands,
     subcommand_metavar="MODEL STUDY --out DIR | COMMAND ...",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,13 +35,15 @@ def sklearn_to_onnx(estimator: Any, rows: ArrayLike) -> bytes:
     rows = rows[:: len(rows) // PARITY_ROWS + 1]
     classifies = hasattr(estimator, "predict_proba")
     try:
-        graph = to_onnx(
-            _convertible(estimator),
-            rows[:1],
-            name="opstate",  # else it is random, and the same seed would give another hash
-            options={"zipmap": False} if classifies else None,
-            target_opset={"": OPSET, "ai.onnx.ml": ML_OPSET},
-        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # skl2onnx reads attributes that scikit-learn is retiring
+            graph = to_onnx(
+                _convertible(estimator),
+                rows[:1],
+                name="opstate",  # else it is random, and the same seed would give another hash
+                options={"zipmap": False} if classifies else None,
+                target_opset={"": OPSET, "ai.onnx.ml": ML_OPSET},
+            )
     except (RuntimeError, NotImplementedError, TypeError, ValueError) as error:
         cause = str(error).splitlines()[0][:200]
         raise UserError(f"skl2onnx cannot convert the classifier ({cause}); use steps that it supports") from None

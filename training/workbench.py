@@ -22,7 +22,7 @@ from training.folder import CARD, require_replaceable, site_name, write_model
 from training.models import find_recipe
 from training.models.base import Recipe, Trained
 from training.provenance import command_line, fitted_people, provenance
-from training.reports.sections import Section
+from training.reports.sections import ReportSection
 from training.studies.folders import open_study
 from training.studies.labels import require_labels
 from training.studies.study import Study
@@ -195,12 +195,12 @@ def _log_left_out(left_out: Mapping[tuple[str, str], int]) -> None:
         people.setdefault(why, []).append(who)
     for why, count in totals.most_common(LOGGED_REASONS):
         whose = ", ".join(people[why]) if len(people[why]) <= LOGGED_REASONS else f"{len(people[why])} people"
-        log.warning("left out%s: %d %s", f", of {whose}" if whose else "", count, why)
+        log.warning("left out%s: %s (%d)", f", of {whose}" if whose else "", why, count)
 
 
 def _trained_elsewhere(trained: Trained) -> Trained:
     return trained._replace(
         description=f"{trained.description} {ELSEWHERE}",
         evaluation={**trained.evaluation, "split": "trained elsewhere, and scored on the whole study"},
-        sections=[Section("Trained elsewhere", [ELSEWHERE]), *trained.sections],
+        sections=[ReportSection("Trained elsewhere", [ELSEWHERE]), *trained.sections],
     )

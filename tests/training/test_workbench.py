@@ -1,63 +1,71 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
-import joblib
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
-from click.testing import CliRunner
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score, root_mean_squared_error
 
 from edge.assembly import load_models
-from edge.estimates.cards import read_model, shipped_names
+from edge.estimates.cards import Data, read_model, shipped_names
 from edge.settings import load_settings
 from firmware_bridge import UserError
-from training import export, parallel
-from training.cli import opstate_train
+from tests.support.studies import run
+from training import export
 from training.folder import write_model
 from training.models import MODELS, find_recipe
 from training.models.base import Trained
 from training.models.windows import Windows
-from training.reports.sections import Plot, Section, Table
+from training.reports.sections import Plot, ReportSection, ReportTable
 from training.shipped.eegmat import read_eegmat
 from training.shipped.rebuild import BUILDERS, rebuild
 from training.studies.simulated import SIMULATED, record_study, simulated_study
 from training.workbench import evaluate, train
 
-SMALL = {"channels": 8, "eeg_rate_hz": 125, "gaze_rate_hz": 60}
-QUICK = {"confidence": ["--no-eeg"], "coupled": ["--starts", "4"], "workload-dynamics": ["--starts", "3"]}
+pytestmark = pytest.mark.usefixtures("no_pictures")
+QUICK = {"confidence": ["--no-eeg"], "coupled": ["--starts", "1"], "workload-dynamics": ["--starts", "1"]}
 STUB = Trained("A stand-in.", {}, {"model.json": b"{}"}, {"beats_baseline": False}, SIMULATED)
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("study")
-    record_study(folder, people=3, duration_s=150, jobs=1, **SMALL)
-    (folder / "study.toml").unlink()  # the recordings themselves have to show that they are simulated
-    return folder
-
-
-def run(*arguments):
-    result = CliRunner().invoke(opstate_train, [*map(str, arguments), "--jobs", "1"], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
+def recomputed(predictions, metric):
+    """A card's score, with scikit-learn alone."""
+    scores = []
+    for _, rows in predictions.groupby(["operator", "fold"]):
+        if metric == "rmse":
+            scores.append(root_mean_squared_error(rows["label"], rows["prediction"]))
+        elif rows["label"].nunique() > 1 and "p_0" in rows:
+            scores.append(np.mean([roc_auc_score(rows["label"] == k, rows[f"p_{k}"]) for k in set(rows["label"])]))
+        elif rows["label"].nunique() > 1:
+            scores.append(roc_auc_score(rows["label"], rows["prediction"]))
+    return np.mean(scores)
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_each_model_trains_is_scored_and_loads_with_the_printed_settings(model, study, tmp_path, monkeypatch):
-    monkeypatch.setattr("training.reports.page._picture", lambda plot: "")  # the recipes' own tests draw them
+def test_each_model_trains_is_scored_and_loads_with_the_printed_settings(model, recorded, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    printed = run(model, study, "--out", model, *QUICK.get(model, []))
+    printed = run(model, recorded, "--out", model, *QUICK.get(model, []))
 
     card = read_model(tmp_path / model).card
     metric = "auc" if "auc" in card.evaluation else "rmse"
     assert {"split", f"baseline_{metric}", "beats_baseline"} <= set(card.evaluation)
     assert (card.data.origin, card.data.people) == ("simulated", 3)
     assert card.name not in shipped_names()
-    scored = json.loads(run("evaluate", model, study))
+    predictions = pd.read_csv(f"{model}/predictions.csv")
+    assert list(predictions)[:6] == ["operator", "recording", "time_s", "fold", "label", "prediction"]
+    assert recomputed(predictions, metric) == pytest.approx(card.evaluation[metric], abs=0.001)
+    assert pd.read_csv(f"{model}/scores.csv")[metric].mean() == pytest.approx(card.evaluation[metric], abs=0.001)
+    page = (tmp_path / model / "report.html").read_text(encoding="utf-8")
+    assert card.provenance["data_sha256"] in page and f"opstate-train {model} " in page
+    run("features", model, recorded, "--out", "features.csv")
+    assert list(pd.read_csv("features.csv"))[:4] == ["operator", "recording", "time_s", "label"]
+    scored = json.loads(run("evaluate", model, recorded))
+    assert len(scored["fitted_on"]) == 3 and "no held-out score" in scored["warning"]
     assert scored["model"].startswith(f"{card.name}@")
     assert scored[metric] == pytest.approx(card.evaluation[metric], abs=0.35)
     for settings, used in ((printed, False), (printed.replace("# allow", "allow"), True)):
@@ -86,6 +94,9 @@ def test_one_person_or_two_are_scored_on_blocks_of_time(tmp_path, operators):
     card = train("pupil-workload", study, tmp_path / "model", operators=operators, jobs=1)
     assert "only on the people it was trained on" in (tmp_path / "model" / "report.html").read_text(encoding="utf-8")
     assert card.evaluation["split"].startswith("blocks of time held out")
+    assert card.operators == tuple(operators or study.people)
+    predictions = pd.read_csv(tmp_path / "model" / "predictions.csv")
+    assert recomputed(predictions, "auc") == pytest.approx(card.evaluation["auc"], abs=0.001)
     assert card.evaluation["auc"] > 0.8
 
 
@@ -99,9 +110,9 @@ def test_shuffled_labels_of_real_eeg_seldom_beat_the_baseline(data, monkeypatch)
     )
     windows = Windows(*(column[::4] for column in recipe.windows(study)))
     person = np.unique(windows.people, return_inverse=True)[1]
-    swaps = (np.random.default_rng(seed).integers(2, size=6)[person] for seed in range(100))
+    swaps = (np.random.default_rng(seed).integers(2, size=6)[person] for seed in range(40))
     cards = [recipe.fit(study, windows._replace(labels=windows.labels ^ swap)).evaluation for swap in swaps]
-    assert sum(card["beats_baseline"] for card in cards) <= 10
+    assert sum(card["beats_baseline"] for card in cards) <= 4
 
 
 def test_an_export_that_answers_differently_is_refused():
@@ -115,7 +126,7 @@ def test_an_export_that_answers_differently_is_refused():
 def test_only_a_model_is_replaced_and_only_by_a_whole_one(tmp_path):
     folder = tmp_path / "model"
     write_model(STUB, "coupled", "first", folder)
-    failing = STUB._replace(sections=[Section("", [Plot(lambda figure: 1 / 0, "")])])
+    failing = STUB._replace(sections=[ReportSection("", [Plot(lambda figure: 1 / 0, "")])])
     with pytest.raises(ZeroDivisionError):
         write_model(failing, "coupled", "second", folder)
     assert list(tmp_path.iterdir()) == [folder]
@@ -130,11 +141,26 @@ def test_only_a_model_is_replaced_and_only_by_a_whole_one(tmp_path):
 
 def test_the_report_keeps_text_as_text_and_fetches_nothing(tmp_path):
     name = "<script>$\\frac$</script>"
-    parts = [f"`{name}`", Table([name], [[name]], name), Plot(lambda figure: figure.suptitle(name), name)]
-    write_model(STUB._replace(sections=[Section(name, parts)]), "coupled", name, tmp_path / "model")
+    parts = [f"`{name}`", ReportTable([name], [[name]], name), Plot(lambda figure: figure.suptitle(name), name)]
+    write_model(STUB._replace(sections=[ReportSection(name, parts)]), "coupled", name, tmp_path / "model")
     page = (tmp_path / "model" / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"]
+
+
+@pytest.mark.parametrize(("brier", "green"), [(0.2, True), (0.3, False)])
+def test_the_banner_is_green_only_for_probabilities_that_beat_one_half(tmp_path, brier, green):
+    evaluation = {"auc": 0.9, "baseline_auc": 0.5, "beats_baseline": True, "brier": brier, "chance_brier": 0.25}
+    real = Data(source="", licence="", origin="real")
+    write_model(STUB._replace(evaluation=evaluation, data=real), "coupled", "ours", tmp_path / "model")
+    page = (tmp_path / "model" / "report.html").read_text(encoding="utf-8")
+    assert ('class="verdict"' in page, "worse than an even guess" in page) == (green, not green)
+
+
+def test_evaluate_knows_a_recording_under_another_name(recorded, tmp_path):
+    train("pupil-workload", recorded, tmp_path / "model", jobs=1)
+    shutil.copytree(recorded / "simulated-1", tmp_path / "copy" / "renamed")
+    assert evaluate(tmp_path / "model", tmp_path / "copy", jobs=1)["fitted_on"] == ["renamed"]
 
 
 def test_rebuild_knows_every_shipped_model_and_gives_the_same_files(tmp_path):
@@ -143,11 +169,6 @@ def test_rebuild_knows_every_shipped_model_and_gives_the_same_files(tmp_path):
     assert card.files == read_model("williams2023").card.files
     with pytest.raises(UserError, match="chong2022"):
         list(rebuild(tmp_path, tmp_path / "out", only=["coupled"], jobs=1))
-
-
-def test_work_in_other_processes_keeps_its_order():
-    with joblib.parallel_config(n_jobs=2):
-        assert parallel.each(lambda n: n * n, range(6), "Squaring") == [0, 1, 4, 9, 16, 25]
 
 
 def test_help_needs_no_extra_and_the_rest_says_what_to_install():

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+import sklearn
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 from sklearn.metrics import roc_auc_score
@@ -30,12 +31,15 @@ def as_columns(probabilities: ArrayLike) -> Floats:
     return np.column_stack([1 - values, values]) if values.ndim == 1 else values
 
 
+@sklearn.config_context(skip_parameter_validation=True)
 def auc(labels: ArrayLike, probabilities: ArrayLike) -> float:
     """The area under the ROC curve: the mean of each class against the rest. NaN where there is only one class."""
     labels, columns = np.asarray(labels, dtype=int), as_columns(probabilities)
     present = np.unique(labels)
     if len(present) < 2:
         return math.nan
+    if not np.ptp(columns, axis=0).any():
+        return 0.5
     scored = [1] if columns.shape[1] == 2 else present
     return float(np.mean([roc_auc_score(labels == k, columns[:, k]) for k in scored]))
 

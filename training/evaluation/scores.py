@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import sklearn
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, confusion_matrix, matthews_corrcoef
 
@@ -96,7 +97,7 @@ def score_classifier(
         luck = metrics.shuffle_p_value(truth, columns, held.groups, np.asarray(reports)) * (2 if held.fitted else 1)
         summary |= _verdict(max(summary["p_value"], min(luck, 1.0)))
     calls = [(truth[rows], columns[rows].argmax(axis=1)) for rows in held.rows.values() if np.ptp(truth[rows])]
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), sklearn.config_context(skip_parameter_validation=True):
         warnings.filterwarnings("ignore", "y_pred contains classes not in y_true")
         for name, measure in AGREEMENTS.items():
             summary |= _mean(name, [measure(*pair) for pair in calls])

@@ -11,7 +11,7 @@ import pandas as pd
 
 from edge.estimates.cards import Data, Model
 from firmware_bridge import UserError
-from training.reports.sections import Section
+from training.reports.sections import ReportSection
 from training.studies.features import Extractor
 from training.studies.study import Study, StudyRecording
 
@@ -27,7 +27,7 @@ class Trained(NamedTuple):
     files: Mapping[str, bytes]
     evaluation: Mapping[str, Any]
     data: Data
-    sections: Sequence[Section] = ()
+    sections: Sequence[ReportSection] = ()
     signals: Signals = ()  # those that it reads
     predictions: pd.DataFrame | None = None  # of the headline score, from `Scores.predictions`
     other_predictions: Mapping[str, pd.DataFrame] = {}  # of any further targets, by name

@@ -21,7 +21,7 @@ from edge import __version__
 from edge.estimates.cards import Model
 from training.deploy import settings_lines
 from training.reports.scores import is_miscalibrated, verdict
-from training.reports.sections import ACCENT, NAIVE, OURS, Plot, Section, Table
+from training.reports.sections import ACCENT, NAIVE, OURS, Plot, ReportSection, ReportTable
 
 STYLE: Any = {
     "axes.prop_cycle": matplotlib.cycler(color=[OURS, ACCENT, "#2e8b57", "#8e5ea2", NAIVE, "#c23b4b", "#17a2b8"]),
@@ -35,12 +35,14 @@ STYLE: Any = {
 }
 
 
-def render_page(model: Model, sections: Sequence[Section], tables: Mapping[str, pd.DataFrame], folder: Path) -> str:
+def render_page(
+    model: Model, sections: Sequence[ReportSection], tables: Mapping[str, pd.DataFrame], folder: Path
+) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("training.reports", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     pages.filters.update(prose=_prose, cell=_cell, picture=_picture)
-    pages.tests.update(table=lambda part: isinstance(part, Table), plot=lambda part: isinstance(part, Plot))
+    pages.tests.update(table=lambda part: isinstance(part, ReportTable), plot=lambda part: isinstance(part, Plot))
     return pages.get_template("page.html").render(
         model=model,
         card=model.card,

@@ -11,7 +11,7 @@ import numpy as np
 from training.evaluation import metrics
 from training.evaluation.scores import CHANCE, Scores
 from training.evaluation.splits import BLOCKS_OF_TIME
-from training.reports.sections import NAIVE, OURS, Plot, Section, Table
+from training.reports.sections import NAIVE, OURS, Plot, ReportSection, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +57,7 @@ def is_miscalibrated(summary: Mapping[str, Any]) -> bool:
     return bool(summary.get("brier", 0.0) > summary.get("chance_brier", 1.0))
 
 
-def score_section(scores: Scores, title: str = "How it does on data that it never saw") -> Section:
+def score_section(scores: Scores, title: str = "How it does on data that it never saw") -> ReportSection:
     summary = scores.summary
     rows = [
         (name, summary[key], " to ".join(f"{end:.3f}" for end in summary.get(f"{key}_interval") or ()), meaning)
@@ -65,9 +65,9 @@ def score_section(scores: Scores, title: str = "How it does on data that it neve
         if key in summary
     ]
     rows[1:1] = [(f"Comparator: {name}", value, "", "") for name, value in summary["baselines"].items()]
-    parts: list[str | Table | Plot] = [
+    parts: list[str | ReportTable | Plot] = [
         f"{verdict(summary)} Split: {summary['split']}.",
-        Table(
+        ReportTable(
             ("Measure", "Value", "95% interval", "Meaning"),
             rows,
             f"Means and intervals are over {summary['scored']} {scores.unit}, with {summary['rows']:,} cases in all.",
@@ -82,7 +82,7 @@ def score_section(scores: Scores, title: str = "How it does on data that it neve
         parts.append(Plot(partial(_draw_classifier, scores), caption, (9.0, 3.1)))
     else:
         parts.append(Plot(partial(_draw_regression, scores), "All cases pooled; the diagonal is perfect.", (4.2, 3.4)))
-    return Section(title, parts)
+    return ReportSection(title, parts)
 
 
 def _draw_groups(scores: Scores, figure: Figure) -> None:

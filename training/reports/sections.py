@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 OURS, NAIVE, ACCENT = "#1f6fb2", "#8a8f98", "#d9730d"
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]  # floats are shown to three decimals; None and NaN as a dash
     caption: str = ""
@@ -25,6 +25,9 @@ class Plot(NamedTuple):
     size_in: tuple[float, float] = (7.5, 3.2)
 
 
-class Section(NamedTuple):
+class ReportSection(NamedTuple):
     title: str
-    parts: Sequence[str | Table | Plot]  # a string is a paragraph of plain text, with `code` in backticks
+    parts: Sequence[str | ReportTable | Plot]  # a string is a paragraph of plain text, with `code` in backticks
+
+
+Section, Table = ReportSection, ReportTable

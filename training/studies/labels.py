@@ -38,9 +38,9 @@ def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
     if not counts:
         return f"it has no labels; it needs {recipe.needs}"
     if recipe.classes and len(classes) < 2:
-        others = " or ".join(name for name in recipe.classes if name not in classes)
+        others = " or ".join(f'"{name}"' for name in recipe.classes if name not in classes)
         return (
-            f"it has one class only: all {classes.total()} labels are {next(iter(classes))}; "
+            f'it has one class only: all {classes.total()} labels are "{next(iter(classes))}"; '
             f"add some that are {others}, or check what study.toml counts as high"
         )
     if training and len(counts) < MIN_GROUPS:

@@ -81,7 +81,7 @@ class Study:
 
     def __post_init__(self) -> None:
         if not self.recordings:
-            raise UserError(f"no recording of {self.name} was found; check the folder against docs/training.md")
+            raise UserError(f"no recording of {self.name} was found; check the folder against docs/training/studies.md")
         object.__setattr__(self, "data", msgspec.structs.replace(self.data, people=len(self.people)))
 
     @cached_property

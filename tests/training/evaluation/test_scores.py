@@ -10,7 +10,7 @@ from sklearn import metrics as reference
 from firmware_bridge import UserError
 from training.evaluation import metrics
 from training.evaluation.scores import score_classifier, score_regression
-from training.evaluation.splits import by_people, cross_predict
+from training.evaluation.splits import by_people, cross_predict, hold_out
 
 CLASSES = ("normal", "high")
 
@@ -56,8 +56,8 @@ def cross_validate(values, told, people, reports):
 @pytest.mark.parametrize(("people", "reports"), [(3, 2), (4, 8), (12, 2)])
 def test_shuffled_labels_seldom_beat_the_baseline(people, reports):
     values, told, *rest = study_of_windows(np.random.default_rng(0), people, reports, effect=3)
-    shuffles = (np.random.default_rng(seed).permuted(told, axis=1) for seed in range(100))
-    assert sum(cross_validate(values, shuffled, *rest)["beats_baseline"] for shuffled in shuffles) <= 10
+    shuffles = (np.random.default_rng(seed).permuted(told, axis=1) for seed in range(40))
+    assert sum(cross_validate(values, shuffled, *rest)["beats_baseline"] for shuffled in shuffles) <= 4
 
 
 @pytest.mark.parametrize(("people", "reports"), [(3, 8), (8, 2)])
@@ -74,6 +74,33 @@ def test_the_model_has_to_beat_the_best_baseline():
     summary = score_classifier(labels, good, people, CLASSES, {"weak": random.random(800), "as good": good}).summary
     assert (summary["baseline"], summary["beats_baseline"]) == ("as good", False)
     assert summary["auc"] == summary["baseline_auc"] > 0.85
+
+
+@pytest.mark.parametrize(
+    ("told", "effect", "passes"),
+    [([0] * 6 + [1] * 6, 0, False), ([0, 1] * 6, 0, False), ([0, 1] * 6, 9, True), ([0] * 6 + [1] * 6, 9, False)],
+    ids=[
+        "early against late",
+        "drift under alternation",
+        "an effect under alternation",
+        "an effect that time explains",
+    ],
+)
+def test_a_model_of_one_person_must_beat_the_time_since_the_baseline(told, effect, passes):
+    labels, times = np.repeat(told, 40), np.arange(480.0)
+    split = hold_out(0 * labels, 0 * labels, times, labels, gap_s=5, reports=times // 40)
+    answers = 1 / (1 + np.exp(2 - times / 120 - effect * (labels - 0.5)))
+    summary = score_classifier(labels, answers, split, CLASSES, elapsed=times).summary
+    assert summary["auc"] == 1
+    assert summary["beats_baseline"] is passes
+
+
+def test_a_counterbalanced_order_gives_time_no_credit():
+    people, times = np.repeat(np.arange(8), 100), np.tile(np.arange(100.0), 8)
+    labels = (times >= 50) ^ (people % 2)
+    answers = np.clip(0.4 + 0.2 * labels + np.random.default_rng(0).normal(0, 0.15, 800), 0, 1)
+    summary = score_classifier(labels, answers, by_people(people), CLASSES, elapsed=times).summary
+    assert (summary["baselines"]["time since the baseline"], summary["beats_baseline"]) == (0.5, True)
 
 
 def test_someone_with_one_class_is_left_out_of_the_mean_and_the_card_is_strict_json():

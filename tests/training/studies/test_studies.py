@@ -12,6 +12,7 @@ from edge.estimates.workload.band_power import BandPowerFeatures
 from firmware_bridge import UserError
 from firmware_bridge.events import Baseline, Decision, Report, Trial
 from tests.support.eeg import simulated_eeg
+from tests.support.studies import blocks
 from training.models import find_recipe
 from training.studies.features import collect_windows
 from training.studies.folders import open_study
@@ -19,8 +20,7 @@ from training.studies.playback import PersonPlayer
 from training.studies.study import StudyRecording
 from training.workbench import check, train
 
-PAGE = (Path(__file__).parents[3] / "docs" / "training.md").read_text(encoding="utf-8")
-DOCUMENTED = re.search(r"```toml\n(.*?)```", PAGE, flags=re.DOTALL)[1]
+DOCUMENTED = blocks("training/studies.md", "toml")[0]
 HEADER = ["Participant", "Condition", "Mental demand"]
 CHANNELS = ("Fp1", "Fp2", "F3", "F4", "C3", "C4", "P3", "P4", "O1", "O2")
 RATE_HZ = 128
@@ -53,7 +53,7 @@ def ratings(study):
 
 @pytest.fixture
 def flat(tmp_path):
-    """One person's files, as docs/training.md lays them out."""
+    """One person's files, as the manual lays them out."""
     for name in ("rest", "easy", "hard"):
         write_edf(tmp_path / f"P01_{name}.edf")
     write_workbook(tmp_path / "ratings.xlsx", [["Our ratings"], [], HEADER, ["p1", "Easy", 1], [None, "hard", 7]])

@@ -13,7 +13,6 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import matthews_corrcoef
 from sklearn.model_selection import StratifiedKFold
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -26,7 +25,7 @@ Labels = NDArray[np.intp]
 Columns = NDArray[np.intp]
 Linear = Callable[[Floats, Labels], Any]
 
-SCREENED = 400  # 64 channels give over 2,000 features, and most of the time would go on those that say nothing
+SCREENED = 243  # 64 channels give over 2,000 features, and most of the time would go on those that say nothing
 SCREENED_NONLINEAR = 100
 ELIMINATION_FOLDS = 3
 ELIMINATION_FACTOR = 3  # each round keeps a third
@@ -40,10 +39,10 @@ def logistic(table: Floats, labels: Labels, seed: int, c: float = STRONG_PENALTY
     return make_pipeline(scaler, penalised(scaler.transform(table), labels, c))
 
 
-def forest(table: Floats, labels: Labels, seed: int) -> Any:
+def forest(table: Floats, labels: Labels, seed: int, count: int = 64) -> Any:
     """Its trees are kept small, since the daemon holds them in memory."""
     trees = RandomForestClassifier(
-        64, min_samples_leaf=5, max_leaf_nodes=32, class_weight="balanced", random_state=seed
+        count, min_samples_leaf=5, max_leaf_nodes=32, class_weight="balanced", random_state=seed
     )
     return make_pipeline(_keep(_screen(table, labels, SCREENED_NONLINEAR)), trees).fit(table, labels)
 
@@ -87,7 +86,7 @@ def eliminating(linear: Linear, table: Floats, labels: Labels, seed: int) -> Any
     scaled = StandardScaler().fit_transform(table)
     scores = [
         [
-            matthews_corrcoef(labels[test], fitted.predict(scaled[np.ix_(test, columns)]))
+            _mcc(labels[test], fitted.predict(scaled[np.ix_(test, columns)]))
             for columns, fitted in _rounds(linear, scaled[train], labels[train])
         ]
         for train, test in StratifiedKFold(ELIMINATION_FOLDS).split(scaled, labels)
@@ -102,3 +101,8 @@ def _rounds(linear: Linear, scaled: Floats, labels: Labels) -> Iterator[tuple[Co
         fitted = linear(scaled[:, columns], labels)
         yield columns, fitted
         columns = np.sort(columns[np.argsort(-np.abs(fitted.coef_[0]))[: len(columns) // ELIMINATION_FACTOR]])
+
+
+def _mcc(labels: Labels, calls: Labels) -> float:
+    """Of two classes it is Pearson's r. scikit-learn's checks its input for longer than a round takes to fit."""
+    return float(np.corrcoef(labels, calls)[0, 1]) if np.ptp(labels) and np.ptp(calls) else 0.0

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import sklearn
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -25,7 +26,7 @@ from training.models.confidence.learners import FittedClassifier, Learner
 from training.parallel import each
 
 CHOICE_ROWS = 1200  # candidates are compared on at most this many training rows; the winner is fitted on all
-FINALISTS = 3  # inside an outer fold, only this many classifiers of EEG go on from the first inner fold
+FINALISTS = 2  # inside an outer fold, only this many classifiers of EEG go on from the first inner fold
 WEIGHT_PENALTY = 0.5  # keeps the weights finite where a classifier is never wrong
 
 
@@ -67,6 +68,7 @@ class Stacking:
     def fit(self, choice: Selection, rows: Rows) -> list[FittedClassifier]:
         return [pool[name](rows) for pool, name in zip((self.behaviour, self.eeg), choice.names, strict=False)]
 
+    @sklearn.config_context(skip_parameter_validation=True)
     def _run(self, fold: Fold) -> tuple[Selection, Floats]:
         if not len(fold.test):  # the report lists every candidate's score
             return self._choose(fold.train, len(self.eeg)), np.empty(0)

@@ -77,7 +77,7 @@ def behaviour_learners(table: Floats, labels: Labels, seed: int) -> dict[str, Le
     """The forest is there so that EEG gets no credit for what `context` says in a way that is not linear."""
     return {
         "logistic": table_learner(partial(classifiers.logistic, c=0.3), table, labels, seed),
-        "forest": table_learner(classifiers.forest, table, labels, seed),
+        "forest": table_learner(partial(classifiers.forest, count=32), table, labels, seed),
     }
 
 

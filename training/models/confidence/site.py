@@ -30,7 +30,7 @@ from training.models.confidence.labels import CLASSES, OPTED_OUT
 from training.models.confidence.learners import behaviour_learners, eeg_learner, fit_own, table_learner
 from training.models.confidence.table import Decisions, code_behaviour, require_classes
 from training.reports.scores import score_section
-from training.reports.sections import Section, Table
+from training.reports.sections import ReportSection, ReportTable
 from training.studies.study import HIGH_FROM, Study
 
 log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ def train_site(study: Study, decisions: Decisions, split: Split, classifiers: Se
         files=files,
         evaluation={**evaluation, "notes": [verdict]},
         data=study.data,
-        sections=[Section("What EEG adds", [verdict, *_advice(evaluation)]), *sections],
+        sections=[ReportSection("What EEG adds", [verdict, *_advice(evaluation)]), *sections],
         signals=("eeg",) if locks else (),
         predictions=scores.predictions(study.table(decisions.recordings, decisions.times)),
         left_out=decisions.left_out,
@@ -141,9 +141,9 @@ def _advice(evaluation: dict[str, Any]) -> list[str]:
     return [f"On this evidence the headset is not needed here. Train with `--no-eeg` for the model of {COMPARATOR}."]
 
 
-def _method_section(decisions: Decisions, result: Validated) -> Section:
+def _method_section(decisions: Decisions, result: Validated) -> ReportSection:
     label = "not opting out" if decisions.source == OPTED_OUT else "a high report of confidence"
-    parts: list[str | Table] = [
+    parts: list[str | ReportTable] = [
         f"A decision counts as confident by {label}: {decisions.labels.mean():.0%} of {len(decisions.labels):,} did. "
         f"Both classes were weighted alike. The classifier of behaviour is: {result.choice.names[0]}."
     ]
@@ -161,5 +161,7 @@ def _method_section(decisions: Decisions, result: Validated) -> Section:
             "These AUCs chose the exported classifier, so the best of them flatters it. The scores above do not: each "
             "fold chose on its own training data."
         )
-        parts.append(Table(("Classifier of EEG", "AUC alone", "With behaviour", "Folds that chose it"), rows, caption))
-    return Section("What was fitted", parts)
+        parts.append(
+            ReportTable(("Classifier of EEG", "AUC alone", "With behaviour", "Folds that chose it"), rows, caption)
+        )
+    return ReportSection("What was fitted", parts)

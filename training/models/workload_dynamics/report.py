@@ -20,7 +20,7 @@ from training.models.workload_dynamics.fitting import OUTPUTS, Fit
 from training.models.workload_dynamics.forecasts import TaskScores
 from training.reports.diagrams import draw_transitions
 from training.reports.scores import score_section
-from training.reports.sections import ACCENT, NAIVE, OURS, Plot, Section, Table
+from training.reports.sections import ACCENT, NAIVE, OURS, Plot, ReportSection, ReportTable
 from training.studies.study import Study
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Chosen(NamedTuple):
 
 def sections(
     dynamics: WorkloadDynamics, fits: Sequence[Fit], scores: TaskScores, study: Study, settings: QueueSettings
-) -> list[Section]:
+) -> list[ReportSection]:
     rated = [score_section(scores.ratings, "How its belief matches the workload reported")] if scores.ratings else []
     return [
         score_section(scores.forecast, f"How it forecasts the next {scores.target} of people it never saw"),
@@ -55,7 +55,7 @@ def sections(
     ]
 
 
-def _state_section(dynamics: WorkloadDynamics, fits: Sequence[Fit]) -> Section:
+def _state_section(dynamics: WorkloadDynamics, fits: Sequence[Fit]) -> ReportSection:
     preferred = {name: min(fits, key=attrgetter(name)).n_states for name in CRITERIA}
     verdict = ", ".join(f"{CRITERIA[name]} prefers {count}" for name, count in preferred.items())
     verdict += f". The exported model has {len(dynamics.initial)}: unless `--states` is given, the last decides."
@@ -73,12 +73,12 @@ def _state_section(dynamics: WorkloadDynamics, fits: Sequence[Fit]) -> Section:
             (fidelity, name, *(float(means[output][state]) if output in means else None for output in OUTPUTS))
             for state, name in enumerate(names)
         ]
-    return Section(
+    return ReportSection(
         "The hidden states",
         [
             f"The number of states is judged by criteria where lower is better. {verdict}",
-            Table(("States", "Parameters", "Log-likelihood", *CRITERIA.values()), criteria),
-            Table(
+            ReportTable(("States", "Parameters", "Log-likelihood", *CRITERIA.values()), criteria),
+            ReportTable(
                 ("Fidelity", "State", *OUTPUTS),
                 rows,
                 "The mean results, best first. States that do worse than the mean task count as high.",
@@ -99,10 +99,10 @@ def _draw_dynamics(dynamics: WorkloadDynamics, names: Sequence[str], figure: Fig
         axes.set_title(f"At {fidelity} fidelity", loc="center")
 
 
-def _policy_section(dynamics: WorkloadDynamics, study: Study, settings: QueueSettings) -> Section:
+def _policy_section(dynamics: WorkloadDynamics, study: Study, settings: QueueSettings) -> ReportSection:
     title = "The policy, and what people chose"
     if lack := shortcoming(dynamics):
-        return Section(title, [f"It gives workload but no recommendation, because it {lack}."])
+        return ReportSection(title, [f"It gives workload but no recommendation, because it {lack}."])
     choices = _choices(dynamics, study, settings)
     agreement = (
         f"People took the advised action in {np.mean([each.action == each.advised for each in choices]):.0%} of "
@@ -111,7 +111,7 @@ def _policy_section(dynamics: WorkloadDynamics, study: Study, settings: QueueSet
         else "The study has no `queue` events, so people's choices cannot be placed beside it."
     )
     simulated, own = simulation.compare(dynamics, settings), _own_scores(choices)
-    return Section(
+    return ReportSection(
         title,
         [
             f"It is for {settings.arrivals_per_minute:g} arrivals a minute, and tasks of "
@@ -123,7 +123,7 @@ def _policy_section(dynamics: WorkloadDynamics, study: Study, settings: QueueSet
                 (10.0, 3.2),
             ),
             _comparison(simulated[0], own),
-            Table(
+            ReportTable(
                 ("Rule", "Score of a shift", "Standard error", "Mean queue"),
                 [
                     (o.rule, f"{o.score:,.0f}", f"{o.error:.0f}", f"{o.queue:.1f}")

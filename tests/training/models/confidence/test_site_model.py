@@ -170,7 +170,7 @@ def test_candidates_that_are_behind_after_one_inner_fold_are_not_fitted_again():
     eeg = {str(size): learner(size) for size in (0, 1, 4, 2)}
     result = Stacking({"none": learner(0.01)}, eeg, labels, by_people(np.arange(240) // 60)).validate()
     assert result.chosen == {"4": 4} and list(result.choice.aucs) == list(eeg)
-    assert (fits[0], fits[1]) == (4 + 3, 4 * 3 + 3)
+    assert (fits[0], fits[2]) == (4 + 3, 4 * 3 + 3)
 
 
 def real_study(data, **planting):

@@ -17,7 +17,7 @@ from training.models.confidence import classifiers
 from training.models.confidence.joint import held_out, trainable
 from training.models.confidence.learners import table_learner
 from training.models.confidence.table import Decisions
-from training.reports.sections import Plot, Section, Table
+from training.reports.sections import Plot, ReportSection, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,13 +55,13 @@ def rank_bands(decisions: Decisions, split: Split, seed: int) -> list[Band]:
     return sorted(bands, key=lambda band: (-round(band.alone, 3), band.error))
 
 
-def band_section(decisions: Decisions, bands: Sequence[Band]) -> Section:
+def band_section(decisions: Decisions, bands: Sequence[Band]) -> ReportSection:
     t = classifiers.t_values(decisions.power, decisions.labels)  # (locks, rows, bands)
     names = list(BANDS_HZ)
     strongest = zip(*np.unravel_index(np.argsort(-np.abs(t), axis=None)[:SALIENT], t.shape), strict=True)
-    parts: list[str | Table | Plot] = [
+    parts: list[str | ReportTable | Plot] = [
         f"The band that says most on its own is {bands[0].name}, with AUC {bands[0].alone:.2f} where 0.5 is chance.",
-        Table(
+        ReportTable(
             ("Rank", "Band", "Hz", "AUC of this band alone", "AUC with it left out", "Loss from leaving it out"),
             [
                 (rank, band.name, "{} to {}".format(*BANDS_HZ[band.name]), band.alone, band.without, band.loss)
@@ -69,7 +69,7 @@ def band_section(decisions: Decisions, bands: Sequence[Band]) -> Section:
             ],
             "One-band and leave-one-band-out models: logistic regression on Morlet power alone, on held-out data.",
         ),
-        Table(
+        ReportTable(
             ("Epoch", "Channel", "Band", "t"),
             [
                 (decisions.locks[lock], decisions.rows[row], names[band], float(t[lock, row, band]))
@@ -84,7 +84,7 @@ def band_section(decisions: Decisions, bands: Sequence[Band]) -> Section:
         parts.append(Plot(partial(_draw_maps, t, places, decisions.locks), caption, (9.0, 0.3 + 1.7 * len(t))))
     else:
         parts.append("There are no scalp maps, since the channels do not have the names of the 10-05 system.")
-    return Section("Bands and places", parts)
+    return ReportSection("Bands and places", parts)
 
 
 def _draw_maps(t: Floats, places: Floats, locks: Sequence[str], figure: Figure) -> None:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from edge.estimates.confidence.behaviour import BehaviourCoding, as_level, as_number
 from firmware_bridge.chunks import Floats
 from training.models.confidence.table import Decisions
-from training.reports.sections import Section, Table
+from training.reports.sections import ReportSection, ReportTable
 
 MAX_VALUES = 8  # a numeric field with more is cut at its quartiles
 
 
-def errors_section(decisions: Decisions, coding: BehaviourCoding, answers: Floats) -> Section:
+def errors_section(decisions: Decisions, coding: BehaviourCoding, answers: Floats) -> ReportSection:
     title = "Errors by context"
     wrong = (answers >= 0.5) != decisions.labels
     rows = [
@@ -25,9 +25,11 @@ def errors_section(decisions: Decisions, coding: BehaviourCoding, answers: Float
         if own.any()
     ]
     if not rows:
-        return Section(title, ["The decisions have no `context`."])
+        return ReportSection(title, ["The decisions have no `context`."])
     header = ("Field", "Value", "Decisions", "Share confident", "Mean estimate", "Error rate")
-    return Section(title, [Table(header, rows, "On held-out decisions. An error lies on the wrong side of 0.5.")])
+    return ReportSection(
+        title, [ReportTable(header, rows, "On held-out decisions. An error lies on the wrong side of 0.5.")]
+    )
 
 
 def _subsets(decisions: Decisions, coding: BehaviourCoding) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:

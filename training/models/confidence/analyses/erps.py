@@ -18,7 +18,7 @@ from training.evaluation.metrics import group_rows
 from training.evaluation.scores import ALPHA
 from training.models.confidence.labels import CLASSES
 from training.models.confidence.table import Decisions
-from training.reports.sections import ACCENT, NAIVE, OURS, Plot, Section, Table
+from training.reports.sections import ACCENT, NAIVE, OURS, Plot, ReportSection, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,14 +44,14 @@ class Erp(NamedTuple):
     row: int  # with the clearest difference
 
 
-def erp_section(decisions: Decisions, seed: int) -> Section:
+def erp_section(decisions: Decisions, seed: int) -> ReportSection:
     title = "Event-related potentials"
     pairs, unit = _paired_means(decisions)
     if len(pairs) < MIN_PAIRS:
-        return Section(title, ["Too few people have decisions of both classes for a cluster permutation test."])
+        return ReportSection(title, ["Too few people have decisions of both classes for a cluster permutation test."])
     erps = [_test(pairs[:, :, index], lock, decisions, seed) for index, lock in enumerate(decisions.locks)]
     rows = [_describe(erp, cluster, decisions.rows) for erp in erps for cluster in erp.clusters]
-    parts: list[str | Table | Plot] = [
+    parts: list[str | ReportTable | Plot] = [
         f"A cluster permutation test over channels and time, on the difference waves of {len(pairs)} {unit}, finds "
         f"{len(rows) or 'no'} cluster{'' if len(rows) == 1 else 's'} at p ≤ {ALPHA}. It shows that the ERPs differ or "
         "not; a cluster's exact extent is not itself tested.",
@@ -62,8 +62,8 @@ def erp_section(decisions: Decisions, seed: int) -> Section:
         ),
     ]
     if rows:
-        parts.append(Table(("Epoch", "From (s)", "To (s)", "When confident", "Channels", "p"), rows))
-    return Section(title, parts)
+        parts.append(ReportTable(("Epoch", "From (s)", "To (s)", "When confident", "Channels", "p"), rows))
+    return ReportSection(title, parts)
 
 
 def _paired_means(decisions: Decisions) -> tuple[Floats, str]:

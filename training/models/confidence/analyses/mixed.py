@@ -15,7 +15,7 @@ from edge.estimates.confidence.behaviour import BehaviourCoding
 from firmware_bridge.chunks import Floats
 from training.evaluation.splits import Split
 from training.models.confidence.table import Decisions
-from training.reports.sections import Section, Table
+from training.reports.sections import ReportSection, ReportTable
 
 MAX_FIELDS = 6  # each is the outcome of a model of its own
 MIN_ROWS = 20
@@ -24,7 +24,7 @@ _BINARY = (CONFIDENCE, CORRECT)
 _LOGISTIC_VARIANCE = np.pi**2 / 3
 
 
-def mixed_section(decisions: Decisions, coding: BehaviourCoding, split: Split) -> Section:
+def mixed_section(decisions: Decisions, coding: BehaviourCoding, split: Split) -> ReportSection:
     times = np.array([behaviour.reaction_time_s for behaviour in decisions.behaviours], dtype=float)
     variables = {CONFIDENCE: decisions.labels.astype(float), TIME: np.log(times), CORRECT: decisions.correct}
     if not decisions.timed:
@@ -32,14 +32,14 @@ def mixed_section(decisions: Decisions, coding: BehaviourCoding, split: Split) -
     for field in coding.numbers[:MAX_FIELDS]:
         variables[f"context: {field.name}"] = np.array([field.read(each.context) for each in decisions.behaviours])
     variables = _independent({name: values for name, values in variables.items() if _varies(values)})
-    parts: list[str | Table] = [
+    parts: list[str | ReportTable] = [
         f"Each outcome is modelled on the others, with a random intercept for the {split.unit}: a logistic model for "
         "confidence and correctness, a linear one for the rest. Correctness comes from the `trial` after a decision "
         "and is never a predictor, since the operator does not know it yet. Numeric predictors are in standard "
         "deviations. These are associations, and the p values are not corrected for their number."
     ]
     parts += _models(variables, np.unique(split.groups, return_inverse=True)[1], split.unit)
-    return Section("Mixed models of behaviour", parts)
+    return ReportSection("Mixed models of behaviour", parts)
 
 
 def _varies(values: Floats) -> bool:
@@ -57,7 +57,7 @@ def _independent(variables: Mapping[str, Floats]) -> dict[str, Floats]:
     return kept
 
 
-def _models(variables: Mapping[str, Floats], groups: NDArray[np.intp], unit: str) -> Iterator[str | Table]:
+def _models(variables: Mapping[str, Floats], groups: NDArray[np.intp], unit: str) -> Iterator[str | ReportTable]:
     for outcome, values in variables.items():
         names = [name for name in variables if name not in (outcome, CORRECT)]
         if not names:
@@ -76,7 +76,7 @@ def _models(variables: Mapping[str, Floats], groups: NDArray[np.intp], unit: str
             continue
         rows = list(zip(["intercept", *names], estimates.tolist(), errors.tolist(), p_values.tolist(), strict=True))
         caption = f"{known.sum():,} decisions. The {unit} account for {share:.0%} of the variance that is left."
-        yield Table((f"Effect on {outcome}", "Estimate", "Standard error", "p"), rows, caption)
+        yield ReportTable((f"Effect on {outcome}", "Estimate", "Standard error", "p"), rows, caption)
 
 
 def _standard(values: Floats) -> Floats:
