@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from training.evaluation.metrics import MIN_GROUPS
-from training.reports.sections import Section, Table
+from training.reports.sections import ReportSection, ReportTable
 
 MOST_LEVELS = 7  # up to this many counts of errors, each has its own term, as the paper's collisions do
 
 
-def regression_section(reports: pd.DataFrame) -> Section:
+def regression_section(reports: pd.DataFrame) -> ReportSection:
     """`reports` is a `report_table`."""
     after_trials = reports[reports["trial_number"] > 0].drop(columns=["recording", "time_s"])
     introduction = (
@@ -19,10 +19,10 @@ def regression_section(reports: pd.DataFrame) -> Section:
         "squares. Standard errors are clustered by person. These describe the study; they are no part of the model."
     )
     tables = (_regress(rating, after_trials) for rating in ("self_confidence", "trust"))
-    return Section("The two regressions", [introduction, *tables])
+    return ReportSection("The two regressions", [introduction, *tables])
 
 
-def _regress(rating: str, reports: pd.DataFrame) -> Table | str:
+def _regress(rating: str, reports: pd.DataFrame) -> ReportTable | str:
     from statsmodels.regression.linear_model import OLS
 
     too_few = f"There are too few reports of `{rating}` after a trial for its regression."
@@ -45,7 +45,7 @@ def _regress(rating: str, reports: pd.DataFrame) -> Table | str:
     # With few people a normal reference is too kind, so the tests use t with one less than their number.
     fit = OLS(target, terms[kept]).fit(cov_type="cluster", cov_kwds={"groups": people}, use_t=True)
     figures = zip(kept, fit.params, fit.bse, fit.conf_int().to_numpy(), fit.pvalues, strict=True)
-    return Table(
+    return ReportTable(
         (f"Term for {rating}", "Estimate", "Standard error", "95% interval", "p-value"),
         [
             (name, f"{b:.4f}", f"{se:.4f}", "{:.4f} to {:.4f}".format(*ends), f"{p:.2g}")

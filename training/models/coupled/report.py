@@ -21,7 +21,7 @@ from training.evaluation.scores import CHANCE, Scores
 from training.models.coupled.regressions import regression_section
 from training.reports.diagrams import draw_transitions
 from training.reports.scores import score_section
-from training.reports.sections import Plot, Section, Table
+from training.reports.sections import Plot, ReportSection, ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +37,7 @@ def sections(
     scores: Mapping[str, Scores],
     headline: str,
     likelihoods: Sequence[float],
-) -> list[Section]:
+) -> list[ReportSection]:
     model = CoupledModel(parameters)
     return [
         score_section(scores[headline], f"{TITLES[headline]} (p_high), in people it never saw"),
@@ -48,7 +48,7 @@ def sections(
     ]
 
 
-def _forecast_section(scores: Mapping[str, Scores], likelihoods: Sequence[float]) -> Section:
+def _forecast_section(scores: Mapping[str, Scores], likelihoods: Sequence[float]) -> ReportSection:
     rows = []
     for target, each in scores.items():
         rows.append((TITLES[target], "model", each.summary["auc"], each.summary["pooled_auc"]))
@@ -57,19 +57,19 @@ def _forecast_section(scores: Mapping[str, Scores], likelihoods: Sequence[float]
             for name in each.comparators
             if name != CHANCE
         ]
-    return Section(
+    return ReportSection(
         "Choices and reports, one step ahead",
         [
             "Every forecast was made before the choice or report was seen. Within people, the AUC says whether the "
             "model follows a person's changes; pooled, it also gains from telling people apart.",
-            Table(("What is forecast", "By", "AUC within people", "AUC pooled"), rows),
+            ReportTable(("What is forecast", "By", "AUC within people", "AUC pooled"), rows),
             f"Over the ten held-out halves, the log-likelihood for each person was {np.mean(likelihoods):.2f}, with a "
             f"standard deviation of {np.std(likelihoods, ddof=1):.2f}.",
         ],
     )
 
 
-def _state_section(model: CoupledModel) -> Section:
+def _state_section(model: CoupledModel) -> ReportSection:
     own, trust = model.parameters.self_confidence, model.parameters.trust
     rows = [
         (LEVELS[t], LEVELS[s], float(initial), float(rely), own.p_high[s], trust.p_high[t] if trust else None)
@@ -88,21 +88,21 @@ def _state_section(model: CoupledModel) -> Section:
         "Reports high self-confidence",
         "Reports high trust",
     )
-    return Section(
+    return ReportSection(
         "The four states",
         [
             "The states are named after the fit. High self-confidence is the state with more reports of "
             f"{own.high_from:.2f} or above. {naming}",
-            Table(header, rows, "Each figure is a probability."),
+            ReportTable(header, rows, "Each figure is a probability."),
         ],
     )
 
 
-def _transition_section(model: CoupledModel) -> Section:
+def _transition_section(model: CoupledModel) -> ReportSection:
     commonest = sorted(model.parameters.transitions, key=lambda row: -row.trials)[:MOST_DIAGRAMS]
     rows = [row for row in model.parameters.transitions if row in commonest]
     if not rows:
-        return Section("What a trial does", ["No trial followed another, so no change was seen."])
+        return ReportSection("What a trial does", ["No trial followed another, so no change was seen."])
     caption = (
         "T is trust and S self-confidence, high (+) or low (-). An arrow is the chance of a change in one trial, and a "
         "circle holds that of staying. An action with few trials is poorly known."
@@ -117,7 +117,7 @@ def _transition_section(model: CoupledModel) -> Section:
         if spread
         else "The model takes everyone to change alike."
     )
-    return Section("What a trial does", [people, plot])
+    return ReportSection("What a trial does", [people, plot])
 
 
 def _draw_actions(model: CoupledModel, rows: Sequence[ActionTransition], grid: tuple[int, int], figure: Figure) -> None:

@@ -26,7 +26,7 @@ from training.models.gaze_trust.windows import GazeWindows, label_windows, label
 from training.models.trust_dynamics.beta_trust import LABEL_OUTCOMES
 from training.models.windows import GAP_S
 from training.reports.scores import score_section
-from training.reports.sections import Section, Table
+from training.reports.sections import ReportSection, ReportTable
 from training.studies.study import LeftOut, Study, StudyRecording
 
 DESCRIPTION = (
@@ -137,7 +137,7 @@ def _beside_reliability(windows: GazeWindows, gaps: Floats) -> dict[str, Any]:
     return summary
 
 
-def _features_section(layers: TwoLayers) -> Section:
+def _features_section(layers: TwoLayers) -> ReportSection:
     names = [*(FEATURE_WORDS[name] for name in GAZE_FEATURES["names"]), "Reliability"]
     rows = zip_longest(
         names,
@@ -148,19 +148,19 @@ def _features_section(layers: TwoLayers) -> Section:
     caption = (
         "A positive correlation rises from under- to over-trust. A dash marks a feature that a layer was not given."
     )
-    return Section(
+    return ReportSection(
         "What the forest reads",
         [
             "Trust was filled in between the reports by the Beta model of Wang et al. (2024). A window counts as "
             "under- or over-trust where that lies more than 5% from the reliability. The forest's screening by "
             "Spearman's correlation was done anew inside each fold.",
-            Table(("Feature", "Correlation", "Importance, layer 1", "Importance, layer 2"), list(rows), caption),
+            ReportTable(("Feature", "Correlation", "Importance, layer 1", "Importance, layer 2"), list(rows), caption),
         ],
     )
 
 
-def _reliability_section(evaluation: Mapping[str, Any]) -> Section:
-    parts: list[str | Table] = [
+def _reliability_section(evaluation: Mapping[str, Any]) -> ReportSection:
+    parts: list[str | ReportTable] = [
         f"The reliability alone tells the three states apart with AUC {evaluation['reliability_alone_auc']:.3f}, "
         f"where gaze has {evaluation['auc']:.3f}. If the two are close, gaze may be following the automation's "
         "failures and not the person's trust."
@@ -171,8 +171,8 @@ def _reliability_section(evaluation: Mapping[str, Any]) -> Section:
             ("Reliability alone", second["reliability_alone_rmse"], second["reliability_alone_r2"]),
         ]
         caption = "Held-out calibrated windows. Their trust lies within 5% of the reliability by definition."
-        parts.append(Table(("Trust from", "RMSE", "R squared"), rows, caption))
-    return Section("Beside the reliability alone", parts)
+        parts.append(ReportTable(("Trust from", "RMSE", "R squared"), rows, caption))
+    return ReportSection("Beside the reliability alone", parts)
 
 
 RECIPE = GazeTrustRecipe(

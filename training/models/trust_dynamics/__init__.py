@@ -27,7 +27,7 @@ from training.models.trust_dynamics.forecasts import RELIANCE, forecast, score
 from training.models.trust_sequences import TrustSequence, labelled_by, report_table, sequences_of
 from training.parallel import each
 from training.reports.scores import score_section
-from training.reports.sections import Section, Table
+from training.reports.sections import ReportSection, ReportTable
 from training.studies.study import Study, StudyRecording
 
 DESCRIPTION = (
@@ -133,7 +133,7 @@ def _predictions(study: Study, forecasts: pd.DataFrame, target: str, scores: Sco
     return scores.predictions(study.table(rows["recording"], rows["time"], fold=rows["fold"].to_numpy()))
 
 
-def _score_section(target: str, scores: Scores) -> Section:
+def _score_section(target: str, scores: Scores) -> ReportSection:
     title, parts = score_section(scores, TITLES[target])
     if target == RELIANCE:
         pooled = ", ".join(f"{key} {value:.3f}" for key, value in scores.summary["pooled_baselines"].items())
@@ -143,10 +143,10 @@ def _score_section(target: str, scores: Scores) -> Section:
         )
     else:
         note = f"The 90% intervals held {scores.summary['interval_coverage']:.0%} of the reports."
-    return Section(title, [*parts, note])
+    return ReportSection(title, [*parts, note])
 
 
-def _population_section(population: TrustPopulation) -> Section:
+def _population_section(population: TrustPopulation) -> ReportSection:
     ratings, reliance = population.ratings, population.reliance
     rating_rows = [
         ("Before any trial", *ratings.initial),
@@ -157,15 +157,15 @@ def _population_section(population: TrustPopulation) -> Section:
     ]
     terms = ("Intercept", "The aid's record minus the person's", "Trust", "Self-confidence", "The aid's shown log odds")
     weights = np.hstack([reliance.intercept, reliance.record_weight, reliance.rating_weights, reliance.advice_weight])
-    return Section(
+    return ReportSection(
         "The average person",
         [
-            Table(
+            ReportTable(
                 ("", "Trust", "Self-confidence"),
                 rating_rows,
                 "An effect is added to the level where its field is true, and taken from it where it is false.",
             ),
-            Table(
+            ReportTable(
                 ("Term in the log odds of relying", "Weight"),
                 list(zip(terms, weights.tolist(), strict=True)),
                 "A parameter that the study has no data for stays at its prior.",

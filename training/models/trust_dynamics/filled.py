@@ -13,7 +13,7 @@ import numpy as np
 from edge.estimates.trust.calibration import call
 from firmware_bridge import UserError
 from training.models.trust_dynamics.beta_trust import TrustTrajectory
-from training.reports.sections import ACCENT, NAIVE, OURS, Plot, Section, Table
+from training.reports.sections import ACCENT, NAIVE, OURS, Plot, ReportSection, ReportTable
 from training.studies.study import StudyRecording
 
 if TYPE_CHECKING:
@@ -30,13 +30,13 @@ def beta_rmse(trajectories: Trajectories) -> float:
     return float(np.sqrt(np.nanmean(np.concatenate([one.reported - one.modelled for _, one in trajectories]) ** 2)))
 
 
-def beta_section(trajectories: Trajectories) -> Section:
+def beta_section(trajectories: Trajectories) -> ReportSection:
     rows = [
         (recording.operator, int(one.rated.sum()), *one.model, beta_rmse([(recording, one)]))
         for recording, one in trajectories[:LISTED]
     ]
     header = ("Person", "Reports", "Alpha", "Beta", "Gain of a success", "Gain of a failure", "RMSE")
-    return Section(
+    return ReportSection(
         "Trust between the reports",
         [
             "The Beta model of Wang et al. (2024) was fitted to each recording by maximum likelihood. Its RMSE is "
@@ -44,7 +44,7 @@ def beta_section(trajectories: Trajectories) -> Section:
             "the comparators above show how it forecasts. The filled-in trust is its mean, bent to pass through the "
             "reports. `--filled FILE` writes it as a table.",
             Plot(partial(_draw, trajectories[:DRAWN]), "The first recordings of the study.", (7.5, 4.6)),
-            Table(header, rows, f"The fitted parameters of {len(rows)} of {len(trajectories)} recordings."),
+            ReportTable(header, rows, f"The fitted parameters of {len(rows)} of {len(trajectories)} recordings."),
         ],
     )
 
