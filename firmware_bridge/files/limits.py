@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence, Sized
 
 from firmware_bridge import UserError
+from firmware_bridge.headers import MAX_CHANNELS
 
 LINE_CHARS = 1_000_000
 COLUMNS = 10_000
-CHANNELS = 2_048
 RATE_HZ = 100_000
 EVENT_LINES, EVENT_CHARS = 1_000_000, 200_000_000
 UNREADABLE_EVENTS = 1_000  # before the first that can be read
@@ -23,7 +23,7 @@ def require(place: object, what: str, amount: float, limit: float, cure: str) ->
 
 
 def require_signal(place: object, channels: int, rate_hz: float) -> None:
-    require(place, "channels", channels, CHANNELS, "save it with only the channels that are needed")
+    require(place, "channels", channels, MAX_CHANNELS, "save it with only the channels that are needed")
     require(place, "Hz", rate_hz, RATE_HZ, f"it states {rate_hz:g} Hz, so check its header, or resample it")
 
 
