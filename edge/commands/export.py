@@ -120,8 +120,13 @@ def export(
     if len(named) > 1:
         raise UserError(f"the recording holds the events of {' and '.join(named)}; give each person's files apart")
     own = bids.entities(paths[0])
-    operator = named[0] if named else person or own.get("sub") or paths[0].resolve().parent.name
-    return [write_bids(material, out, operator, own.get("task") or paths[0].name.partition(".")[0])]
+    given = paths[0].resolve()
+    stem = given.name.partition(".")[0]
+    operator = named[0] if named else person or own.get("sub")
+    if operator is None:  # a recording's folder lies in its person's, as in a study
+        operator = given.parent.name if given.is_dir() else stem
+        log.warning("nobody signs in, so the recording is filed as the person %s; name another with --person", operator)
+    return [write_bids(material, out, operator, own.get("task") or stem)]
 
 
 def _material(

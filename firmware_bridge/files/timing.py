@@ -40,7 +40,10 @@ def measured_rate(times: Floats) -> float:
 
 def settle(stamps: Floats, declared_hz: float, numbers: Floats | None = None) -> tuple[Floats, float, list[str]]:
     """An amplifier's sample times, its rate, and a note if that is not as declared. 0 declares no rate."""
-    times = steady(stamps, declared_hz or measured_rate(stamps), numbers)
+    rate_hz = declared_hz or measured_rate(stamps)
+    if numbers is not None and numbers[-1] > 1.2 * max(len(stamps), (float(np.ptp(stamps)) + CLOCK_JUMP_S) * rate_hz):
+        numbers = None  # it counts more samples than there was time for: some headsets put their battery in it
+    times = steady(stamps, rate_hz, numbers)
     return times, *checked_rate(times, declared_hz)
 
 

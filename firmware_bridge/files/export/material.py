@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import EegChunk, Floats, GazeChunk, join_chunks
-from firmware_bridge.events import Arrival, EventError, Marker, decode_marker
+from firmware_bridge.events import Arrival, Marker
 from firmware_bridge.files.streams import SKIPPED
+from firmware_bridge.triggers import Triggers
 
 MOST_FILLED = 1 << 27  # values, or 1 GB, that may be made up for a recording's pauses
 
@@ -48,13 +49,14 @@ class Material:
         for item in items:
             if isinstance(item, EegChunk | GazeChunk) and len(item.times):
                 chunks[item.kind].append(item)
+        holds_event = Triggers({}).knows
         signals = {kind: _joined(each, start_s) for kind, each in chunks.items() if each}
         return cls(
             signals.get("eeg"),
             signals.get("gaze"),
             [each._replace(time=each.time - start_s, arrived=each.arrived - start_s) for each in events],
             # A marker that holds an event is among the events.
-            [each._replace(time=each.time - start_s) for each in markers if not _is_event(each.text)],
+            [each._replace(time=each.time - start_s) for each in markers if not holds_event(each.text)],
         )
 
     @property
@@ -131,10 +133,3 @@ def _joined(chunks: list[Any], start_s: float) -> Any:
         )
     whole = join_chunks(chunks)
     return whole._replace(times=whole.times - start_s)
-
-
-def _is_event(text: str) -> bool:
-    try:
-        return decode_marker(text) is not None
-    except EventError:
-        return False

@@ -58,7 +58,7 @@ _BY_PRODUCTS = {  # a recorder's main file -> what it leaves beside it, which is
     "*_all_gaze.csv": r".*_fixations\.csv|Data_Summary.*",
     "*_intervalMarker.csv": r".*_intervalMarker\.csv|.*\.json",
     "gaze.csv": r"(3d_eye_states|blinks|fixations|saccades|imu|labels|template|world_\w+|info|scene_camera)\..*",
-    "gaze_positions.csv": r"(pupil_\w+|blinks|fixations|\w+_report|export_info|world\w*|eye\d\w*)\..*",
+    "gaze_positions.csv": r"(pupil_\w+|3d_eye_states|blinks|fixations|imu|\w+_report|export_info|world\w*)\..*",
 }
 
 

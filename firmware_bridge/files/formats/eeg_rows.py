@@ -37,12 +37,15 @@ def read_eeg(
     values, clocks = Spool(len(channels)), Spool(2)
     marked: list[tuple[int, str]] = []  # the sample, and the text
     dated: list[Marker] = []
+    untimed = 0
     for fields in blocks:
         samples = np.column_stack([fields[name] for name in channels])
         absent = np.full(len(samples), np.nan)
         sampled = np.any([np.isfinite(fields[name]) for name in channels], axis=0)
+        untimed += int(np.count_nonzero(sampled))
         for clock in fields.keys() & {"time", "counter"}:
             sampled &= np.isfinite(fields[clock]) | np.isnan(fields[clock]).all()
+        untimed -= int(np.count_nonzero(sampled))
         before = values.rows + sampled.cumsum() - sampled
         for role in (role for role in fields if role.startswith("marker") and role != "marker_time"):
             if "marker_time" in fields:
@@ -59,6 +62,7 @@ def read_eeg(
     place = counter_place(path.name, columns, settings, vendor)
     counter = clocks.column(1) if "counter" in layout.columns or place is None else values.column(place)
     times, rate_hz, notes = _sample_times(path, clocks.column(0), sample_numbers(counter), declared_hz, second)
+    notes += [f"{untimed} rows have no time, and are left out"] if untimed else []
     stream = stamped_eeg(path.name, columns, times, values, settings, rate_hz, vendor=vendor)
     markers = [Marker(float(times[min(row, len(times) - 1)]), text, "Marker") for row, text in marked] + dated
     return Contents(format=layout.name, streams=[stream], markers=markers, start_s=stream.start_s, notes=notes)

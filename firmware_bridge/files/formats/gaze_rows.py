@@ -27,6 +27,7 @@ from firmware_bridge.files.streams import as_described, cells_where, gaze_stream
 from firmware_bridge.files.table import Fields
 from firmware_bridge.files.timing import CLOCK_JUMP_S, checked_rate, seconds_per_unit
 from firmware_bridge.gaze import MIN_CONFIDENCE
+from firmware_bridge.markers import TriggerChannel
 from firmware_bridge.settings import GazeSettings
 from firmware_bridge.vendors import describe
 
@@ -137,7 +138,8 @@ class _Rows:
         self.spool = Spool(len(self._roles))
         self.latest = -np.inf
         self._markers: list[Marker] = []
-        self._code, self._held = np.nan, ""  # on the sync port, and in a column that keeps its last message
+        self._port = TriggerChannel()
+        self._held = ""  # in a column that keeps its last message
         sides = [first[role][0] for role in ("width_px", "height_px") if role in first]
         sides = re.findall(r"\d+", first["resolution"][0]) if "resolution" in first else sides
         self._pixels = tuple(map(float, sides)) if len(sides) == 2 and min(map(float, sides)) > 0 else None
@@ -156,10 +158,8 @@ class _Rows:
         self.latest = require_order(self._path, times, self.latest)
         self.spool.append(np.column_stack([self._checked(samples, role) for role in self._roles]))
         if "code" in samples:
-            codes = np.nan_to_num(samples["code"])
-            onsets = np.flatnonzero((np.abs(np.diff(codes, prepend=self._code)) > 0) & (codes != 0))
-            self._markers += [Marker(float(times[row]), f"{codes[row]:.0f}", "sync port") for row in onsets]
-            self._code = codes[-1]
+            onsets = self._port.onsets(times, samples["code"])
+            self._markers += [Marker(time, str(code), "sync port") for time, code in onsets]
 
     def _checked(self, samples: Fields, role: str) -> Floats:
         """A column, with NaN where one of its flags says that the eye was lost."""

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from edge import replay
 from firmware_bridge import UserError
 from firmware_bridge.files import SettingNeeded, open_recording
 from firmware_bridge.files.contents import Options
@@ -174,3 +175,18 @@ def test_openmatb_rows_play_with_only_the_preset_named(cases):
     assert len(recording.markers()) == 8186
     (stream,) = summarise(cases / "openmatb_rows.txt.gz", Options(), {"preset": "openmatb"})["streams"]
     assert (stream["events"]["trial"], stream["other_markers"]) == (4, {})
+
+
+def played(recording, topic):
+    return [each for each in replay.estimates(replay.engine_for(recording), recording.items()) if each.topic == topic]
+
+
+def test_a_file_of_two_days_plays_both(cases, caplog):
+    times = {each.time for each in played(open_recording(cases / "twodays.csv"), "trust")}
+    assert {40, 86_400, 86_440} <= times
+    assert "refused" not in caplog.text
+
+
+def test_biosemis_status_word_gives_its_decisions(cases):
+    recording = open_recording(cases / "biosemi_lsl.xdf.gz", triggers={"1": "prompt", "2": "decision"})
+    assert len(played(recording, "confidence")) == 9

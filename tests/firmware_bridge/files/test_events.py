@@ -125,3 +125,12 @@ def test_a_file_cannot_order_a_station_to_forget(tmp_path):
     recording = opened(tmp_path, "e.jsonl", '{"type": "trial"}\n{"type": "forget", "operator": "a"}')
     assert [arrival.event.type for arrival in recording.events] == ["trial"]
     assert "cannot be played from a file" in recording.problems[0]
+
+
+def test_a_table_parted_by_spaces_is_read(tmp_path):
+    events = opened(tmp_path, "e.txt", "time relied trust \n1 1 NA\n2  0 0.5\n").events
+    assert [arrival.event for arrival in events] == [
+        Trial(time=1, relied=True),
+        Trial(time=2, relied=False),
+        Report(time=2, trust=0.5),
+    ]

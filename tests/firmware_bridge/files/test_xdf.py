@@ -41,3 +41,10 @@ def test_a_counter_shows_what_bursts_of_stamps_hide(tmp_path, lost):
     steps = np.diff(joined(open_recording(path)).times) * 250
     assert np.flatnonzero(steps > 1.5).tolist() == [1999]
     assert steps[1999] == pytest.approx(lost + 1, abs=0.1 if lost < 256 else 3)
+
+
+def test_a_counter_that_the_stamps_belie_is_not_believed(tmp_path):
+    counter = np.arange(2000) % 129
+    values = np.c_[made.eeg(8), np.where(counter == 128, 240, counter)]
+    path = write(tmp_path / "r.xdf", 50 + np.arange(2000) / 250, values, [*FOUR, "Sample Index"])
+    np.testing.assert_allclose(joined(open_recording(path)).times, np.arange(2000) / 250, atol=1e-6)
