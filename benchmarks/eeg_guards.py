@@ -27,7 +27,7 @@ from firmware_bridge.chunks import EegChunk, EegLayout
 from tests.support.eeg import STUDIES, RealEeg, real_eeg, real_people
 from training.shipped.eeg_artifacts import measurement_faults
 
-FAULT_S, SKIPPED_S = 40, 10
+FAULT_S, SKIPPED_S, DESK_S = 40, 10, 10
 OTHER_WEARERS = 3
 
 
@@ -58,7 +58,9 @@ class _WithheldHops(Estimator):
 def rows() -> Iterator[Row]:
     if "OPSTATE_DATA" in os.environ:
         table = pd.DataFrame(outcomes(Path(os.environ["OPSTATE_DATA"]), "eegmat", "aside"))
-        for stretch, high in table[table.stretch != "load"].groupby("stretch", sort=False).high.mean().items():
+        for stretch, high in (
+            table[~table.stretch.str.startswith("load")].groupby("stretch", sort=False).high.mean().items()
+        ):
             yield Row(f"EEGMAT at rest, `high`: {stretch}", 100 * high, "%", at_most=8)
 
 
@@ -72,16 +74,21 @@ def outcomes(data: Path, study: str, group: str) -> Iterator[GuardOutcome]:
         baseline, rest = resting.baseline(), eeg.rest[: FAULT_S * eeg.rate_hz]
         stretches = {"rest": eeg.rest, "load": eeg.load, **measurement_faults(rest, eeg.channels, eeg.rate_hz, seed)}
         others = [("another wearer", recordings[seed - back].rest[: len(rest)]) for back in range(1, OTHER_WEARERS + 1)]
-        for name, samples in [*stretches.items(), *others]:
+        desk = stretches["on the desk"][: DESK_S * eeg.rate_hz]
+        reworn = [
+            (f"{name}, after the desk", np.concatenate((desk, part)))
+            for name, part in [("load", eeg.load), *others]
+            if len(part)
+        ]
+        for name, samples in [*stretches.items(), *others, *reworn]:
             if len(samples):
-                yield GuardOutcome(
-                    study, group == "aside", person, name, *_play(registry, baseline, _chunk(eeg, samples))
-                )
+                chunk = _chunk(eeg, samples, -len(desk) / eeg.rate_hz * name.endswith("after the desk"))
+                yield GuardOutcome(study, group == "aside", person, name, *_play(registry, baseline, chunk))
 
 
-def _chunk(eeg: RealEeg, samples: np.ndarray) -> EegChunk:
+def _chunk(eeg: RealEeg, samples: np.ndarray, start: float = 0.0) -> EegChunk:
     layout = EegLayout(name="real", rate_hz=eeg.rate_hz, channels=eeg.channels)
-    return EegChunk(layout, np.arange(len(samples)) / eeg.rate_hz, samples)
+    return EegChunk(layout, start + np.arange(len(samples)) / eeg.rate_hz, samples)
 
 
 def _play(registry: ModelRegistry, baseline: object, chunk: EegChunk) -> list[float]:

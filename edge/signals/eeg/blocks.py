@@ -14,11 +14,12 @@ from edge.signals.eeg.cleaning import Cleaner
 from edge.signals.eeg.fit import BaselineFit
 from edge.signals.eeg.front import FilteredHop, FrontEnd
 from edge.signals.eeg.montage import Mask, common, per_mask
-from edge.signals.eeg.quality import FEW_CHANNELS, SETTLING, enough
+from edge.signals.eeg.quality import FEW_CHANNELS, ONLY_NOISE, SETTLING, enough
 from edge.signals.eeg.spectra import SEGMENT_HOPS, Segment, Spectrum
 from firmware_bridge.chunks import Floats
 
 LASTING_HOPS = 3  # a shorter trouble only thins the window
+REMOVED_HOPS, REMOVED_GAP_S = 20, 20.0  # without a head, or without samples: time enough to hand a headset over
 ARTIFACTS = Problem("poor_signal", "movement, muscle or loose electrodes leave too little clean EEG")
 
 
@@ -44,6 +45,7 @@ class BlockMaker:
         self._previous: Floats | None = None
         self._trouble: Problem | None = None
         self._troubled_hops = 0
+        self._end = np.inf  # of the last hop
         self._spectrum = Spectrum(front.rate_hz, self._scalp)
         self._good: deque[Mask] = deque(maxlen=SEGMENT_HOPS)  # of the last clean hops in a row
         self.fit = BaselineFit(rest) if rest else None
@@ -65,11 +67,7 @@ class BlockMaker:
         self._trouble = None if settling else rejection
         self._troubled_hops = self._troubled_hops + 1 if self._trouble else 0
         segment = self._segment(samples_uv, None if rejection else channels.scalp)
-        if self.fit and settling:
-            self.fit.restart()
-        elif self.fit and segment:
-            self.fit.push(segment)
-        misfit = self.fit.problem if self.fit else None
+        misfit = self._misfit(hop, segment)
         lead_in, self._lead_in = self._lead_in, ()
         return EegBlock(
             self._front.layout.channels,
@@ -84,6 +82,20 @@ class BlockMaker:
             segment=segment,
             lead_in=lead_in,
         )
+
+    def _misfit(self, hop: FilteredHop, segment: Segment | None) -> Problem | None:
+        gap_s, self._end = hop.start - self._end, hop.end
+        if self.fit is None:
+            return None
+        if gap_s >= REMOVED_GAP_S or (
+            self._troubled_hops >= REMOVED_HOPS and hop.problem in (ONLY_NOISE, FEW_CHANNELS)
+        ):
+            self.fit.note_removal()
+        elif hop.problem is SETTLING:
+            self.fit.restart()
+        elif segment:
+            self.fit.push(segment)
+        return self.fit.problem
 
     def _clean(self, hop: FilteredHop, channels: _ChannelSet) -> tuple[Floats, Problem | None]:
         previous, self._previous = self._previous, None

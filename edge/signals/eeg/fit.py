@@ -42,6 +42,7 @@ LARGEST_SHAPE = 0.8  # the standard deviation of the log eigenvalues
 # Another wearer with weaker rhythms passes for effort, so the limit on beta's pattern tightens as they fall. It is on
 # the interquartile range of the log eigenvalues, which the few directions that a muscle or a cleaner takes do not move.
 WEARER_FALL, WEARER_SHAPE, PER_FALL = 0.15, 0.9, 0.3
+REWORN_SHAPE = 0.62  # the limit once the headset has been off, when another wearer is far likelier
 
 BRIDGE_FALL = 3.2  # of the power between two electrodes, beyond that of the median pair
 BRIDGED_SHARE = 0.1  # of the channels; fewer change no estimate
@@ -65,6 +66,7 @@ class BaselineFit:
         self.bridged: Sequence[str] = ()
         self._names = rest.layout.channels
         self._largest_fall = LARGEST_FALL if len(self._names) >= CAP_CHANNELS else HEADBAND_FALL
+        self._wearer_shape = WEARER_SHAPE
         self._references = per_mask(lambda good: _Reference(rest, good))
         self._pending: list[Segment] = []
         self._good: deque[Mask] = deque(maxlen=SHAPE_STEPS)
@@ -76,6 +78,11 @@ class BaselineFit:
         """Forget the signal before a break, which is where most faults begin."""
         for window in (self._pending, self._good, self._covariances, self._levels):
             window.clear()
+
+    def note_removal(self) -> None:
+        """The headset has been off the head."""
+        self._wearer_shape = REWORN_SHAPE
+        self.restart()
 
     def push(self, segment: Segment) -> None:
         self._pending.append(segment)
@@ -122,7 +129,9 @@ class BaselineFit:
         if reference.count < CAP_CHANNELS or levels[BETA] > -WEARER_FALL or len(self._covariances) < SHAPE_STEPS:
             return change
         fall = max(-(levels[THETA] + levels[BETA]) / 2, 0.0)
-        return max(change, (_quantile(bands[-1], 0.75) - _quantile(bands[-1], 0.25) + PER_FALL * fall) / WEARER_SHAPE)
+        return max(
+            change, (_quantile(bands[-1], 0.75) - _quantile(bands[-1], 0.25) + PER_FALL * fall) / self._wearer_shape
+        )
 
 
 class _Reference:
