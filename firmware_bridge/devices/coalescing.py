@@ -45,7 +45,9 @@ def _connection_to(port: int) -> socket.socket | None:
         with contextlib.suppress(OSError):
             if link.is_socket():
                 with socket.socket(fileno=os.dup(int(link.name))) as each:
-                    found += [each.dup()] if each.getpeername()[1:2] == (port,) else []
+                    if each.getpeername()[1:2] == (port,):
+                        # Not `each.dup()`, which makes the connection blocking: liblsl could then never close it.
+                        found.append(socket.socket(fileno=os.dup(each.fileno())))
     for each in found if len(found) > 1 else ():
         each.close()
     return found[0] if len(found) == 1 else None

@@ -128,6 +128,7 @@ def test_the_kernel_gathers_a_steady_stream_and_no_sample_is_lost_by_it(quick_ra
         ours = [each.fd for each in psutil.Process().net_connections("tcp") if each.raddr]
         with contextlib.ExitStack() as stack:
             sockets = [stack.enter_context(socket.socket(fileno=os.dup(fd))) for fd in ours]
+            assert not any(os.get_blocking(each.fileno()) for each in sockets)  # else a frozen outlet holds liblsl
             return {each.getsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT) for each in sockets}
 
     name = unique("cap")
@@ -137,7 +138,7 @@ def test_the_kernel_gathers_a_steady_stream_and_no_sample_is_lost_by_it(quick_ra
 
 
 def test_a_source_id_chooses_between_streams_of_one_name():
-    name = unique("Muse")
+    name = unique("cap")
     with Outlet(name, "EEG", RAMP, 250, source_id="AA"), Outlet(name, "EEG", -RAMP, 250, source_id="BB"):
         with Reader(LslEegSettings(name=name)) as reader:
             assert "(AA)" in reader.until_state("failed", "set [eeg] source_id").status.detail
