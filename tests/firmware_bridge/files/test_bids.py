@@ -93,3 +93,33 @@ def test_fif_with_a_trigger_channel_and_a_late_first_sample(tmp_path, name):
     recording = open_recording(tmp_path / name)
     np.testing.assert_allclose(joined(recording).samples_uv, EEG, atol=1e-4)
     assert [(marker.time, marker.text) for marker in recording.markers()] == [(1, "good"), (2, "bad"), (3, "9")]
+
+
+@pytest.mark.parametrize("with_eeg", [True, False])
+def test_eye_tracking_as_mne_bids_writes_it(tmp_path, with_eeg):
+    if not hasattr(mne_bids, "physio"):
+        pytest.skip("this mne-bids writes no eye-tracking")
+    _, pixels, pupil = made.gaze(4, 250)
+    names = {"x": ("eyegaze", "px", "left", "x"), "y": ("eyegaze", "px", "left", "y"), "p": ("pupil", "au", "left")}
+    raw = mne.io.RawArray(np.c_[pixels, pupil].T, mne.create_info(list(names), 250), first_samp=1000, verbose="error")
+    mne.preprocessing.eyetracking.set_channel_types_eyetrack(raw, names)
+    raw = simulated_raw().add_channels([raw], force_update_info=True) if with_eeg else raw
+    raw.set_annotations(mne.Annotations([1], 0, ["good"]))
+    unused = dict.fromkeys(["positions", "offsets", "gaze"], np.zeros((1, 2)))
+    screen = {"screen_size": (0.528, 0.297), "screen_distance": 0.65, "screen_resolution": (1920, 1080)}
+    calibration = mne.preprocessing.eyetracking.Calibration(
+        onset=0, model="HV3", eye="left", avg_error=0.1, max_error=0.2, **unused, **screen
+    )
+    calibration["screen_origin"] = ["top", "left"]
+    kind = (
+        {"datatype": "eeg"}
+        if with_eeg
+        else {"datatype": "beh", "recording": "eye1", "suffix": "physio", "extension": ".tsv.gz"}
+    )
+    options = {"format": "BrainVision" if with_eeg else "auto", "allow_preload": True, "verbose": "error"}
+    mne_bids.write_raw_bids(
+        raw, mne_bids.BIDSPath("01", task="a", root=tmp_path, **kind), eyetrack_calibration=calibration, **options
+    )
+    recording = open_recording(tmp_path)
+    assert (recording.signals, [each.time for each in recording.markers()]) == (("eeg", "gaze")[1 - with_eeg :], [1])
+    np.testing.assert_allclose(joined(recording, GazeChunk).position_deg[:, 0], made.degrees(pixels), atol=1e-6)

@@ -1,11 +1,21 @@
 """A study that is exported as BIDS."""
 
+from contextlib import closing
+
 import mne_bids
+import msgspec
+import numpy as np
 import pandas as pd
 import pytest
 
 from edge.commands.export import export
+from edge.recordings import CarriedBaseline, RecordingContext
 from firmware_bridge import UserError
+from firmware_bridge.chunks import EegChunk, EegLayout
+from firmware_bridge.files import open_recording
+from firmware_bridge.journal.format import Opening, RestSpan
+from firmware_bridge.journal.writer import XdfWriter
+from tests.support.recordings import FOUR, eeg, joined
 from training import workbench
 from training.studies.folders import open_study
 from training.studies.simulated import record_study
@@ -43,3 +53,16 @@ def test_a_table_keeps_its_people_their_order_of_events_and_its_scale(tmp_path):
     assert studies[1].high_from == {"workload": 0.25}
     with pytest.raises(UserError, match="is not empty"):
         export(tmp_path / "study", out=tmp_path / "bids")
+
+
+def test_a_rotated_recording_brings_its_rest_period(tmp_path):
+    layout, span = EegLayout(name="cap", rate_hz=250, channels=FOUR), RestSpan(10, 20)
+    context = RecordingContext(operator="a", signals=("eeg",), baselines={"eeg": CarriedBaseline(span=span)})
+    (tmp_path / "study/a/shift").mkdir(parents=True)
+    opening = Opening(start_s=5000, unix_time=1.8e9, context=msgspec.to_builtins(context))
+    with closing(XdfWriter(tmp_path / "study/a/shift/r.xdf", opening)) as writer:
+        writer.write_rest(span, EegChunk(layout, 10 + np.arange(5000) / 250, eeg(20)))
+        writer.write(EegChunk(layout, 5000 + np.arange(1000) / 250, eeg(4)))
+    recording = open_recording(export(tmp_path / "study", out=tmp_path / "bids"))
+    assert [(each.time, each.event.duration_s) for each in recording.events] == [(0, 20)]
+    np.testing.assert_allclose(joined(recording).samples_uv, np.r_[eeg(20), eeg(4)], atol=1e-4)
