@@ -49,7 +49,7 @@ def rows() -> Iterator[Row]:
         yield from _live(folder)
         with History(state_dir) as history:
             spent = cpu_seconds(
-                lambda: sum(1 for _ in history_lines(history, "desk-0", "op-0-0", time.time() - 9 * 3600))
+                lambda: sum(1 for _ in history_lines(history, "desk-0", "op-0-0", time.time() - 11 * 3600))
             )
         yield Row("`opstate history` of one sitting of eight hours", spent, "s")
         start = time.perf_counter()

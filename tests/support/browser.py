@@ -4,9 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
-import tempfile
 from contextlib import contextmanager
-from pathlib import Path
 
 from tests.support import OPSTATE, eventually, opstate
 from tests.support.broker import free_port
@@ -56,12 +54,6 @@ class ConsoleProcess:
     def __exit__(self, *_):
         self.kill()
         assert "Traceback" not in self.log.read_text(), self.log.read_text()
-
-
-@contextmanager
-def console_at(broker_port):
-    with tempfile.TemporaryDirectory() as folder, ConsoleProcess(Path(folder), broker_port) as console:
-        yield console.address
 
 
 @contextmanager

@@ -33,17 +33,6 @@ def status_of(station, now, *, run="r", operator="op-1", channels=None, baseline
     )
 
 
-def publish_hop(client, station, hop, value):
-    """What a station sends in one quarter of a second."""
-    now = time.time()
-    envelope = {"time": now, "run": "r", "seq": hop, "operator": "op-1", "valid": True, "value": value}
-    messages = [Workload(expires=now + 2, **envelope)]
-    if hop % 8 == 0:
-        messages = [status_of(station, now), Trust(**envelope), *messages]
-    for message in messages:
-        client.publish(f"opstate/v1/{station}/{message.topic}", msgspec.json.encode(message))
-
-
 class ScriptedStation:
     """Publishes what it is told to, numbers and keeps it, and answers `resend`. `send(topic, payload)` is its link."""
 
