@@ -25,6 +25,7 @@ from training.studies.playback import PersonPlayer
 from training.studies.study import Study, StudyRecording
 
 RARE = 0.03  # a reason for fewer windows than this is not listed
+LISTED_MARKERS = 6
 UNREAD = "the labels suffice, and without --quick the signals are checked too"
 
 
@@ -155,9 +156,13 @@ def _files(recording: StudyRecording) -> Iterator[str]:
         for kind, (start_s, layout) in files.layouts.items():
             what = f"{len(layout.channels)} channels" if isinstance(layout, EegLayout) else " and ".join(layout.eyes)
             yield f"{kind}: {layout.name}, {what}, {layout.rate_hz:g} Hz, from {start_s:.3f} s"
+        yield from files.notes
 
 
 def _events(recording: StudyRecording) -> str:
+    if not recording.events and recording.files and (markers := recording.files.markers.most_common(LISTED_MARKERS)):
+        listed = ", ".join(f"{count} {text[:40]!r}" for text, count in markers)
+        return f"events: none; [triggers] or a [[table]] in study.toml can say what its markers mean: {listed}"
     counts = Counter(arrival.event.type for arrival in recording.events)
     listed = ", ".join(f"{count} {kind}" for kind, count in counts.items())
     if not counts or not recording.signals:

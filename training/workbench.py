@@ -25,6 +25,7 @@ from training.provenance import command_line, fitted_people, provenance
 from training.reports.sections import ReportSection
 from training.studies.folders import open_study
 from training.studies.labels import require_labels
+from training.studies.layout import plain
 from training.studies.study import Study
 
 log = logging.getLogger(__name__)
@@ -88,9 +89,11 @@ def train(
         study = require_labels(recipe, _open(study, operators, recipe.reads), training=True)
         log.info("training %s; people: %d, recordings: %d", model, len(study.people), len(study.recordings))
         trained = recipe.train(study)
+    scored = set(study.people if trained.predictions is None else trained.predictions["operator"])
+    unscored = Counter((who, "people: nothing of theirs could be scored") for who in study.people if who not in scored)
     trained = trained._replace(
         evaluation={**trained.evaluation, "seed": recipe.seed},
-        left_out=Counter(study.left_out) + Counter(trained.left_out),
+        left_out=Counter(study.left_out) + Counter(trained.left_out) + unscored,
     )
     _log_left_out(trained.left_out)
     origin = provenance(command_line(recipe, study.name, folder, operators, options), study, trained.signals)
@@ -181,10 +184,10 @@ def _recipe(model: str, options: Mapping[str, Any]) -> Recipe:
 
 def _open(given: Study | Place, operators: Collection[str], signals: Collection[str], *, hashed: bool = True) -> Study:
     study = given if isinstance(given, Study) else open_study(Path(given), signals, hashed=hashed)
-    operators = [operators] if isinstance(operators, str) else operators
-    if unknown := set(operators) - set(study.people):
-        raise UserError(f"{study.name} has nobody called {min(unknown)}; its people are {', '.join(study.people)}")
-    return study.only(operators) if operators else study
+    people = {plain(who): who for who in study.people}
+    if unknown := [who for who in operators if plain(who) not in people]:
+        raise UserError(f"{study.name} has nobody called {unknown[0]}; its people are {', '.join(study.people)}")
+    return study.only({people[plain(who)] for who in operators}) if operators else study
 
 
 def _log_left_out(left_out: Mapping[tuple[str, str], int]) -> None:

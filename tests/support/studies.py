@@ -3,12 +3,25 @@
 import re
 from pathlib import Path
 
+import edfio
 from click.testing import CliRunner
 
+from tests.support.eeg import simulated_eeg
 from training.cli import opstate_train
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"channels": 8, "eeg_rate_hz": 125, "gaze_rate_hz": 60}
+CHANNELS = ("Fp1", "Fp2", "F3", "F4", "C3", "C4", "P3", "P4", "O1", "O2")
+RATE_HZ = 128
+
+
+def write_edf(path, duration_s=20):
+    samples = simulated_eeg(CHANNELS, RATE_HZ, duration_s, offset_uv=0)
+    signals = [
+        edfio.EdfSignal(x, RATE_HZ, label=c, physical_dimension="uV") for c, x in zip(CHANNELS, samples.T, strict=True)
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    edfio.Edf(signals).write(path)
 
 
 def blocks(page, language):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
@@ -20,6 +21,8 @@ from training.studies.settings import MEDIAN, STUDY_FILE, StudySettings, load_st
 from training.studies.study import LeftOut, Study, StudyRecording
 from training.studies.tables import TableRow, read_rows
 
+log = logging.getLogger(__name__)
+
 EMPTY = "empty recording"
 LAYOUT = (
     "lay it out as STUDY/<operator>/<recording>/, or say in a study.toml whose each file is (docs/training/studies.md)"
@@ -34,6 +37,7 @@ def open_study(path: Path | str, signals: Collection[str] = SIGNALS, *, hashed: 
     path = Path(path)
     if not path.exists():
         raise UserError(f"{path} does not exist; name a study's folder, or a table of events")
+    name, path = str(path), path.absolute()  # a worker may have another working folder
     home = path if path.is_dir() else path.parent
     settings = load_study_settings(path if path.suffix == ".toml" else home / STUDY_FILE)
     whole = path.is_dir() or path.suffix == ".toml"
@@ -54,6 +58,8 @@ def open_study(path: Path | str, signals: Collection[str] = SIGNALS, *, hashed: 
     else:
         lack = f"nothing says whose {files[0]} and the other files are" if files else f"{path} holds no recordings"
         raise UserError(f"{lack}; {LAYOUT}")
+    if notes := [note for recording in recordings if recording.files for note in recording.files.notes]:
+        log.warning("%s%s", notes[0], f" (`opstate-train check` lists {len(notes) - 1} more notes)" * (len(notes) > 1))
     if rows and not any(row.kept for row in rows):
         raise UserError(f"no row of {path} passes `keep` in study.toml; check its comparisons")
     simulated = settings.simulated or any(map(_is_simulated, recordings))
@@ -62,10 +68,10 @@ def open_study(path: Path | str, signals: Collection[str] = SIGNALS, *, hashed: 
     return Study(
         recordings,
         Data(source=source, licence=settings.licence, origin="simulated" if simulated else "real"),
-        name=str(path),
-        high_from={name: scale.fraction(scale.high) for name, scale in scales if isinstance(scale.high, float | int)},
+        name=name,
+        high_from={field: scale.fraction(scale.high) for field, scale in scales if isinstance(scale.high, float | int)},
         mains_hz=settings.eeg.mains_hz,
-        split_at_median=[name for name, scale in scales if scale.high == MEDIAN],
+        split_at_median=[field for field, scale in scales if scale.high == MEDIAN],
         left_out=left_out,
     )
 
@@ -77,11 +83,13 @@ def _read_tables(
     rows: list[TableRow] = []
     tables: set[Path] = set()
     for table in settings.table:
-        matched = layout.match_files(layout.compile_pattern(table.file), folder, files)
+        pattern = layout.compile_pattern(table.file)
+        matched = layout.match_files(pattern, folder, files)
+        if required and not matched:  # it may lie outside the folder, or be a sidecar, as BIDS's events are
+            literal: dict[Path, dict[str, str]] = {folder / table.file: {}} if (folder / table.file).is_file() else {}
+            matched = literal or layout.match_files(pattern, folder, sorted(folder.rglob("[!.~]*")))
         if required and not matched:
-            if not (folder / table.file).is_file():
-                raise UserError(f"{folder / table.file}, which study.toml names as a table, does not exist")
-            matched = {folder / table.file: {}}
+            raise UserError(f"{folder / table.file}, which study.toml names as a table, does not exist")
         tables.update(matched)
         rows += [row for file, named in matched.items() for row in read_rows(file, named, table, settings.scales)]
     return rows, [file for file in files if file not in tables]

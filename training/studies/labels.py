@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from firmware_bridge import UserError
 from training.evaluation.metrics import MIN_GROUPS
-from training.studies.study import Study
+from training.studies.study import Study, StudyRecording
 
 if TYPE_CHECKING:
     from training.models.base import Recipe
@@ -35,6 +35,11 @@ def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
             return f"no recording holds {SIGNAL_NAMES[signal]}; add the signal's files"
     counts = count_labels(recipe, study)
     classes = sum(counts.values(), Counter[str]())
+    if not counts and (apart := _without_signal(recipe, study)):
+        return (
+            f"its labels are in recordings without {SIGNAL_NAMES[recipe.signals[0]]}, such as {apart[0].place}; put the "
+            "files of one recording in one folder, or name them alike, as task.edf and task_events.csv"
+        )
     if not counts:
         return f"it has no labels; it needs {recipe.needs}"
     if recipe.classes and len(classes) < 2:
@@ -70,4 +75,11 @@ def labelled_part(recipe: Recipe, study: Study) -> Study:
     counts = count_labels(recipe, study)
     why = "recordings: the person has no labels" + "".join(f" beside {SIGNAL_NAMES[each]}" for each in recipe.signals)
     unlabelled = Counter((each.operator, why) for each in study.recordings if each.operator not in counts)
+    apart = [each for each in _without_signal(recipe, study) if each.operator in counts]
+    unlabelled.update((each.operator, "recordings: they have labels, and lack the signal") for each in apart)
     return replace(study.only(counts), left_out=study.left_out + unlabelled)
+
+
+def _without_signal(recipe: Recipe, study: Study) -> list[StudyRecording]:
+    lacking = (each for each in study.recordings if not set(recipe.signals) <= set(each.signals))
+    return [recording for recording in lacking if any(recipe.labels(study, recording))]

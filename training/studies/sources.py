@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,6 +32,8 @@ class RecordingFiles:
     layouts: dict[str, tuple[float, EegLayout | GazeLayout]] = field(default_factory=dict)  # with its first time
     duration_s: float | None = None  # these are known after `describe`
     digests: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # the readers'
+    markers: Counter[str] = field(default_factory=Counter)  # counted only where it has no events
     context: RecordingContext | None = None  # of the daemon's own recording
 
     def __call__(self) -> Iterator[Chunk]:
@@ -50,7 +52,7 @@ class RecordingFiles:
                 offsets=offsets,
                 person=self.operator,
                 signals=self.signals,
-                quiet=self.duration_s is not None,
+                quiet=True,
             )
         except SettingNeeded as error:
             raise UserError(f"{error} (in a study: [{error.section}] in study.toml)") from None
@@ -62,6 +64,8 @@ class RecordingFiles:
     def describe(self, recording: Recording, *, hashed: bool) -> None:
         """Note the length of the opened recording, how each signal starts and, if `hashed`, each signal's hash."""
         self.duration_s, self.context = recording.duration_s, context_of(recording)
+        self.notes = recording.notes
+        self.markers = Counter(marker.text for marker in (() if recording.events else recording.markers()))
         for chunk in chunks_of(recording) if recording.signals else ():
             self.layouts.setdefault(chunk.kind, (float(chunk.times[0]) - recording.start_s, chunk.layout))
             if len(self.layouts) == len(recording.signals):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from firmware_bridge import UserError
-from firmware_bridge.events import Event
+from firmware_bridge.events import Event, Operator
 from firmware_bridge.files import cells
 from firmware_bridge.files.event_rows import FIELDS, TELLING_FIELDS, field_name, row_events
 from firmware_bridge.files.table import Table
@@ -70,6 +70,7 @@ def read_rows(
                 fields.setdefault("name", fields["load"])
             empty = _TELLING.isdisjoint(name.partition(".")[0] for name in fields)
             events = [] if empty or not kept else row_events(_from_onset(fields), fallback_id=f"row-{line}")
+            events = [event for event in events if not isinstance(event, Operator)]  # the row says whose it is
             yield TableRow(place, operator, recording, events, kept)
         except (UserError, ValueError) as error:
             raise UserError(f"{place}: {error}") from None

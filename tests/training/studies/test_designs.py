@@ -1,6 +1,7 @@
 """What study.toml can say of a design, and studies as the daemon leaves them."""
 
 import math
+import shutil
 from contextlib import closing
 
 import msgspec
@@ -14,16 +15,16 @@ from firmware_bridge import UserError
 from firmware_bridge.events import Arrival, Block, Operator, Report, Trial
 from firmware_bridge.journal.format import Opening
 from firmware_bridge.journal.writer import XdfWriter
-from tests.support.studies import blocks
+from tests.support.studies import ROOT, blocks, write_edf
 from training.shipped.chong2022 import read_chong2022
 from training.studies.folders import open_study
 from training.studies.playback import replay_study
 from training.studies.simulated import SIMULATED
 from training.studies.spans import workload_spans
 from training.studies.study import Study, StudyRecording
-from training.workbench import features, train
+from training.workbench import check, features, train
 
-_, _, CHONG, DESENDER, VR = blocks("training/studies.md", "toml")
+_, BIDS, _, CHONG, DESENDER, VR = blocks("training/studies.md", "toml")
 
 
 def table_study(folder, rows, settings):
@@ -141,6 +142,27 @@ def test_a_recording_that_a_power_cut_emptied_is_left_out(tmp_path):
     study = open_study(tmp_path)
     assert [each.name for each in study.recordings] == ["part0"]
     assert study.left_out.total() == len(contents)
+
+
+def test_the_rotated_files_of_0_1_0_are_one_recording_and_the_second_alone_keeps_its_baseline(tmp_path):
+    stored = ROOT / "tests" / "stored" / "0.1.0" / "shift" / "state" / "recordings"
+    (run,) = open_study(stored).recordings
+    assert len(run.files.paths) == 2
+    shutil.copytree(run.files.paths[1].parent, tmp_path / run.operator / "later")
+    assert check(tmp_path, jobs=1).recordings.loc[0, "eeg-workload"] > 0.5
+
+
+def test_a_bids_folder_takes_its_labels_from_its_events_tables(tmp_path):
+    for who in ("01", "02"):
+        (folder := tmp_path / f"sub-{who}" / "eeg").mkdir(parents=True)
+        rows = "onset\tduration\ttrial_type\n30\t25\trelax\n40\t0\tstimulus\n60\t25\tarithmetic\n"
+        (folder / f"sub-{who}_task-sums_events.tsv").write_text(rows)
+        write_edf(folder / f"sub-{who}_task-sums_eeg.edf", 90)
+    (tmp_path / "dataset_description.json").write_text("{}")
+    (tmp_path / "study.toml").write_text(BIDS)
+    study = open_study(tmp_path)
+    assert list(study.people) == ["01", "02"]
+    assert workload_spans(study, study.recordings[1]) == [(30, 55, False), (60, 85, True)]
 
 
 def described(folder, data, text):

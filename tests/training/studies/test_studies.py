@@ -2,7 +2,6 @@ import json
 import re
 from pathlib import Path
 
-import edfio
 import numpy as np
 import openpyxl
 import pytest
@@ -11,8 +10,7 @@ from edge.engine import Engine
 from edge.estimates.workload.band_power import BandPowerFeatures
 from firmware_bridge import UserError
 from firmware_bridge.events import Baseline, Decision, Report, Trial
-from tests.support.eeg import simulated_eeg
-from tests.support.studies import blocks
+from tests.support.studies import blocks, write_edf
 from training.models import find_recipe
 from training.studies.features import collect_windows
 from training.studies.folders import open_study
@@ -22,17 +20,6 @@ from training.workbench import check, train
 
 DOCUMENTED = blocks("training/studies.md", "toml")[0]
 HEADER = ["Participant", "Condition", "Mental demand"]
-CHANNELS = ("Fp1", "Fp2", "F3", "F4", "C3", "C4", "P3", "P4", "O1", "O2")
-RATE_HZ = 128
-
-
-def write_edf(path, duration_s=20):
-    samples = simulated_eeg(CHANNELS, RATE_HZ, duration_s, offset_uv=0)
-    signals = [
-        edfio.EdfSignal(x, RATE_HZ, label=c, physical_dimension="uV") for c, x in zip(CHANNELS, samples.T, strict=True)
-    ]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    edfio.Edf(signals).write(path)
 
 
 def write_workbook(path, rows):
@@ -107,6 +94,13 @@ def test_a_rating_with_no_time_in_an_events_file_covers_its_recording(tmp_path, 
     write_edf(tmp_path / recording)
     (tmp_path / recording).with_name("events.jsonl").write_text('{"type": "report", "workload": 0.9}')
     assert list(ratings(open_study(tmp_path)).values()) == [[(20, 0.9, 20)]]
+
+
+def test_files_that_are_not_named_alike_are_told_how_to_make_one_recording(tmp_path):
+    write_edf(tmp_path / "ann" / "headset.edf")
+    (tmp_path / "ann" / "log.csv").write_text("time,workload\n10,0.1\n20,0.9\n")
+    with pytest.raises(UserError, match=r"recordings without EEG, such as .*log.csv; put the files"):
+        train("eeg-workload", tmp_path, tmp_path / "model", jobs=1)
 
 
 def test_files_for_each_person_with_their_own_words_and_units(tmp_path):
