@@ -103,4 +103,4 @@ def test_after_a_pause_a_wearer_with_weaker_rhythms_is_not_the_operator_at_work(
     operator, later = real_eeg(data, "sam40", "p33"), real_eeg(data, "sam40", wearer).load[: 40 * 128]
     signal = run_eeg(operator.baseline, operator.channels, 128, baseline_s=25).signal
     run = run_eeg(later, operator.channels, 128, times=100 + np.arange(len(later)) / 128, signal=signal, baseline_s=0)
-    assert np.mean([detail is not None for detail in details(run, 110)]) == pytest.approx(is_withheld, abs=0.1)
+    assert np.mean([detail is not None for detail in details(run, 110)]) == pytest.approx(float(is_withheld), abs=0.1)
