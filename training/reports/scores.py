@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.metrics import ConfusionMatrixDisplay, roc_curve
 
 from training.evaluation import metrics
 from training.evaluation.scores import CHANCE, Scores
@@ -112,8 +113,6 @@ def _draw_classifier(scores: Scores, figure: Figure) -> None:
 
 
 def _draw_roc(axes: Axes, scores: Scores, happened: Any) -> None:
-    from sklearn.metrics import roc_curve
-
     axes.plot([0, 1], [0, 1], ":", color=NAIVE)
     if happened.any():
         for name, answers in {"model": scores.answers, **scores.comparators}.items():
@@ -123,15 +122,9 @@ def _draw_roc(axes: Axes, scores: Scores, happened: Any) -> None:
 
 
 def _draw_confusion(axes: Axes, scores: Scores) -> None:
-    counts = np.array(scores.summary["confusion"])
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    axes.pcolormesh(*[np.arange(len(counts))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(counts):
-        axes.text(column, row, f"{count:,}", ha="center", va="center", color="w" if shares[row, column] > 0.6 else "k")
-    axes.set_xticks(range(len(counts)), scores.classes)
-    axes.set_yticks(range(len(counts)), scores.classes)
+    display = ConfusionMatrixDisplay(np.array(scores.summary["confusion"]), display_labels=scores.classes)
+    display.plot(ax=axes, cmap="Blues", colorbar=False, values_format=",")
     axes.set(xlabel="the model said", ylabel="it was", title="Confusion")
-    axes.invert_yaxis()
 
 
 def _draw_regression(scores: Scores, figure: Figure) -> None:

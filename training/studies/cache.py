@@ -46,10 +46,10 @@ def entry_for(work: object, signals: Sequence[str], recordings: Sequence[StudyRe
         files, read = recording.files, [kind for kind in signals if kind in recording.signals]
         if not files or recording.chunks is not files or not set(read) <= set(files.digests):
             return None
-        content.append((recording.name, recording.events, files.context, [files.digests[kind] for kind in read]))
+        content.append((recording.name, recording.events, files.header, [files.digests[kind] for kind in read]))
     if not (folder := _private_folder()):
         return None
-    key = msgspec.json.encode([_code_digest(), joblib.hash(work), content], order="deterministic", enc_hook=_as_list)
+    key = msgspec.json.encode([_code_digest(), joblib.hash(work), content], order="deterministic", enc_hook=float)
     return folder / f"{_person(recordings[0].operator)}-{hashlib.sha256(key).hexdigest()[:32]}.pickle"
 
 
@@ -110,10 +110,6 @@ def _private_folder() -> Path | None:
 @functools.cache
 def _warn_once(folder: Path) -> None:
     log.warning("features are not cached, as %s is no folder of yours alone; chmod 700 it, or set %s", folder, VARIABLE)
-
-
-def _as_list(values: Any) -> Any:
-    return values.tolist()
 
 
 def _person(operator: str) -> str:

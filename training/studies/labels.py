@@ -37,8 +37,8 @@ def shortfall(recipe: Recipe, study: Study, *, training: bool) -> str | None:
     classes = sum(counts.values(), Counter[str]())
     if not counts and (apart := _without_signal(recipe, study)):
         return (
-            f"its labels are in recordings without {SIGNAL_NAMES[recipe.signals[0]]}, such as {apart[0].place}; put the "
-            "files of one recording in one folder, or name them alike, as task.edf and task_events.csv"
+            f"its labels are in recordings without {SIGNAL_NAMES[recipe.signals[0]]}, such as {apart[0].place}; "
+            "put the files of one recording in one folder, or name them alike, as task.edf and task_events.csv"
         )
     if not counts:
         return f"it has no labels; it needs {recipe.needs}"

@@ -35,6 +35,7 @@ class RecordingFiles:
     notes: tuple[str, ...] = ()  # the readers'
     markers: Counter[str] = field(default_factory=Counter)  # counted only where it has no events
     context: RecordingContext | None = None  # of the daemon's own recording
+    header: bytes = b""  # the same, as it is stored
 
     def __call__(self) -> Iterator[Chunk]:
         return chunks_of(self.open())
@@ -64,6 +65,7 @@ class RecordingFiles:
     def describe(self, recording: Recording, *, hashed: bool) -> None:
         """Note the length of the opened recording, how each signal starts and, if `hashed`, each signal's hash."""
         self.duration_s, self.context = recording.duration_s, context_of(recording)
+        self.header = msgspec.json.encode([journal.opening for journal in recording.journals])
         self.notes = recording.notes
         self.markers = Counter(marker.text for marker in (() if recording.events else recording.markers()))
         for chunk in chunks_of(recording) if recording.signals else ():

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from edge.estimates.workload.dynamics import WorkloadDynamics
@@ -54,7 +54,7 @@ class Tasks(NamedTuple):
     @classmethod
     def of(cls, study: Study) -> Tasks:
         events, people, recordings, times, rated = [], [], [], [], []
-        for number, recording in enumerate(study.recordings):
+        for number, recording in enumerate(map(_with_times, study.recordings)):
             worked = [(time, task) for time, task in recording.timed(Task) if task.fidelity != "delegate"]
             if any(has_results(task) for _, task in worked):
                 events += [task for _, task in worked]
@@ -123,19 +123,23 @@ class Tasks(NamedTuple):
 
     def _naive(self, values: Floats) -> dict[str, Floats]:
         """Forecasts at the task's fidelity. The study's mean includes the person, which favours the comparator."""
-        fidelities = np.array([task.fidelity for task in self.events])
-        usual = np.zeros(len(values))
-        for rows in group_rows(fidelities).values():
-            usual[rows] = np.nansum(values[rows]) / max(np.isfinite(values[rows]).sum(), 1)
-        last, own = usual.copy(), usual.copy()
-        seen: dict[tuple[str, str], tuple[float, float, int]] = defaultdict(lambda: (math.nan, 0.0, 0))
-        for row, key in enumerate(zip(self.people, fidelities, strict=True)):
-            latest, total, count = seen[key]
-            if count:
-                last[row], own[row] = latest, (total + usual[row]) / (count + 1)
-            if not math.isnan(values[row]):
-                seen[key] = (values[row], total + values[row], count + 1)
-        return {"everyone's mean": usual, "own mean so far": own, "last task": last}
+        tasks = pd.DataFrame({"who": self.people, "fidelity": [task.fidelity for task in self.events], "value": values})
+        usual = tasks.groupby("fidelity")["value"].transform("mean").fillna(0)
+        own = [tasks["who"], tasks["fidelity"]]
+        before = tasks["value"].groupby(own).shift()
+        total, count = (each.groupby(own).cumsum() for each in (before.fillna(0), before.notna()))
+        return {
+            "everyone's mean": usual.to_numpy(),
+            "own mean so far": ((total + usual) / (count + 1)).to_numpy(),
+            "last task": before.groupby(own).ffill().fillna(usual).to_numpy(),
+        }
+
+
+def _with_times(recording: StudyRecording) -> StudyRecording:
+    """In a table without times, only the order of the events says which tasks a report covers."""
+    if any(arrival.time for arrival in recording.events):
+        return recording
+    return StudyRecording.of_events(recording.operator, (arrival.event for arrival in recording.events))
 
 
 def _ratings(study: Study, recording: StudyRecording, times: Floats) -> Floats:

@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from msgspec.structs import replace as replace_fields
 
 from edge.estimates.cards import read_model
 from edge.estimates.workload.dynamics import WorkloadDynamics
 from edge.estimates.workload.queue import QueuePolicy, QueueSettings, shortcoming
 from firmware_bridge import UserError
-from firmware_bridge.events import Task
+from firmware_bridge.events import Queue, Task
 from tests.support.hidden_states import workload_people
 from training.models.workload_dynamics import DynamicsRecipe
 from training.models.workload_dynamics.fitting import fit_dynamics
@@ -21,7 +22,7 @@ from training.shipped.barras import read_barras
 from training.shipped.gupta2023 import DYNAMICS
 from training.studies.simulated import SIMULATED, simulated_study
 from training.studies.study import Study, StudyRecording
-from training.workbench import evaluate, train
+from training.workbench import evaluate, features, train
 
 PEOPLE = workload_people(DYNAMICS, 60, 48, seed=0)
 
@@ -146,6 +147,26 @@ def test_a_study_that_cannot_serve_is_told_why(tasks, cause, tmp_path):
             Study([StudyRecording.of_events(who, tasks) for who in "abc"], SIMULATED),
             tmp_path / "site",
         )
+
+
+def test_the_report_sets_the_policy_beside_what_people_earned():
+    def shift(tasks):
+        for task in tasks:
+            yield from (Queue(length=3), replace_fields(task, detected_fraction=0.5, false_alarms=1))
+            yield from (Queue(length=6), Task(fidelity="delegate"))
+
+    study = Study([StudyRecording.of_events(str(i), shift(tasks)) for i, tasks in enumerate(PEOPLE[:3])], SIMULATED)
+    *_, policy = DynamicsRecipe(kind="workload-dynamics", needs="", states=2, starts=1).train(study).sections
+    rows = {rule: score for rule, score, *_ in policy.parts[-1].rows}
+    assert rows["people's own choices, as recorded"] == f"{48 * ((50 - 30 - 2 * 3) + (30 - 2 * 5)) / 2:.0f}"
+    assert f"The policy scores {rows['the policy']} a shift" in policy.parts[-2]
+
+
+def test_in_a_table_without_times_a_rating_covers_the_tasks_above_it(tmp_path):
+    rows = [f"ann,normal,{row / 40},{ {9: 0.1, 29: 0.9}.get(row, '') }" for row in range(32)]
+    (tmp_path / "tasks.csv").write_text("\n".join(["operator,fidelity,detected_fraction,workload", *rows]))
+    labels = features("workload-dynamics", tmp_path / "tasks.csv", jobs=1)["label"]
+    assert labels.fillna(-1).tolist() == [0] * 10 + [1] * 20 + [-1] * 2
 
 
 def test_real_sums_at_one_fidelity_give_workload_but_no_policy(data):
