@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from scipy.signal import butter, sosfiltfilt
 
 from edge.settings import Settings, parse_settings
+from firmware_bridge.chunks import Chunk, EegChunk
 from firmware_bridge.events import Arrival, Block
 from training.folder import write_model
 from training.models import eeg_workload, pupil_workload
@@ -35,6 +37,7 @@ from training.studies.study import Study, StudyRecording
 Trials = Iterator[tuple[str, pd.DataFrame]]
 
 FOLDS = 4
+PLANTED_FALL = 0.35  # of alpha's amplitude
 HEADBAND = Headset(("Fp1", "Fp2", "T7", "T8"))
 HEADSETS = {
     "with simulated blinks, muscle and noise": Headset(noisy=True),
@@ -70,6 +73,10 @@ def headbands(data: Path, scratch: Path) -> Trials:
     muse, allowed = read_muse_steady(data), parse_settings({"models": {"allow": ["eeg-workload"]}})
     yield "steady task", published(muse, parse_settings({}))
     yield "steady task, with made-up easy and hard blocks", published(muse, parse_settings({}), _made_up_blocks)
+    planted = Study([replace(each, events=_made_up_blocks(each, 7)) for each in muse.recordings], muse.data, muse.name)
+    taught_s = BASELINE_S + 4 * TRIAL_S
+    trial = published(planted.altered(_plant), parse_settings({}), partial(taught_until, taught_s), taught_s)
+    yield "steady task, with a simulated fall of alpha in the hard blocks", trial
     yield "steady task, shipped model allowed", published(muse, allowed)
     yield "seqlearn, shipped model allowed", published(read_seqlearn(data), allowed)
 
@@ -97,9 +104,19 @@ def _station(trained: Trained, kind: str, scratch: Path) -> Settings:
     return parse_settings({"models": models})
 
 
-def _made_up_blocks(recording: StudyRecording) -> list[Arrival]:
-    blocks = [Block(name="made up", load="high" if index % 2 else "low", duration_s=TRIAL_S) for index in range(4)]
+def _made_up_blocks(recording: StudyRecording, count: int = 4) -> list[Arrival]:
+    blocks = [Block(name="made up", load="high" if index % 2 else "low", duration_s=TRIAL_S) for index in range(count)]
     return [*untaught(recording), *(Arrival.at(BASELINE_S + i * TRIAL_S, block) for i, block in enumerate(blocks))]
+
+
+def _plant(recording: StudyRecording, chunk: Chunk) -> Chunk:
+    """Take a share of the alpha waves out of every second made-up block."""
+    assert isinstance(chunk, EegChunk)
+    alpha = sosfiltfilt(
+        butter(3, (7.5, 14), "bandpass", fs=chunk.layout.rate_hz, output="sos"), chunk.samples_uv, axis=0
+    )
+    hard = (chunk.times > BASELINE_S) & ((chunk.times - BASELINE_S) // TRIAL_S % 2 == 1)
+    return chunk._replace(samples_uv=chunk.samples_uv - PLANTED_FALL * alpha * hard[:, None])
 
 
 def _set_aside(table: pd.DataFrame) -> pd.DataFrame:

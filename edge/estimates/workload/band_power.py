@@ -38,6 +38,7 @@ SITES = (
 SITE_FOCUS = 40.0  # an electrode 20 degrees further from a site than the nearest weighs a tenth of it, or less
 SITE_LIMIT = 0.5  # log ratios level off here, so that the people whose power moves most do not decide a fit
 PRIOR_WEIGHT = 3.0
+BROADBAND_DISCOUNT = 0.5  # on a headband, whose dry electrodes lose power in all bands for minutes
 
 MIN_CAP_CHANNELS = 5
 PARIETAL_Y = -0.5  # the P row and all behind it
@@ -72,12 +73,16 @@ class BandPowerFeatures:
     def __init__(self) -> None:
         self.space: InputSpace | None = None
         self.hop: Floats | None = None
-        self.mean: Floats | None = None
+        self._mean: Floats | None = None
         self._scalp: _Scalp | None = None
         self._window: _PowerWindow | None = None
 
+    @property
+    def mean(self) -> Floats | None:
+        return self._scalp.inputs(self._mean) if self._scalp else None
+
     def push(self, block: EegBlock) -> FeatureWindow:
-        self.hop = self.mean = None
+        self.hop = self._mean = None
         measured = self._measure(block)
         result = block.problem or measured
         if isinstance(result, Problem):
@@ -98,10 +103,10 @@ class BandPowerFeatures:
 
         ratios = None if block.problem else self._scalp.log_ratios(block.segment)
         mean = self._window.push(ratios)
-        self.hop = None if ratios is None else ratios.ravel()
+        self.hop = self._scalp.inputs(ratios)
         if isinstance(mean, Problem) or block.problem:
             return block.problem or mean
-        self.mean = mean.ravel()
+        self._mean = mean
         return self._scalp.features(mean)
 
 
@@ -121,6 +126,7 @@ class _Scalp:
         channels = rest.layout.channels
         self._measured = rest.measured[: len(channels)]
         self._view = per_mask(self._build_view)
+        self._is_cap = is_cap(channels)
         self._pooling = _pooling(positions(channels), self._measured)
 
         seconds = rest.log_power[:, :, self._measured]
@@ -139,8 +145,14 @@ class _Scalp:
         channels, direction = self.rest.layout.channels, np.zeros_like(self._bias)
         if self._pooling is not None:
             direction[SUPPRESSED] = -self._pooling[:, 0]
-        hops = np.repeat(self._seconds.reshape(-1, direction.size), SEGMENT_HOPS, axis=0)
-        return InputSpace(channels, Prior(direction.ravel(), PRIOR_WEIGHT * is_cap(channels)), hops)
+        hops = np.repeat(np.array([self.inputs(second) for second in self._seconds]), SEGMENT_HOPS, axis=0)
+        return InputSpace(channels, Prior(direction.ravel(), PRIOR_WEIGHT * self._is_cap), hops)
+
+    def inputs(self, ratios: Floats | None) -> Floats | None:
+        """The own model's inputs, from (bands, channels) log ratios."""
+        if ratios is None:
+            return None
+        return (ratios if self._is_cap else ratios - BROADBAND_DISCOUNT * ratios.mean(axis=0)).ravel()
 
     def log_ratios(self, segment: Segment | None) -> Floats | None:
         """(bands, channels): one segment's log power over the baseline's.

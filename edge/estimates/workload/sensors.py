@@ -80,10 +80,13 @@ def montage_doubt(model: Model, channels: tuple[str, ...]) -> str | None:
     if montages := model.card.montages:
         if any(len({*montage} & {*channels}) >= SHARED_CHANNELS * len(montage) for montage in montages):
             return None
-        return f"was scored on other electrodes ({', '.join(montages[0])})"
+        return unless_allowed(model, f"was scored on other electrodes ({', '.join(montages[0])})")
     if model.card.features.get("version") == 1 or is_cap(channels):
         return None
-    return f"needs {MIN_CAP_CHANNELS} or more electrodes with 10-05 names, one of them parietal or occipital"
+    return (
+        f"{model.card.name} needs {MIN_CAP_CHANNELS} or more electrodes, one of them parietal or occipital, "
+        "with 10-05 names (see [eeg] labels)"
+    )
 
 
 class ClassifierReader:
@@ -112,7 +115,7 @@ class ClassifierReader:
         if block.kind == "eeg" and block.channels != self._channels:
             self._channels = block.channels
             doubt = not self._allowed and len(block.times) and montage_doubt(self._model, block.channels)
-            self._uncovered = Problem("unsupported_montage", unless_allowed(self._model, doubt)) if doubt else None
+            self._uncovered = Problem("unsupported_montage", doubt) if doubt else None
         if self._uncovered:
             return self._uncovered
         window = self._features.push(block) if self._features else window

@@ -130,3 +130,11 @@ def test_it_covers_the_pupil_under_steady_lighting(steady):
     ends = sitting(station({"gaze": {"steady_lighting": steady}}, "gaze"), chunk, blocks("EHEH"))
     expected = [("normal", ("pupil", "own_model")), ("high", ("pupil", "own_model"))] if steady else [(None, ())] * 2
     assert [(each.level, each.evidence) for each in ends[4:]] == expected
+
+
+def test_a_headband_that_loses_power_in_every_band_is_not_called_high():
+    chunk = eeg("EHEHEEE", MUSE)
+    settling = np.exp(-0.6 * chunk.times / chunk.times[-1])[:, None]
+    samples = (chunk.samples_uv - chunk.samples_uv.mean(axis=0)) * settling
+    ends = sitting(station(), chunk._replace(samples_uv=samples), blocks("EHEH"))
+    assert [each.level for each in ends[4:]] == ["normal"] * 3
