@@ -79,7 +79,7 @@ class Model(NamedTuple):
             return "has only illustrative parameters"
         is_gated = self.card.signals or self.card.kind == "workload-dynamics"
         if is_gated and self.card.evaluation.get("beats_baseline") is not True:
-            return "did not beat its naive baseline"
+            return "did not beat its comparators"
         return None
 
 

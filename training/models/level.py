@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from edge.estimates.workload.level import LevelCall, OperatingPoint, criterion_at, excess
 from edge.estimates.workload.sensors import log_odds_of
 from edge.estimates.workload.settings import WorkloadSettings
-from training.reports.sections import Section, Table
+from training.reports.sections import ReportSection, ReportTable
 
 RATES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 FOLDS = 10
@@ -21,7 +21,7 @@ STRIDE_S = 1.0  # windows a hop apart are near copies, so training keeps one a s
 
 def score_level(
     labels: ArrayLike, probabilities: ArrayLike, people: ArrayLike, recordings: ArrayLike, times: ArrayLike
-) -> tuple[dict[str, Any], Section]:
+) -> tuple[dict[str, Any], ReportSection]:
     """A card's `evaluation["level"]` and its section, from the (n,) held-out probabilities of high workload.
 
     Each person is scored at the default settings, with the threshold that other people gave.
@@ -71,7 +71,7 @@ def _calls(table: pd.DataFrame, points: list[OperatingPoint]) -> pd.DataFrame:
     return table.assign(high=high, alarm=high & (fresh | ~high.shift(fill_value=False)), called=pd.notna(levels))
 
 
-def _section(summary: dict[str, float], points: list[OperatingPoint]) -> Section:
+def _section(summary: dict[str, float], points: list[OperatingPoint]) -> ReportSection:
     settings = WorkloadSettings()
     row = (
         *(f"{summary[name]:.0%}" for name in ("hits", "false_alarm_rate")),
@@ -79,17 +79,17 @@ def _section(summary: dict[str, float], points: list[OperatingPoint]) -> Section
         f"{summary['coverage']:.0%}",
     )
     verdict = "gives a" if criterion_at(points, settings.false_alarm_rate) else "has too few hits, and gives no"
-    return Section(
+    return ReportSection(
         "The level",
         [
             f"At the default false-alarm rate of {settings.false_alarm_rate:.0%}, this model {verdict} `level`.",
-            Table(
+            ReportTable(
                 ("Hits: high under load", "High under low load", "False alarms an hour", "Coverage"),
                 [row],
                 "Held-out windows, each person with the threshold that the others gave. Coverage is the share of "
                 "usable windows with a level. Short stretches overstate the hourly count: each can start an alarm.",
             ),
-            Table(
+            ReportTable(
                 ("[workload] false_alarm_rate", "Threshold, in log-odds", "Hits"),
                 [(f"{each.false_alarm_rate:g}", each.log_odds, f"{each.hit_rate:.0%}") for each in points[:-1]],
             ),

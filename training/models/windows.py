@@ -28,7 +28,7 @@ from training.export import sklearn_to_onnx
 from training.models.base import Recipe, Trained, answered
 from training.models.level import STRIDE_S, score_level
 from training.reports.scores import score_section
-from training.reports.sections import Section, Table
+from training.reports.sections import ReportSection, ReportTable
 from training.studies.features import Extractor, FeatureSeries, collect_windows
 from training.studies.spans import LabelledSpan, workload_spans
 from training.studies.study import LeftOut, Study, StudyRecording
@@ -57,7 +57,7 @@ class WindowClassifier(Recipe):
     candidates: Callable[[int], Mapping[str, Any]]  # for a seed: name -> unfitted scikit-learn classifier or pipeline
     classifier: Any = None  # the user's own, in place of the candidates
     comparators: Mapping[str, Any] = field(default_factory=dict)  # like candidates; the model must beat each
-    explain: Callable[[Any, Windows], Sequence[Section]] | None = None  # more to report on the fitted winner
+    explain: Callable[[Any, Windows], Sequence[ReportSection]] | None = None  # more to report on the fitted winner
     needs: str = "`block` events with `load`, or `report` events with `workload`"
     classes: tuple[str, ...] = ("normal", "high")
     one_person: bool = True
@@ -213,8 +213,8 @@ def _predict(windows: Windows, estimator: Any, train: Rows, test: Rows) -> Float
     return probabilities
 
 
-def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str) -> Section:
-    parts: list[str | Table] = [
+def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str) -> ReportSection:
+    parts: list[str | ReportTable] = [
         f"The engine computed {windows.values.shape[1]} features for each window, as the daemon does. One window a "
         f"second was kept where a block or a report covers it: {len(windows.labels):,} windows under "
         f"{len(np.unique(windows.reports)):,} labels, {windows.labels.mean():.0%} of them high. People and classes "
@@ -222,10 +222,10 @@ def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str) ->
     ]
     if len(chosen) > 1:
         caption = "Nested cross-validation: each fold chose on its own training data."
-        parts.append(Table(("Candidate", "Folds that chose it"), list(chosen.items()), caption))
+        parts.append(ReportTable(("Candidate", "Folds that chose it"), list(chosen.items()), caption))
     if np.isnan(mean_auc(windows.labels, windows.times, windows.recordings)):
         parts.append(
             "Each recording holds one class, and the time between recordings is not known. If they came in the same "
             "order for everyone, the model may have learnt fatigue or drift as well as workload."
         )
-    return Section("What was fitted", parts)
+    return ReportSection("What was fitted", parts)

@@ -8,7 +8,7 @@ from edge.estimates.cards import digest
 from edge.estimates.workload.inputs import InputSpace, OwnInputs
 from edge.estimates.workload.own_model import LEAST_STRETCHES, OwnModel, Stretch, fit_own_model, latest, usable
 from edge.estimates.workload.status import WorkloadStatus
-from edge.estimates.workload.stretches import History, Label, rows_of
+from edge.estimates.workload.stretches import InputHistory, Label, rows_of
 
 KEPT_MONTAGES = 3
 HOW_TO_LEARN = (
@@ -32,13 +32,13 @@ class Learner:
         self.label = ""
         self._name = name
         self._space: InputSpace | None = None
-        self._history = History()
+        self._history = InputHistory()
         self._baseline_is_kept = False
         self._missed = False  # the last labelled stretch held too little
 
     def push(self, time: float, inputs: OwnInputs) -> None:
         if inputs.space is not self._space:
-            self._space, self._history, self._baseline_is_kept = inputs.space, History(), False
+            self._space, self._history, self._baseline_is_kept = inputs.space, InputHistory(), False
             self._fit()
         if inputs.hop is not None:
             self._history.push(time, inputs.hop)

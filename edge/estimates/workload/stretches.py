@@ -64,7 +64,7 @@ class Labeller:
         return labels
 
 
-class History:
+class InputHistory:
     """One signal's inputs over the last minutes, as means over a few seconds. Each serves one stretch at most."""
 
     def __init__(self) -> None:
@@ -93,6 +93,6 @@ class History:
 
 
 def rows_of(hops: Floats) -> Floats | None:
-    """The (rows, inputs) that a History would make of these (hops, inputs), or None if they are too few."""
+    """The (rows, inputs) that a InputHistory would make of these (hops, inputs), or None if they are too few."""
     count = len(hops) // ROW_HOPS
     return hops[: count * ROW_HOPS].reshape(count, ROW_HOPS, -1).mean(axis=1) if count >= LEAST_ROWS else None

@@ -12,13 +12,13 @@ from edge.signals.eeg.spectra import BANDS_HZ
 from training.evaluation.metrics import mean_auc
 from training.models.eeg_workload.feature_sets import MUSCLE_ALONE, candidates
 from training.models.windows import WindowClassifier, Windows
-from training.reports.sections import Plot, Section
+from training.reports.sections import Plot, ReportSection
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _explain(_: Any, windows: Windows) -> list[Section]:
+def _explain(_: Any, windows: Windows) -> list[ReportSection]:
     def draw(figure: Figure) -> None:
         aucs = [mean_auc(windows.labels, each, windows.people) for each in expit(windows.values[:, 1:].T)]
         axes = figure.subplots()
@@ -33,7 +33,7 @@ def _explain(_: Any, windows: Windows) -> list[Section]:
         "Red only at the front below 4 Hz, or above 30 Hz, suggests eyes or muscle instead. A site without an "
         "electrode shows the nearest ones."
     )
-    return [Section("What changes with workload", [Plot(draw, caption)])]
+    return [ReportSection("What changes with workload", [Plot(draw, caption)])]
 
 
 RECIPE = WindowClassifier(

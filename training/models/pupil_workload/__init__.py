@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from edge.estimates.workload.pupil_features import PUPIL_FEATURES
 from training.evaluation.metrics import mean_auc
 from training.models.windows import WindowClassifier, Windows
-from training.reports.sections import Section, Table
+from training.reports.sections import ReportSection, ReportTable
 
 
 def _candidates(seed: int) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def _candidates(seed: int) -> dict[str, Any]:
     }
 
 
-def _explain(fitted: Any, windows: Windows) -> list[Section]:
+def _explain(fitted: Any, windows: Windows) -> list[ReportSection]:
     scores = [mean_auc(windows.labels, column, windows.people) for column in windows.values.T]
     rows = [(name, f"{auc:.2f}") for name, auc in zip(PUPIL_FEATURES["names"], scores, strict=True)]
     caption = "Above 0.5 the feature rises with workload, and below 0.5 it falls."
@@ -28,7 +28,7 @@ def _explain(fitted: Any, windows: Windows) -> list[Section]:
         "The pupil follows brightness more than effort. If the screen was brighter in one condition than in the other, "
         "this model has learnt that, and the daemon cannot tell."
     )
-    return [Section("Each feature alone", [Table(("Feature", "AUC"), rows, caption), lighting])]
+    return [ReportSection("Each feature alone", [ReportTable(("Feature", "AUC"), rows, caption), lighting])]
 
 
 RECIPE = WindowClassifier(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from edge.estimates.workload.stretches import History, Label, Labeller
+from edge.estimates.workload.stretches import InputHistory, Label, Labeller
 from firmware_bridge.events import Arrival, Block, Report
 
 
@@ -38,7 +38,7 @@ def test_a_rating_leaves_a_running_block_its_span():
 
 
 def test_no_moment_serves_two_stretches():
-    history = History()
+    history = InputHistory()
     for time in np.arange(1, 241) / 4:
         history.push(time, np.array([time]))
     assert history.take(Label(0, 8, True)) is None
