@@ -47,6 +47,8 @@ class CleanerCalibration(NamedTuple):
 
 
 class CleanedHop(NamedTuple):
+    """A hop after the cleaner."""
+
     samples_uv: Floats | None  # None if it could not be saved
     bursts: int  # how many directions held one
 

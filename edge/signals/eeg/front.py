@@ -27,6 +27,8 @@ REPEATING = Problem("poor_signal", "the same samples keep coming; restart the am
 
 
 class FilteredHop(NamedTuple):
+    """A hop after the filters, with the verdict on it."""
+
     start: float
     end: float
     samples_uv: Floats  # (n, channels + eog) float32, against the amplifier's reference

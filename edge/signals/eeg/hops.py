@@ -20,6 +20,8 @@ MIN_RATE_HOPS = 12
 
 
 class RawHop(NamedTuple):
+    """A quarter of a second of evenly spaced raw samples."""
+
     start: float  # the time of the sample before its first
     end: float  # the time of its last sample
     samples_uv: Floats  # (n, columns), finite; n is a multiple of the decimation factor

@@ -34,6 +34,8 @@ Points = Sequence[Sequence[float]]  # for each eye its last KEPT_POINTS log diam
 
 
 class _Loss(NamedTuple):
+    """A span, as long as a blink, in which neither eye was seen."""
+
     end: int  # the first cell after it, counted from the start of the run
     length_s: float
 
