@@ -182,14 +182,14 @@ class Marker(NamedTuple):
     source: str = "markers"
 
 
-class _Head(msgspec.Struct):
+class _EventHead(msgspec.Struct):
     type: Any = None
     id: Any = None
 
 
 _IN_WORDS = {"float": "a number, such as 0.4", "int": "a whole number", "bool": "true or false"}
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
-_head_decoder = msgspec.json.Decoder(_Head)
+_head_decoder = msgspec.json.Decoder(_EventHead)
 
 
 def operator_name(text: str) -> str:
@@ -234,11 +234,11 @@ def convert_event(fields: Mapping[str, Any]) -> Event:
         raise _refusal(error, fields.get("type"), fields.get("id")) from None
 
 
-def _head(payload: bytes | bytearray | str) -> _Head:
+def _head(payload: bytes | bytearray | str) -> _EventHead:
     try:
         return _head_decoder.decode(payload)
     except (ValueError, RecursionError):
-        return _Head()
+        return _EventHead()
 
 
 def explain(error: Exception) -> str:

@@ -39,14 +39,14 @@ def run(
 
     settings = load()
     station = Station(settings, devices, wake)
-    connection, watchdog = station.connection, Watchdog()
+    link, connection, watchdog = station.link, station.link.connection, Watchdog()
     watchdog.notify("READY=1")
     now = next_hop = time.monotonic()
     end = now + duration_s if duration_s is not None else float("inf")
     try:
         while now < end and not caught - {signal.SIGHUP}:
             sockets = [connection.socket] if connection.socket else []
-            timeout_s = 0.0 if station.busy else max(0.0, next_hop - time.monotonic())
+            timeout_s = 0.0 if link.delivery.busy else max(0.0, next_hop - time.monotonic())
             readable = select.select([alarm, *sockets], sockets if connection.wants_write else [], [], timeout_s)[0]
             woken = alarm in readable and bool(os.read(alarm, 4096))
             connection.service(time.monotonic(), readable=any(sock in readable for sock in sockets))
@@ -59,7 +59,7 @@ def run(
             if signal.SIGHUP in caught:
                 caught.discard(signal.SIGHUP)
                 station.reload(load)
-            if station.name_check.must_yield:
+            if link.name_check.must_yield:
                 raise UserError(
                     f"another daemon is already station {settings.station}; give this one its own `station`"
                 )

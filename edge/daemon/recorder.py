@@ -16,7 +16,6 @@ import msgspec
 
 from edge.daemon.store import RecordingFolders, RecordingMark, Store, make_private_folder
 from edge.messages import Estimate
-from edge.operators import is_person
 from edge.recordings import CarriedBaseline, RecordingContext
 from edge.settings import RecordingSettings
 from firmware_bridge.chunks import Item
@@ -91,13 +90,12 @@ class Recorder:
         return self._settings.enabled and now >= (self._rotate_at if self._writer else self._retry_at)
 
     def begin(self, context: RecordingContext, now: float) -> None:
-        """End the file, and start the next if someone is signed in."""
+        """End the file, and start the next for the person who is signed in."""
         if self._writer or self.problem:  # but not at a sign-in, which should not wait for a large folder
             self._used_bytes = None
         self._close()
         self._retry_at, self._operator = now + RETRY_S, context.operator
-        if not self._settings.enabled or not is_person(context.operator):
-            return
+        assert context.operator
         last = self._open_last()
         opening = Opening(start_s=now, unix_time=time.time(), id=secrets.token_hex(8))
         opening.follows = last.opening.id if last and self._unbroken else None

@@ -7,9 +7,12 @@ import logging
 import msgspec
 
 from edge.daemon.mqtt import Connection
-from edge.status import PERIOD_S, Status
+from edge.messages import Ack
+from edge.status import PERIOD_S, EventCounts, Status
 
 log = logging.getLogger(__name__)
+
+REVIEW_S = 0.9  # how often the status is looked over, unless an event changes it
 
 
 class Reporter:
@@ -21,13 +24,31 @@ class Reporter:
         self._sent_at = 0.0
         self._logged: dict[str, str] = {}
         self._problems: list[str] = []
+        self.counts = EventCounts()
+        self.review_at = 0.0
+
+    def count(self, ack: Ack) -> Ack:
+        setattr(self.counts, ack.result, getattr(self.counts, ack.result) + 1)
+        if ack.result == "refused":
+            self.counts.last_refusal = ack.reason
+            self.hurry()
+        return ack
+
+    def clear_refusal(self) -> None:
+        self.counts.last_refusal = None
+        self.hurry()
+
+    def hurry(self) -> None:
+        """Have the status looked over at the next hop."""
+        self.review_at = 0.0
 
     def repeat(self) -> None:
-        """Send the next status whether or not it has changed."""
+        """Send the status by the next hop, whether or not it has changed."""
         self._gist = None
+        self.hurry()
 
     def report(self, status: Status, now: float) -> None:
-        gist = status.gist()
+        gist, self.review_at = status.gist(), now + REVIEW_S
         period_s = PERIOD_S / 2 if status.baseline.state == "taking" else PERIOD_S
         if (gist != self._gist or now >= self._sent_at + period_s) and not self._connection.stalled(now):
             self._gist, self._sent_at = gist, now

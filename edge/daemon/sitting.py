@@ -21,7 +21,7 @@ from firmware_bridge.journal.format import RestSpan
 log = logging.getLogger(__name__)
 
 
-class Sitting:
+class StoredSitting:
     """The part of a station's stored state that lives in the engine."""
 
     def __init__(self, store: Store, station: str, engine: Engine, profiles: DiskProfiles) -> None:
@@ -31,7 +31,12 @@ class Sitting:
         self._spans: dict[str, RestSpan | None] = {}  # of each signal's baseline
         self._rest_s = 0.0  # the length of the last baseline that was asked for
         self._stored_baselines: object = None
-        self.operator_on_disk: str | None = ANONYMOUS
+        self._operator_on_disk: str | None = ANONYMOUS
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether nobody has ever signed in, so that there is nothing to store."""
+        return self._engine.operator == self._operator_on_disk == ANONYMOUS and not self._profiles.held
 
     def resume(self, now: float) -> StationState:
         """Seat the person who was here when the last run ended, unless that is in doubt, and return what it stored."""
@@ -39,7 +44,7 @@ class Sitting:
         saved = self._store.read(self._file, StationState) or StationState(seat=Seat(None if existed else ANONYMOUS))
         lost = lost_claims(self._store, saved.profiles)
         self._profiles.held = {name: profile for name, profile in saved.profiles.items() if name not in lost}
-        operator = self.operator_on_disk = saved.seat.operator
+        operator = self._operator_on_disk = saved.seat.operator
         # Across a reboot only the wall clock tells how long it has been, and without a battery it cannot be believed.
         same_boot = saved.boot is not None and saved.boot == self._boot
         void = existed and self._is_void()
@@ -98,7 +103,7 @@ class Sitting:
 
     def on_stored(self, state: StationState) -> None:
         """After a write. The profiles of those who have left are now in their own files."""
-        self.operator_on_disk = state.seat.operator
+        self._operator_on_disk = state.seat.operator
         for name, profile in state.profiles.items():
             if name not in (state.seat.operator, self._engine.operator) and self._profiles.held.get(name) is profile:
                 self._profiles.drop(name)
@@ -109,7 +114,7 @@ class Sitting:
         Dating the station's file 1970 says so. That needs no room on the disk, and the next write undoes it.
         """
         self.store_baselines_again()
-        if state.seat.operator != self.operator_on_disk:
+        if state.seat.operator != self._operator_on_disk:
             with contextlib.suppress(OSError):
                 self._file.touch(0o600)
                 os.utime(self._file, (0, 0))

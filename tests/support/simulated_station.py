@@ -178,7 +178,7 @@ class Desk:
             self.machine.now += 0.01
             wire.connected, wire.connections = True, wire.connections + 1
             resumed, self.has_session = self.has_session, True
-            self.station.on_connect(resumed)
+            wire.listener.on_connect(resumed)
         self._upload()
         while wire.connected and self.queue and len(self.in_flight) < 20:
             self._deliver(*self.queue.popleft())
@@ -230,4 +230,4 @@ class Desk:
         message = MQTTMessage(number, topic.encode())
         message.payload, message.qos, message.dup = payload, 1, packet_id is not None
         self.in_flight[number] = topic, payload
-        self.station.on_message(topic, message)
+        self.wire.listener.on_message(topic, message)
