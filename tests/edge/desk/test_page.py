@@ -14,6 +14,7 @@ from tests.support.broker import Listener, free_port
 from tests.support.browser import CHROMIUM, open_page
 from tests.support.daemon import Daemon
 from tests.support.participant import (
+    PLACE,
     WORN_SETTINGS,
     WORN_STATION,
     Participant,
@@ -112,6 +113,24 @@ def test_the_recommendation_is_shown_or_hidden_and_recorded_either_way(sit):
     tasks = [event for event in finish(person, lab) if event.type == "task"]
     assert [task.context["recommendation"] for task in tasks] == ["shown", "shown", "hidden", "hidden"]
     assert all(task.context["recommended"] in ("normal", "high", "delegate") for task in tasks)
+
+
+def test_the_displays_lag_is_added_and_a_lifting_finger_presses_nothing(sit):
+    steps = [{**DOTS["step"][0], "trials": 1}, {"type": "instruction", "text": "Read this."}]
+    person, lab = sit({"title": "t", "step": steps}, RECORDING + "[desk]\ndisplay_lag_s = 0.4", touch=True)
+    person.sign_in("p1")
+    person.start()
+    person.next_screen()
+    x, y = person.page.evaluate(PLACE, "Not sure")
+    screen = person.page.context.new_cdp_session(person.page)
+    screen.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [{"x": x, "y": y}]})
+    person.sees("instruction-1")
+    screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    person.page.wait_for_timeout(300)
+    assert person.page.get_by_text("Read this.").is_visible()
+    person.press("Go on")
+    block, prompt, decision = finish(person, lab)[:3]
+    assert decision.time >= prompt.time >= block.time + 0.4 and decision.opted_out
 
 
 def test_a_reload_a_lost_broker_and_a_killed_desk_lose_no_answer(sit, broker):
