@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from math import hypot
 from operator import sub
 
 import numpy as np
@@ -42,11 +43,12 @@ class _Eye:
 
     def push(self, positions: list[complex], pupils: list[float]) -> None:
         seen = [place == place or size == size for place, size in zip(positions, pupils, strict=True)]  # NaN is not
-        jumps = list(map(abs, map(sub, positions, [self._position, *positions])))
+        # CPython's abs() of a complex NaN raises OverflowError where an earlier call has left errno at ERANGE.
+        jumps = [hypot(step.real, step.imag) for step in map(sub, positions, [self._position, *positions])]
         self.seen += seen
         self._noisy += [(jump > NOISY_DEG) - (jump <= NOISY_DEG) for jump in jumps]
         self._position = positions[-1]
-        moved = jumps[1] > STILL or any(abs(each - track[0]) > STILL for track in (pupils, positions) for each in track)
+        moved = any(jump > STILL for jump in jumps[1:]) or any(abs(size - pupils[0]) > STILL for size in pupils)
         self._still_hops = self._still_hops + 1 if not moved and all(seen) else 0
 
     def verdict(self) -> str:

@@ -1,3 +1,8 @@
+import math
+
+from edge.signals.gaze.grid import HOP, Cells
+from edge.signals.gaze.quality import EyeQuality
+
 """A change in the tracker or the seat is not read as a change in the operator's eyes."""
 
 import msgspec
@@ -79,3 +84,11 @@ def test_leaning_withholds_the_pupil_until_the_operator_sits_as_before(unit, dis
     assert {block.problem for block in blocks if 20 < block.time < 25 or block.time > 33} == {None}
     (problem,) = {block.problem for block in blocks if 26 < block.time < 32}
     assert cause in problem.detail if cause else problem is None
+
+
+def test_a_lost_eye_is_judged_after_an_underflow_elsewhere():
+    quality = EyeQuality(1)
+    lost = Cells(0, np.full((1, HOP), complex("nan")), np.full((1, HOP), np.nan), np.zeros(HOP))
+    math.exp(-1000)  # leaves errno at ERANGE
+    quality.screen(lost, repeating=False)
+    assert quality.verdicts == ["lost"]
