@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import msgspec
 import numpy as np
 
-from edge.state import State
+from edge.state import PackedArray, State
 
 _BANDS_HZ = ((2, 4), (4, 8), (8, 11), (11, 14), (14, 30), (30, 45))
 
@@ -21,16 +22,15 @@ def from_1(stored: State) -> State:
     reference = (np.eye(len(measured)) - measured[:, None] / measured.sum()) * measured
     power = np.einsum("bij,ij->bj", bands @ reference, reference)
     shares = [(weights := 1 / np.arange(low, high)) / weights.sum() for low, high in _BANDS_HZ]
-    return {
-        "layout": old["layout"],
-        "measured": old["measured"].tolist(),
-        "quiet_covariance": quiet.tolist(),
-        "blink_pattern": blink.tolist(),
-        "burst_power": burst_power,
-        "covariances": bands.tolist(),
-        "spectrum": np.concatenate(list(map(np.outer, shares, power))).tolist(),
-        "log_power": [],
+    arrays = {
+        "quiet_covariance": quiet,
+        "blink_pattern": blink,
+        "covariances": bands,
+        "spectrum": np.concatenate(list(map(np.outer, shares, power))),
+        "log_power": np.empty((0, *bands.shape[:2])),
     }
+    packed = {name: msgspec.to_builtins(PackedArray.of(values)) for name, values in arrays.items()}
+    return {"layout": old["layout"], "measured": old["measured"].tolist(), "burst_power": burst_power, **packed}
 
 
 STEPS = {1: from_1}

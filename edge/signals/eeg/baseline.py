@@ -17,6 +17,7 @@ from edge.signals.eeg.montage import Mask
 from edge.signals.eeg.presence import only_reference
 from edge.signals.eeg.quality import FEW_CHANNELS, FLAT_UV, ONLY_NOISE, SETTLING, enough
 from edge.signals.eeg.spectra import BANDS, BANDS_HZ, BINS, SEGMENT_HOPS, Spectrum
+from edge.state import PackedArray
 from firmware_bridge.chunks import EegLayout, Floats
 
 CALIBRATION_HOPS = 120  # only the first 30 s are held in memory; the rest passes through the cleaner as it comes
@@ -44,12 +45,12 @@ class EegRest:
         return EegBaseline(
             layout=self.layout,
             measured=self.measured.tolist(),
-            quiet_covariance=self.calibration.covariance.tolist(),
-            blink_pattern=self.calibration.blink.tolist(),
+            quiet_covariance=PackedArray.of(self.calibration.covariance),
+            blink_pattern=PackedArray.of(self.calibration.blink),
             burst_power=self.calibration.burst_power,
-            covariances=self.covariances.tolist(),
-            spectrum=self.spectrum.tolist(),
-            log_power=self.log_power.tolist(),
+            covariances=PackedArray.of(self.covariances),
+            spectrum=PackedArray.of(self.spectrum),
+            log_power=PackedArray.of(self.log_power),
         )
 
 
@@ -59,21 +60,17 @@ class EegBaseline(msgspec.Struct, kw_only=True):
     version: int = 2
     layout: EegLayout
     measured: list[bool]
-    quiet_covariance: list[list[float]]
-    blink_pattern: list[float]
+    quiet_covariance: PackedArray
+    blink_pattern: PackedArray
     burst_power: float
-    covariances: list[list[list[float]]]
-    spectrum: list[list[float]]
-    log_power: list[list[list[float]]]
+    covariances: PackedArray
+    spectrum: PackedArray
+    log_power: PackedArray
 
     def rest(self) -> EegRest:
-        quiet, blink, covariances, spectrum, log_power = (
-            np.array(values, np.float32)
-            for values in (self.quiet_covariance, self.blink_pattern, self.covariances, self.spectrum, self.log_power)
-        )
-        calibration = CleanerCalibration(quiet, blink, self.burst_power)
-        log_power = log_power.reshape(-1, *covariances.shape[:2])
-        return EegRest(self.layout, np.array(self.measured), calibration, covariances, spectrum, log_power)
+        calibration = CleanerCalibration(self.quiet_covariance.array(), self.blink_pattern.array(), self.burst_power)
+        statistics = (packed.array() for packed in (self.covariances, self.spectrum, self.log_power))
+        return EegRest(self.layout, np.array(self.measured), calibration, *statistics)
 
 
 class RestCollector:
