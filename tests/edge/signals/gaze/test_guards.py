@@ -1,16 +1,15 @@
-import math
-
-from edge.signals.gaze.grid import HOP, Cells
-from edge.signals.gaze.quality import EyeQuality
-
 """A change in the tracker or the seat is not read as a change in the operator's eyes."""
+
+import math
 
 import msgspec
 import numpy as np
 import pytest
 
 from edge.signals.gaze import GazeSignal
+from edge.signals.gaze.grid import HOP, Cells
 from edge.signals.gaze.pupil import BLINKS
+from edge.signals.gaze.quality import EyeQuality
 from tests.support.scripted_gaze import cut, lose, part, scripted
 
 BLINK_TIMES = np.arange(1.2, 80, 4)
