@@ -57,8 +57,13 @@ def _convertible(estimator: Any) -> Any:
         return Pipeline([*steps, (name, _convertible(last))])
     if not isinstance(estimator, LinearDiscriminantAnalysis):
         return estimator
+    return logistic_curve(estimator.coef_, estimator.intercept_, estimator.classes_)
+
+
+def logistic_curve(weights: ArrayLike, intercepts: ArrayLike, classes: ArrayLike) -> Any:
+    """A fitted logistic regression with these parameters."""
     curve = LogisticRegression()
-    curve.coef_, curve.intercept_, curve.classes_ = estimator.coef_, estimator.intercept_, estimator.classes_
+    curve.coef_, curve.intercept_, curve.classes_ = weights, intercepts, classes
     return curve
 
 

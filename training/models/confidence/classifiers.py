@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve
 from sklearn.compose import ColumnTransformer
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.covariance import empirical_covariance, shrunk_covariance
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -20,6 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from firmware_bridge.chunks import Floats
+from training.export import logistic_curve
 
 Labels = NDArray[np.intp]
 Columns = NDArray[np.intp]
@@ -56,7 +58,12 @@ def dense(table: Floats, labels: Labels, seed: int) -> Any:
 
 
 def lda(table: Floats, labels: Labels) -> Any:
-    return LinearDiscriminantAnalysis(solver="lsqr", shrinkage=LDA_SHRINKAGE, priors=[0.5, 0.5]).fit(table, labels)
+    """scikit-learn's shrinkage LDA with equal priors. A Cholesky solve is much quicker than its least squares."""
+    classes = [table[labels == label].astype(float) for label in (0, 1)]
+    first, second = (rows.mean(axis=0) for rows in classes)
+    pooled = shrunk_covariance(sum(map(empirical_covariance, classes)) / 2, LDA_SHRINKAGE)
+    weights = cho_solve(cho_factor(pooled + 1e-12 * np.eye(len(pooled))), second - first)
+    return logistic_curve(weights[None], np.array([-weights @ (first + second) / 2]), np.arange(2))
 
 
 def t_values(table: Floats, labels: Labels) -> Floats:

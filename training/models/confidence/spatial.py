@@ -65,7 +65,7 @@ def evoked_lda(table: Floats, labels: Labels, seed: int, locks: Sequence[Lock]) 
     weights = fitted.coef_.reshape(signals.shape[1:]) * taper
     by_lock = np.split(weights, np.cumsum([each.shape[1] for each in temporal])[:-1], axis=1)
     on_wave = [filters.T @ own @ times.T for filters, own, times in zip(spatial, by_lock, temporal, strict=True)]
-    fitted.coef_, fitted.n_features_in_ = np.reshape(on_wave, (1, -1)), table.shape[1]
+    fitted.coef_ = np.reshape(on_wave, (1, -1))
     return fitted
 
 
