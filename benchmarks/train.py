@@ -54,8 +54,8 @@ def _default_confidence(scratch: Path) -> Row:
     """The whole command, imports included, on what `opstate-train simulate` records by default."""
     record_study(scratch / "six", jobs=1)
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = [sys.executable, "-m", "training", "confidence", "six", "--out", "model", "--jobs", "1"]
+    command = [sys.executable, "-m", "training", "confidence", "six", "--out", "model"]
     subprocess.run(command, cwd=scratch, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     spent_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return Row("`opstate-train confidence --jobs 1`, six people x 300 s of 19 channels", spent_s, "s", at_most=15)
+    return Row("`opstate-train confidence`, six people x 300 s of 19 channels", spent_s, "s", at_most=15)

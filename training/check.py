@@ -18,6 +18,7 @@ from firmware_bridge.events import Baseline
 from firmware_bridge.files.recording import SIGNALS
 from training.models import MODELS, find_recipe
 from training.models.base import Recipe
+from training.parallel import workers
 from training.results import left_out_table
 from training.studies.features import FeatureSeries, collect_windows
 from training.studies.labels import count_labels, labelled_part, shortfall
@@ -49,17 +50,20 @@ class StudyCheck:
             raise UserError(f"{self.name} can train no model; the table above says what each one lacks")
 
 
-def check_study(open_with: Callable[[Collection[str]], Study], *, quick: bool) -> StudyCheck:
+def check_study(open_with: Callable[[Collection[str]], Study], jobs: int | None, *, quick: bool) -> StudyCheck:
     """`open_with` opens the study for some signals. One signal that cannot be read stops only its own models."""
     recipes = [find_recipe(model) for model in MODELS]
     studies, errors = _open_for(open_with, recipes)
     study = studies[max(studies, key=len)]
-    verdicts = [
-        (each.kind, False, errors[each.reads]) if each.reads in errors else _verdict(each, studies[each.reads], quick)
-        for each in recipes
-    ]
+    with workers(jobs, large=study.is_large):
+        windows = {} if quick else _collect_windows(study, recipes)
+        verdicts = [
+            _verdict(each, studies[each.reads], quick)
+            if each.reads in studies
+            else (each.kind, False, errors[each.reads])
+            for each in recipes
+        ]
     models = pd.DataFrame(verdicts, columns=["model", "trainable", "reason"], dtype=object)
-    windows = {} if quick else _collect_windows(study, recipes)
     counts = [
         (recipe.kind, who, label, count)
         for recipe in recipes

@@ -29,8 +29,7 @@ jobs_option = click.option(
     "--jobs",
     type=click.IntRange(min=1),
     metavar="N",
-    callback=lambda context, option, jobs: jobs or -1,
-    help="Processes to use.  [default: one for each core]",
+    help="Processes to use.  [default: one for each core, or one for a small study]",
 )
 
 
@@ -110,7 +109,7 @@ def _option(field: dataclasses.Field[Any], default: Any) -> click.Option:
 @operator_option
 @jobs_option
 @click.option("--quick", is_flag=True, help="Do not run the signals through the engine.")
-def check(study: Path, operators: tuple[str, ...], jobs: int, quick: bool) -> None:
+def check(study: Path, operators: tuple[str, ...], jobs: int | None, quick: bool) -> None:
     """Show a study's alignment, labels and class counts."""
     from training import workbench
 
@@ -125,7 +124,7 @@ def check(study: Path, operators: tuple[str, ...], jobs: int, quick: bool) -> No
 @operator_option
 @jobs_option
 @click.option("--no-eeg", is_flag=True, help="For `confidence`: behaviour alone.")
-def features(model: str, study: Path, out: Path, operators: tuple[str, ...], jobs: int, no_eeg: bool) -> None:
+def features(model: str, study: Path, out: Path, operators: tuple[str, ...], jobs: int | None, no_eeg: bool) -> None:
     """Write a model's labelled features, by name.
 
     A row is a window, a decision or an event: operator, recording, time_s, label, then the features.
@@ -154,7 +153,7 @@ def clear_cache(operators: tuple[str, ...]) -> None:
 @study_argument
 @operator_option
 @jobs_option
-def evaluate(folder: str, study: Path, operators: tuple[str, ...], jobs: int) -> None:
+def evaluate(folder: str, study: Path, operators: tuple[str, ...], jobs: int | None) -> None:
     """Score an existing model on a study, as JSON.
 
     FOLDER is a model's folder or the name of a shipped model.
@@ -175,7 +174,7 @@ def evaluate(folder: str, study: Path, operators: tuple[str, ...], jobs: int) ->
 @click.option("--duration", type=click.IntRange(60, 86_400), default=300, show_default=True, help="Seconds of each.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="That of the first person.")
 @jobs_option
-def simulate(study: Path, people: int, duration: int, seed: int, jobs: int) -> None:
+def simulate(study: Path, people: int, duration: int, seed: int, jobs: int | None) -> None:
     """Record simulated people into a new study."""
     from training.studies.simulated import record_study
 
@@ -188,13 +187,13 @@ def simulate(study: Path, people: int, duration: int, seed: int, jobs: int) -> N
 @click.option("--out", type=PATH, metavar="DIR", help="Where to write them.  [default: over the shipped ones]")
 @click.option("--only", metavar="NAME", multiple=True, help="Build only this model; repeatable.")
 @jobs_option
-def rebuild(data: Path, out: Path | None, only: tuple[str, ...], jobs: int) -> None:
+def rebuild(data: Path, out: Path | None, only: tuple[str, ...], jobs: int | None) -> None:
     """Build the shipped models from the public data."""
     from edge.estimates.cards import SHIPPED
     from training.reports.scores import verdict
     from training.shipped.rebuild import rebuild
 
-    for card in rebuild(data, out or SHIPPED, only=only, jobs=jobs):
+    for card in rebuild(data, out or SHIPPED, only=only, jobs=jobs or -1):
         click.echo(f"{card.name}: {verdict(card.evaluation)}")
 
 

@@ -11,7 +11,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import joblib
 import pandas as pd
 
 from edge.estimates.cards import Card, read_model
@@ -21,6 +20,7 @@ from training.custom import OnnxClassifier, as_estimator
 from training.folder import CARD, require_replaceable, site_name, write_model
 from training.models import find_recipe
 from training.models.base import Recipe, Trained
+from training.parallel import workers
 from training.provenance import command_line, fitted_people, provenance
 from training.reports.sections import ReportSection
 from training.studies.folders import open_study
@@ -31,7 +31,6 @@ from training.studies.study import Study
 log = logging.getLogger(__name__)
 
 Place = str | PathLike[str]
-ALL_CORES = -1
 LOGGED_REASONS = 5
 ELSEWHERE = (
     "Its classifier was trained elsewhere and only scored here, so the scores are held out only if that training saw "
@@ -46,7 +45,7 @@ def train(
     *,
     classifier: Any = None,
     operators: Collection[str] = (),
-    jobs: int = ALL_CORES,
+    jobs: int | None = None,
     **options: Any,
 ) -> Card:
     """Cross-validate a model on a study, fit it to the whole study, and write its folder.
@@ -66,7 +65,8 @@ def train(
     operators
         Use only these people.
     jobs
-        The number of processes; -1 is one for each core. An enclosing `joblib.parallel_config` chooses the backend.
+        The number of processes; -1 is one for each core. By default a large study gets that, and a small one gets one.
+        An enclosing `joblib.parallel_config` chooses the backend.
     **options
         `seed`, and the model's own, which `opstate-train MODEL --help` lists.
 
@@ -85,8 +85,8 @@ def train(
         options["classifier"] = classifier if named else as_estimator(classifier, options.get("seed", 0))
     recipe, folder = _recipe(model, options), Path(out)
     require_replaceable(folder)
-    with joblib.parallel_config(n_jobs=jobs):
-        study = require_labels(recipe, _open(study, operators, recipe.reads), training=True)
+    study = require_labels(recipe, _open(study, operators, jobs, recipe.reads), training=True)
+    with workers(jobs, large=study.is_large):
         log.info("training %s; people: %d, recordings: %d", model, len(study.people), len(study.recordings))
         trained = recipe.train(study)
     scored = set(study.people if trained.predictions is None else trained.predictions["operator"])
@@ -104,7 +104,7 @@ def train(
 
 
 def features(
-    model: str, study: Study | Place, *, operators: Collection[str] = (), jobs: int = ALL_CORES, **options: Any
+    model: str, study: Study | Place, *, operators: Collection[str] = (), jobs: int | None = None, **options: Any
 ) -> pd.DataFrame:
     """The labelled features that a model is trained on, computed by the daemon's own engine.
 
@@ -116,14 +116,14 @@ def features(
         A row for each window, decision or event: `operator`, `recording`, `time_s`, `label`, then the features by name.
     """
     recipe = _recipe(model, options)
-    with joblib.parallel_config(n_jobs=jobs):
-        study = require_labels(recipe, _open(study, operators, recipe.reads), training=False)
-        _log_left_out(study.left_out)
+    study = require_labels(recipe, _open(study, operators, jobs, recipe.reads), training=False)
+    _log_left_out(study.left_out)
+    with workers(jobs, large=study.is_large):
         return recipe.feature_table(study)
 
 
 def evaluate(
-    model: Place, study: Study | Place, *, operators: Collection[str] = (), jobs: int = ALL_CORES
+    model: Place, study: Study | Place, *, operators: Collection[str] = (), jobs: int | None = None
 ) -> dict[str, Any]:
     """Score a model's folder, or a shipped model by its name, on a study. Nothing is fitted.
 
@@ -140,9 +140,9 @@ def evaluate(
         raise UserError(f"{model} has no card; `opstate-train MODEL STUDY --onnx {model} --out DIR` scores it for one")
     loaded = read_model(Path(model) if Path(model, CARD).is_file() else str(model))
     recipe = find_recipe(loaded.card.kind)
-    with joblib.parallel_config(n_jobs=jobs):
-        study = require_labels(recipe, _open(study, operators, loaded.card.signals or recipe.signals), training=False)
-        _log_left_out(study.left_out)
+    study = require_labels(recipe, _open(study, operators, jobs, loaded.card.signals or recipe.signals), training=False)
+    _log_left_out(study.left_out)
+    with workers(jobs, large=study.is_large):
         scores = recipe.evaluate(loaded, study)
     fitted = fitted_people(loaded.card, study)
     warning = None
@@ -157,7 +157,7 @@ def evaluate(
 
 
 def check(
-    study: Study | Place, *, operators: Collection[str] = (), jobs: int = ALL_CORES, quick: bool = False
+    study: Study | Place, *, operators: Collection[str] = (), jobs: int | None = None, quick: bool = False
 ) -> StudyCheck:
     """What a study holds, and which models it can train with their default options.
 
@@ -169,8 +169,7 @@ def check(
     StudyCheck
         It has the DataFrames `models`, `recordings`, `labels` and `left_out`, and prints as `opstate-train check` does.
     """
-    with joblib.parallel_config(n_jobs=jobs):
-        return check_study(partial(_open, study, operators, hashed=not quick), quick=quick)
+    return check_study(partial(_open, study, operators, jobs, hashed=not quick), jobs, quick=quick)
 
 
 def _recipe(model: str, options: Mapping[str, Any]) -> Recipe:
@@ -182,8 +181,11 @@ def _recipe(model: str, options: Mapping[str, Any]) -> Recipe:
     return dataclasses.replace(recipe, **options)
 
 
-def _open(given: Study | Place, operators: Collection[str], signals: Collection[str], *, hashed: bool = True) -> Study:
-    study = given if isinstance(given, Study) else open_study(Path(given), signals, hashed=hashed)
+def _open(
+    given: Study | Place, operators: Collection[str], jobs: int | None, signals: Collection[str], *, hashed: bool = True
+) -> Study:
+    with workers(jobs):
+        study = given if isinstance(given, Study) else open_study(Path(given), signals, hashed=hashed)
     people = {plain(who): who for who in study.people}
     if unknown := [who for who in operators if plain(who) not in people]:
         raise UserError(f"{study.name} has nobody called {unknown[0]}; its people are {', '.join(study.people)}")

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
+from joblib.parallel import get_active_backend
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 
@@ -22,6 +23,7 @@ from training.folder import write_model
 from training.models import MODELS, find_recipe
 from training.models.base import Trained
 from training.models.windows import Windows
+from training.parallel import workers
 from training.reports.sections import Plot, ReportSection, ReportTable
 from training.shipped.eegmat import read_eegmat
 from training.shipped.rebuild import BUILDERS, rebuild
@@ -169,6 +171,12 @@ def test_rebuild_knows_every_shipped_model_and_gives_the_same_files(tmp_path):
     assert card.files == read_model("williams2023").card.files
     with pytest.raises(UserError, match="chong2022"):
         list(rebuild(tmp_path, tmp_path / "out", only=["coupled"], jobs=1))
+
+
+@pytest.mark.parametrize(("enclosing", "large", "expected"), [(None, False, None), (None, True, -1), (1, True, 1)])
+def test_only_large_work_gets_all_cores_and_only_unless_told_otherwise(enclosing, large, expected):
+    with workers(enclosing), workers(large=large):
+        assert get_active_backend()[1] == expected
 
 
 def test_help_needs_no_extra_and_the_rest_says_what_to_install():

@@ -28,6 +28,3 @@ class Plot(NamedTuple):
 class ReportSection(NamedTuple):
     title: str
     parts: Sequence[str | ReportTable | Plot]  # a string is a paragraph of plain text, with `code` in backticks
-
-
-Section, Table = ReportSection, ReportTable

@@ -13,12 +13,12 @@ from firmware_bridge import UserError
 from firmware_bridge.events import Arrival
 from firmware_bridge.files import bids
 from firmware_bridge.files.recording import SIGNALS
-from training.parallel import each
+from training.parallel import each, workers
 from training.studies import layout
 from training.studies.files import read_events, read_recording
 from training.studies.layout import Found, Spellings, plain
 from training.studies.settings import MEDIAN, STUDY_FILE, StudySettings, load_study_settings
-from training.studies.study import LeftOut, Study, StudyRecording
+from training.studies.study import MANY, LeftOut, Study, StudyRecording
 from training.studies.tables import TableRow, read_rows
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,8 @@ def open_study(path: Path | str, signals: Collection[str] = SIGNALS, *, hashed: 
     left_out = Counter((row.operator, "rows: `keep` in study.toml filters them out") for row in rows if not row.kept)
     if found := _find(settings, folder, files, rows, left_out) if whole else []:
         read = partial(read_recording, settings, signals, hashed=hashed)
-        recordings = each(lambda pair: read(*pair), _deal(rows, found, settings, left_out).items(), "Opening")
+        with workers(large=len(found) >= MANY):
+            recordings = each(lambda pair: read(*pair), _deal(rows, found, settings, left_out).items(), "Opening")
         left_out.update((each.operator, f"{EMPTY} ({each.name})") for each in recordings if _is_empty(each))
         recordings = [recording for recording in recordings if not _is_empty(recording)]
     elif rows:

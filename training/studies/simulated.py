@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
 import msgspec
 
 from edge.demo.operator import SimulatedOperator
@@ -21,9 +20,9 @@ from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Operator
 from firmware_bridge.journal.format import Opening
 from firmware_bridge.journal.writer import XdfWriter
-from training.parallel import each
+from training.parallel import each, workers
 from training.studies.settings import STUDY_FILE
-from training.studies.study import Study, StudyRecording
+from training.studies.study import MANY, Study, StudyRecording
 
 SIMULATED = Data(source="opstate's simulated operator", licence="none needed", origin="simulated")
 
@@ -44,7 +43,7 @@ def simulated_study(people: int = 6, duration_s: float = 240, seed: int = 0, **o
 
 
 def record_study(
-    folder: Path, people: int = 6, duration_s: float = 300, seed: int = 0, *, jobs: int = -1, **options: Any
+    folder: Path, people: int = 6, duration_s: float = 300, seed: int = 0, *, jobs: int | None = None, **options: Any
 ) -> None:
     """Write a new study as the daemon's recorder would have: one XDF file of each person."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -52,7 +51,7 @@ def record_study(
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".simulating-", dir=folder.parent) as scratch:
         fresh = Path(scratch, "study")
-        with joblib.parallel_config(n_jobs=jobs):
+        with workers(jobs, large=people >= MANY):
             each(partial(_record, fresh, duration_s, options), range(seed, seed + people), "Recording")
         (fresh / STUDY_FILE).write_text(
             f'source = "{SIMULATED.source}"\nlicence = "{SIMULATED.licence}"\nsimulated = true\n'

@@ -24,6 +24,7 @@ Alteration = Callable[["StudyRecording", Chunk], Chunk]
 LeftOut = Counter[tuple[str, str]]  # (operator, what and why) -> how many
 
 HIGH_FROM = 0.5  # the middle of a rating's scale
+MANY, LONG_S = 16, 2 * 3600
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,12 @@ class Study:
         for recording in self.recordings:
             people.setdefault(recording.operator, []).append(recording)
         return people
+
+    @property
+    def is_large(self) -> bool:
+        """Whether several processes win back their start."""
+        recorded_s = sum(each.files.duration_s or 0 for each in self.recordings if each.files and each.signals)
+        return len(self.people) >= MANY or recorded_s >= LONG_S
 
     def events(self) -> dict[str, list[Event]]:
         """Each person's events, through all their recordings."""

@@ -16,6 +16,7 @@ from firmware_bridge.events import Arrival, Block, Operator, Report, Trial
 from firmware_bridge.journal.format import Opening
 from firmware_bridge.journal.writer import XdfWriter
 from tests.support.studies import ROOT, blocks, write_edf
+from training.parallel import workers
 from training.shipped.chong2022 import read_chong2022
 from training.studies.folders import open_study
 from training.studies.playback import replay_study
@@ -139,7 +140,8 @@ def test_a_recording_that_a_power_cut_emptied_is_left_out(tmp_path):
     for number, content in enumerate(contents):
         (folder := tmp_path / "op-17" / f"cut{number}").mkdir()
         (folder / "recording.xdf").write_bytes(content)
-    study = open_study(tmp_path)
+    with workers(1):
+        study = open_study(tmp_path)
     assert [each.name for each in study.recordings] == ["part0"]
     assert study.left_out.total() == len(contents)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import mne
 import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.special import stdtrit
@@ -49,7 +50,8 @@ def erp_section(decisions: Decisions, seed: int) -> ReportSection:
     pairs, unit = _paired_means(decisions)
     if len(pairs) < MIN_PAIRS:
         return ReportSection(title, ["Too few people have decisions of both classes for a cluster permutation test."])
-    erps = [_test(pairs[:, :, index], lock, decisions, seed) for index, lock in enumerate(decisions.locks)]
+    with mne.use_log_level("error"):  # it logs to stdout, which holds the settings
+        erps = [_test(pairs[:, :, index], lock, decisions, seed) for index, lock in enumerate(decisions.locks)]
     rows = [_describe(erp, cluster, decisions.rows) for erp in erps for cluster in erp.clusters]
     parts: list[str | ReportTable | Plot] = [
         f"A cluster permutation test over channels and time, on the difference waves of {len(pairs)} {unit}, finds "
@@ -91,7 +93,6 @@ def _test(pairs: Floats, lock: Lock, decisions: Decisions, seed: int) -> Erp:
         out_type="mask",
         seed=seed,
         n_jobs=1,
-        verbose="error",
     )
     p_values = p_values * len(decisions.locks)  # each epoch is one more chance
     found = [Cluster(float(p), mask, t[mask].sum() > 0) for p, mask in zip(p_values, masks, strict=True) if p <= ALPHA]
