@@ -60,7 +60,7 @@ def make_header(
     """A header, with labels for a stream that has none and has a vendor's own type and full set of channels."""
     columns = tuple(columns)
     for vendor in vendors().values():
-        if vendor.type == type and len(columns) == max(map(len, vendor.unlabelled), default=0):
+        if vendor.type == type and vendor.unlabelled and len(columns) == len(vendor.unlabelled[0]):
             columns = tuple(vendor.labelled(columns))
     source_id = "" if _MADE_UP_ID.fullmatch(source_id) else source_id
     return StreamHeader(name, type, source_id, rate_hz, columns, is_text, hostname)

@@ -24,6 +24,7 @@ _CELLS_PER_CHAR = 20  # a table may stand for this many, and ten million more
 _WORD = re.compile(r"[\s#%\"]*[^\W\d]")
 _DIGITS = re.compile(r"[\s\"]*[-+]?\d")
 _TOTAL = re.compile(r'"?(grand total|totals?|sum|mean|average):?"?[,;|\t]', re.I)  # a spreadsheet's last row
+_NUMBERED = re.compile(r"[,;\t]?0[,;\t]1[,;\t]2[,;\t]3[,;\t]4[,;\t]5[,;\t]")  # pandas' headings for an array
 _QUOTED = re.compile(r'"[^"]*"')
 _HALF_A_NUMBER = re.compile(r"-|-?[\d.,]+[eE][-+]?")
 _MISSING = sorted({spelt for cell in cells.MISSING for spelt in (cell, cell.upper(), cell.title())} | {"NaN"})
@@ -295,7 +296,7 @@ def _find_header(
             else [cell for cell in row if _WORD.match(cell)]
         )
         known = len(set(filter(is_expected, map(cells.key, words)))) if words else 0
-        comment = line.startswith(("#", "%")) and not known
+        comment = (line.startswith(("#", "%")) and not known) or _NUMBERED.match(line)
         # Any sentence parts at its spaces, so there the header must also be as wide as the rows.
         prose = separator == " " and (widths.count(len(row)) < len(widths) / 2 or re.search(r"[^\d][,;|\t]", line))
         score = (known, len(words), False) if known or (len(words) > 1 and not numeric) else (0, 0, numeric)

@@ -15,7 +15,11 @@ SMOOTHING_S = 10.0
 LONGEST_STEP_S = 0.2
 STRETCHES, STRETCH = 16, 1 << 13  # a long file's rate is measured in this many stretches of this many samples
 COUNTED_GAP_S = 0.5  # where a counter shows the lost samples, only a step in the delay of this much is a pause
-UNIX_S = 1.7e9
+
+
+def is_unix_time(stamp: float) -> bool:
+    """Whether a stamp, taken as seconds, is a date from 1997 to 2077."""
+    return bool(0.85e9 < stamp < 3.4e9)
 
 
 def measured_rate(times: Floats) -> float:
@@ -60,7 +64,7 @@ def seconds_per_unit(stamps: Floats) -> float:
     span = min(256, (len(stamps) + 14) // 16)
     steps = (stamps[span:] - stamps[:-span]) / span if span else stamps[:0]
     step = np.median(steps[steps > 0]) if (steps > 0).any() else 0.0  # time may start again
-    if len(stamps) and 0.5 < stamps[0] / UNIX_S < 2 and 0 < step < 2 and (stamps % 1).any():
+    if len(stamps) and is_unix_time(stamps[0]) and 0 < step < 2 and (stamps % 1).any():
         return 1.0  # Unix time, however slow the rows
     return 1000.0 ** -max(0, np.ceil(np.log10(step / LONGEST_STEP_S) / 3)) if 0 < step < np.inf else 1.0
 

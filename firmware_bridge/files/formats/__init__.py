@@ -53,12 +53,16 @@ _MAIN_SUFFIXES = {  # by that of a file that is part of the same recording
     },
 }
 _NOT_RECORDINGS = {".toml", ".md", ".pdf", ".png", ".jpg", ".mp4", ".docx", ".html", ".ini", ".db"}
+_PUPIL_LABS = (
+    r"(3d_eye_states|blinks|fixations|saccades|imu|labels|template|sections|scene_camera|marker_detections|"
+    r"(pupil|world|surface|head_pose)\w*|\w*info|\w+_(report|timestamps))\..*"
+)
 _BY_PRODUCTS = {  # a recorder's main file -> what it leaves beside it, which is not played by itself
     "OpenBCI-RAW-*": r"BrainFlow-RAW.*",
     "*_all_gaze.csv": r".*_fixations\.csv|Data_Summary.*",
     "*_intervalMarker.csv": r".*_intervalMarker\.csv|.*\.json",
-    "gaze.csv": r"(3d_eye_states|blinks|fixations|saccades|imu|labels|template|world_\w+|info|scene_camera)\..*",
-    "gaze_positions.csv": r"(pupil_\w+|3d_eye_states|blinks|fixations|imu|\w+_report|export_info|world\w*)\..*",
+    "gaze.csv": _PUPIL_LABS,
+    "gaze_positions.csv": _PUPIL_LABS,
 }
 
 

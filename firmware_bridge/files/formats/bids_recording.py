@@ -101,25 +101,28 @@ def _eye(path: Path, eye: str, described: dict[str, Any], origin: Any, settings:
     """One eye's rows, on the recording's clock and with pixels from the top left corner."""
     names = described["Columns"]
     places = {name: names.index(name) for name in ("timestamp", *_ROLES) if name in names}
-    count, first, second = 0, math.nan, 1.0
+    count, first, second, start_s = 0, math.nan, 1.0, described.get("StartTime", 0.0)
     for block in Table(path, header=names).blocks(places):
         stamps = block.pop("timestamp", None)
         if stamps is None:
             stamps = np.arange(count, count := count + len(next(iter(block.values())))) / described["SamplingFrequency"]
         if math.isnan(first) and np.isfinite(stamps).any():
             first, second = stamps[np.isfinite(stamps)][0], seconds_per_unit(stamps[np.isfinite(stamps)])
+            if second < 1 < first * second and abs(start_s - first) * second < 1:
+                start_s = 0.0  # eye2bids states the tracker's own clock, in its ms
         fields = {f"{eye}_{_ROLES[name]}": values * _unit(described, name)[1] for name, values in block.items()}
         if origin and settings.screen_px and f"{eye}_x" in fields:
             (width, height), (vertical, horizontal) = settings.screen_px, origin
             x, y = fields[f"{eye}_x"], fields[f"{eye}_y"]
             fields[f"{eye}_x"] = {"left": x, "center": x + width / 2, "right": width - x}[horizontal]
             fields[f"{eye}_y"] = {"top": y, "center": height / 2 - y, "bottom": height - y}[vertical]
-        yield {"time": (stamps - first) * second + described.get("StartTime", 0.0), **fields}
+        yield {"time": (stamps - first) * second + start_s, **fields}
 
 
 def _unit(described: dict[str, Any], column: str) -> tuple[str, float]:
     """Our name for a column's unit, and the factor that leads to it."""
-    stated = str(described.get(column, {}).get("Units", ""))
+    shared = described.get("SampleCoordinateUnits", "") if column.endswith("_coordinate") else ""  # in drafts of BIDS
+    stated = str(described.get(column, {}).get("Units", shared))
     return _CONVERTED.get(stated, (gaze_unit(stated) or "", 1.0))
 
 

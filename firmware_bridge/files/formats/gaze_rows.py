@@ -31,9 +31,7 @@ from firmware_bridge.markers import TriggerChannel
 from firmware_bridge.settings import GazeSettings
 from firmware_bridge.vendors import describe
 
-LABELS = (
-    r"person|recording|row\d?|resolution|(event|external)(_value)?|mouse|key|held|marker.*"  # the roles that are text
-)
+LABELS = r"person|recording|row\d?|resolution|(event|external)(_value)?|mouse|key|held|marker.*"
 VENDORS = "vendor's "
 
 _SIGNAL = re.compile(r"(left|right|both)_(x|y|pupil)")
@@ -66,7 +64,7 @@ def read_gaze(
                 same.append(_Rows(path, layout, run))
             same[-1].add(run)
     named = {
-        " / ".join(filter(None, [*names, str(count) * (len(same) > 1)])): part
+        " / ".join(filter(None, [*names, str(count) if len(same) > 1 else ""])): part
         for names, same in parts.items()
         for count, part in enumerate(same, 1)
     }
@@ -192,13 +190,16 @@ class _Rows:
         settings = _with_screen(settings, excerpt, self._pixels)
         declared_hz = settings.rate_hz or self._layout.rate_hz
         rate_hz, notes = checked_rate(times_of(stretches), declared_hz)
+        if 0 < rate_hz < self._layout.least_hz:
+            raise UserError(f"{self._path} has {rate_hz:g} rows a second, and so holds fixations; export all the gaze")
+        described = as_described(settings)
+        if vendors:  # the user may amend a vendor's description
+            described = msgspec.structs.replace(described, unit=settings.unit, columns=settings.columns)
         stream = gaze_stream(
             self._path.name,
             columns,
             lambda: ((times_of(block), block[:, places]) for block in self.spool.blocks()),
-            msgspec.structs.replace(as_described(settings), unit=settings.unit, columns=settings.columns)
-            if vendors
-            else as_described(settings),
+            described,
             rate_hz=rate_hz,
             samples=self.spool.rows,
             start_s=float(times_of(self.spool[:1])[0]),

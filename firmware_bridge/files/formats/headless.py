@@ -10,7 +10,8 @@ import numpy as np
 from firmware_bridge import UserError
 from firmware_bridge.files.formats.layouts import TableLayout, shipped
 from firmware_bridge.files.table import Table
-from firmware_bridge.files.timing import UNIX_S
+from firmware_bridge.files.timing import is_unix_time
+from firmware_bridge.vendors import vendors
 
 _BOARD_CHANNELS = (16, 8, 4)  # Cyton with Daisy, Cyton, Ganglion
 _OPENMATB = ("logtime", "scenario_time", "type", "module", "address", "value")
@@ -19,14 +20,17 @@ _OPENMATB_TYPES = {"state", "performance", "event", "input", "parameter", "seed_
 
 def name_columns(table: Table) -> TableLayout | None:
     """Give such a table its headings. The result is its layout, where the headings alone do not tell that."""
-    title = " ".join(table.header)
-    if labels := re.search(r"\blabels:((?:\S+ )*?AF3(?: \w+)+?) \w+:", title):  # Emotiv's older programs
+    title = ", ".join(table.header)
+    if labels := re.search(r"\blabels:([\w ]*\bAF3\b[\w ]*)", title):  # Emotiv's older programs
         table.above += title
         table.rename(labels[1].split())
     if table.headed:
         return None
+    unicorn = vendors()["unicorn"]
     if re.search(r"^\W*OpenBCI Raw", table.above, re.I | re.M):
         table.rename(_old_openbci(table))
+    elif unicorn.fits(table.path.name, ()) and (headings := unicorn.labels_for(len(table.header))):
+        table.rename(headings)
     elif 4 < len(table.header) <= len(_OPENMATB) and {row[2] for row in table.sample[-20:]} <= _OPENMATB_TYPES:
         table.rename(_OPENMATB)
     else:
@@ -49,21 +53,23 @@ def _old_openbci(table: Table) -> list[str]:
 
 
 def _brainflow(table: Table) -> TableLayout | None:
-    """BrainFlow's rows end with a Unix time and a marker. Their width and their rate tell the board."""
-    width = len(table.header)
-    boards = [board for board in shipped().brainflow if board.width == width]
+    """BrainFlow's rows end with a Unix time and, but in old versions, a marker. Width and rate tell the board."""
+    index = ["Other"] if re.match(r"[,;\t]0[,;\t]1", table.above) else []  # as pandas saves a frame of them
     try:
-        stamps = np.array([table.number(row[width - 2]) for row in table.sample]) if boards else np.zeros(1)
+        ends = np.array([[table.number(cell) for cell in row[: len(table.header)][-2:]] for row in table.sample])
     except ValueError:
         return None
-    if not 0.5 < stamps[0] / UNIX_S < 2:
+    marked = not is_unix_time(ends[0, -1])
+    stamps, width = ends[:, 0 if marked else -1], len(table.header) - len(index) + (not marked)
+    boards = [board for board in shipped().brainflow if board.width == width]
+    if not boards or not is_unix_time(stamps[0]):
         return None
     rough_hz = (len(stamps) - 1) / max(stamps[-1] - stamps[0], 1e-9)
     board = min(boards, key=lambda each: abs(np.log(each.rate_hz / rough_hz)) if rough_hz > 0 else 0)
     header = ["Other"] * (width - 2) + ["Timestamp", "Marker Channel"]
     header[board.counter] = "Sample Index"
     header[board.first : board.first + board.count] = board.labels or [f"EXG Channel {n}" for n in range(board.count)]
-    table.rename(header)
+    table.rename([*index, *header][: len(table.header)])
     layout = next(each for each in shipped().table if each.vendor == "openbci")
     channels = {"channels": "|".join(board.labels).lower(), "numbered": ""} if board.labels else {}
     return msgspec.structs.replace(layout, name=f"BrainFlow ({board.name})", rate_hz=board.rate_hz, **channels)

@@ -34,11 +34,12 @@ class TableLayout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     unnamed: str = ""  # the heading of a last column that the header leaves out
     seconds: dict[str, float] = {}  # a time column's pattern -> the seconds in its unit; otherwise its steps tell
     rate_hz: float = 0.0
-    stated: dict[
-        str, str
-    ] = {}  # rate_hz, screen_px, screen_mm or distance_mm -> a search of the text down to the header
+    least_hz: float = 0.0  # gaze with fewer rows a second is a table of fixations
+    # rate_hz, ticks_hz (of the time column), screen_px, screen_mm or distance_mm -> a search down to the header
+    stated: dict[str, str] = {}
     unit: str = ""  # of gaze
     scene: bool = False  # gaze is measured from the head, and not on a screen
+    ray_sign: int = 1  # -1 where the x of the `ray` roles is to the left, and their y up
     pupil_unit: str = "mm"  # "" is mm if the values are those of a pupil in mm
     pupil_type: str = "Diameter"
     message_column: int = 0  # which column, from 1, holds the text of a row that is no sample
@@ -67,7 +68,7 @@ class TableLayout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
                 found = next(filter(None, matches), [])
                 for count, place in enumerate(found if role == "marker" else found[:1], 1):
                     table.place(table.header[place])  # refuses two columns of this name
-                    places[role.replace("{eye}", eye) + str(count) * (count > 1)] = place
+                    places[role.replace("{eye}", eye) + (str(count) if count > 1 else "")] = place
         return places
 
     def states(self, table: Table, name: str) -> tuple[float, ...]:

@@ -79,11 +79,17 @@ def _plan(file: File) -> _Plan:
     others = [place for place in others if place not in places.values() and not table.holds_text(place)]
     if layout.numbered:
         others.sort(key=lambda place: int(re.sub(r"\D", "", headings[place])))
-    second = 0.0
-    if "time" in places:
-        units = (unit for pattern, unit in layout.seconds.items() if re.fullmatch(pattern, headings[places["time"]]))
-        second = 1.0 if _holds_dates(table, places["time"]) else next(units, 0.0)
-    return _Plan(layout, places, others, second)
+    return _Plan(layout, places, others, _time_unit(table, layout, places["time"]) if "time" in places else 0.0)
+
+
+def _time_unit(table: Table, layout: TableLayout, place: int) -> float:
+    """The seconds in a unit of the time column, or 0 if only its steps can tell."""
+    if _holds_dates(table, place):
+        return 1.0
+    if ticks_hz := layout.states(table, "ticks_hz"):
+        return 1 / ticks_hz[0]
+    heading = squeezed(table)[place]
+    return next((unit for pattern, unit in layout.seconds.items() if re.fullmatch(pattern, heading)), 0.0)
 
 
 def _eeg(table: Table, plan: _Plan, options: Options) -> Contents:
@@ -130,10 +136,9 @@ def _gaze_blocks(table: Table, plan: _Plan, settings: GazeSettings) -> Iterator[
             fields["both_y"] = 1 - fields.pop("both_up")
         if "ray_z" in fields:  # a point in front of the scene camera, whose y is down
             x, y, z = (fields.pop(f"ray_{axis}") for axis in "xyz")
-            ahead = np.where(z < 0, -1, 1)  # diverging eyes put it behind
-            fields["both_x"], fields["both_y"] = np.degrees(
-                np.arctan2([x * ahead, y * ahead], [abs(z), np.hypot(x, z)])
-            )
+            sign = np.where(z < 0, -1, 1) * plan.layout.ray_sign  # diverging eyes put it behind
+            fields["both_x"] = np.degrees(np.arctan2(x * sign, abs(z)))
+            fields["both_y"] = np.degrees(np.arctan2(y * sign, np.hypot(x, z)))
         yield fields
 
 
@@ -166,11 +171,11 @@ def _holds_dates(table: Table, place: int) -> bool:
 def _blocks(table: Table, layout: TableLayout, places: dict[str, int]) -> Iterator[Fields]:
     """Blocks of rows by role, with dates as seconds and points as their parts."""
     dated = "time" in places and _holds_dates(table, places["time"])
-    texts = LABELS + "|.*_valid" * bool(layout.lost)
+    texts = f"{LABELS}|.*_valid" if layout.lost else LABELS
     labels = {role: place for role, place in places.items() if re.fullmatch(texts, role)}
     strings = {role: place for role, place in places.items() if role.partition("_")[2] in _POINTS}
     points = list(strings)
-    strings |= {role: places[role] for role in places.keys() & {"message", "time" * dated}}
+    strings |= {role: place for role, place in places.items() if role == "message" or (role == "time" and dated)}
     numbers = {role: place for role, place in places.items() if role not in labels and role not in strings}
     latest = np.nan
     for fields in table.blocks(numbers, labels, strings):
