@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats, GazeChunk, GazeLayout
 from firmware_bridge.columns import Column
-from firmware_bridge.settings import GazeSettings
+from firmware_bridge.settings import GEOMETRY, GazeSettings
 from firmware_bridge.units import gaze_unit
 from firmware_bridge.vendors import amend, describe
 
@@ -37,18 +37,12 @@ _ROLES = {
 }
 _SIZES = ("diameter", "radius", "area")
 _NOT_ON_SCREEN = {"direction", "position", "origin", "normal", "center", "centre", "user", "3d", "z", "pupil"}
-_NEEDS = {
-    "deg": (),
-    "mm": ("screen_mm", "distance_mm"),
-    "normalized": ("screen_mm", "distance_mm"),
-    "px": ("screen_mm", "screen_px", "distance_mm"),
-}
 _EXAMPLES = {"screen_mm": "[527, 296]", "screen_px": "[1920, 1080]", "distance_mm": "650"}
 
 
 def require_geometry(name: str, unit: str, settings: GazeSettings) -> None:
     """Raise UserError, naming the keys, unless the settings can turn `unit` into degrees."""
-    missing = [f"{key} (such as {_EXAMPLES[key]})" for key in _NEEDS[unit] if getattr(settings, key) is None]
+    missing = [f"{key} (such as {_EXAMPLES[key]})" for key in GEOMETRY[unit] if getattr(settings, key) is None]
     if missing:
         raise UserError(f"{name} gives gaze in {unit} coordinates; under [gaze], set {', '.join(missing)}")
 
@@ -164,7 +158,7 @@ def map_gaze(
     unit = "deg" if head_mounted or position.max() < 0 else settings.unit or _unit(x)
     if need_geometry:
         if unit is None:
-            raise UserError(f"{name} does not state its coordinates; set [gaze] unit to one of {', '.join(_NEEDS)}")
+            raise UserError(f"{name} does not state its coordinates; set [gaze] unit to one of {', '.join(GEOMETRY)}")
         require_geometry(name, unit, settings)
     size = columns[pupil.max()] if pupil.max() >= 0 else Column(type="Diameter", unit="mm")
     layout = GazeLayout(

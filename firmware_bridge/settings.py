@@ -21,6 +21,12 @@ _DEEP_KEY = re.compile(r"""\.(?:[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ 
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 GazeUnit = Literal["deg", "px", "mm", "normalized"]
+GEOMETRY = {  # the keys of [gaze] that turn each unit into degrees
+    "deg": (),
+    "mm": ("screen_mm", "distance_mm"),
+    "normalized": ("screen_mm", "distance_mm"),
+    "px": ("screen_mm", "screen_px", "distance_mm"),
+}
 
 # The [triggers] section: for each code, marker text or pattern, an event's type, its fields, or a list of either.
 TriggerSettings = dict[str, str | dict[str, Any] | list[str | dict[str, Any]]]
@@ -69,6 +75,20 @@ class EegSettings(SignalSettings, frozen=True, kw_only=True):
             raise ValueError(f"`unit` must be one of {', '.join(MICROVOLTS)}, or the microvolts in one unit")
 
 
+class AreaSettings(Section, frozen=True, kw_only=True):
+    """One area of interest: a rectangle of the screen, measured from its top left corner, or in degrees as gaze is."""
+
+    x: tuple[float, float]
+    y: tuple[float, float]
+    unit: GazeUnit = "normalized"
+
+    def __post_init__(self) -> None:
+        if not (-1e9 < self.x[0] < self.x[1] < 1e9 and -1e9 < self.y[0] < self.y[1] < 1e9):
+            raise ValueError("`x` and `y` are each the smaller edge and then the larger, such as x = [0, 0.5]")
+        if self.unit == "normalized" and max(self.x[1], self.y[1]) > 2:
+            raise ValueError('`x` and `y` are shares of the screen, from 0 to 1; for pixels add unit = "px"')
+
+
 class GazeSettings(SignalSettings, frozen=True, kw_only=True):
     kind = "gaze"
 
@@ -78,6 +98,13 @@ class GazeSettings(SignalSettings, frozen=True, kw_only=True):
     distance_mm: Annotated[float, Meta(ge=150, le=20_000)] | None = None  # from the eyes to the screen
     unit: GazeUnit | None = None  # of the coordinates; overrides the source's own
     steady_lighting: bool = False  # pupils follow brightness, so the shipped pupil model needs this promise
+    areas: Annotated[dict[str, AreaSettings], Meta(max_length=64)] = {}  # of interest, by name
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, area in self.areas.items():
+            if missing := [key for key in GEOMETRY[area.unit] if getattr(self, key) is None]:
+                raise ValueError(f"the area {name} is a place on the screen, so set {' and '.join(missing)} too")
 
 
 def read_toml(file: Path) -> dict[str, Any]:
