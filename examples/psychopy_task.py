@@ -6,8 +6,9 @@ opstate's methods return at once, so they are safe in the frame loop. `callOnFli
 import random
 import sys
 
-import opstate
 from psychopy import core, event, visual
+
+import opstate
 
 TRIALS, RELIABILITY, REST_S, ANSWER_S = 20, 0.75, 40, 5
 
