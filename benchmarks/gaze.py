@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Row, cpu_seconds
@@ -12,7 +13,7 @@ from edge.estimates.workload.pupil_features import PupilFeatures
 from edge.signals.gaze import GazeSignal
 from tests.support import labelled_gaze
 from tests.support.gaze_peers import ivt_codes, remodnav_codes
-from tests.support.labelled_gaze import FIXATION, SACCADE, Coded, kappa, our_codes, split
+from tests.support.labelled_gaze import FIXATION, PURSUIT, SACCADE, Coded, kappa, our_codes, split
 from tests.support.scripted_gaze import cut, scripted
 
 DURATION_S = 60
@@ -63,19 +64,33 @@ def _simulated() -> dict[str, list[Coded]]:
 
 
 def _print_accuracy() -> None:
-    sets = _held_out()
-    lund = sets["Lund images"]
-    people = {each.person for each in lund}
-    videos = labelled_gaze.lund(Path(os.environ["OPSTATE_DATA"]), "video")
-    sets |= {"Lund at 30 Hz": [r.thinned(30) for r in lund], "Lund videos": [r for r in videos if r.person in people]}
-    print("| held out: kappa, fixation / saccade | recordings | opstate | REMoDNaV | I-VT |\n|---|---|---|---|---|")
-    for name, recordings in sets.items():
-        codes = [code for code in (FIXATION, SACCADE) if any(code in each.codes for each in recordings)]
-        cells = [name, str(len(recordings))]
-        for detector in (our_codes, remodnav_codes, ivt_codes):
-            detected = [detector(each) for each in recordings]
-            cells.append(" / ".join(f"{kappa(recordings, detected, code):.3f}" for code in codes))
+    data = Path(os.environ["OPSTATE_DATA"])
+    images, videos, dots = (labelled_gaze.lund(data, stimulus) for stimulus in ("img", "video", "dots"))
+    moving = {"Lund videos": videos, "Lund dots": dots, "Lund videos at 60 Hz": [each.thinned(60) for each in videos]}
+    still = {"Lund images": images, "IRF": labelled_gaze.irf(data), "Hooge infants": labelled_gaze.hooge(data)}
+    still |= {f"Lund images at {rate_hz} Hz": [each.thinned(rate_hz) for each in images] for rate_hz in (60, 30)}
+    print("| kappa: fixation / saccade / pursuit | opstate | set aside | REMoDNaV | I-VT |\n|---|---|---|---|---|")
+    for name, recordings in (moving | still).items():
+        scored = (FIXATION, SACCADE, PURSUIT) if name in moving else (FIXATION, SACCADE)
+        codes = [code for code in scored if any(code in each.codes for each in recordings)]
+        remodnav = partial(remodnav_codes, pursuit=PURSUIT if name in moving else FIXATION)
+        cells = [f"{name} ({len(recordings)})"]
+        aside = labelled_gaze.set_aside(recordings)
+        for detector, own in (
+            (our_codes, recordings),
+            (our_codes, aside),
+            (remodnav, recordings),
+            (ivt_codes, recordings),
+        ):
+            detected = [detector(each) for each in own]
+            cells.append(" / ".join(f"{kappa(own, detected, code):.3f}" for code in codes))
         print(f"| {' | '.join(cells)} |")
+    clean = [each.thinned(250) for each in (*images, *videos, *dots)]
+    for kind in ("no", "bursts", "spikes"):
+        noisy = (
+            clean if kind == "no" else [labelled_gaze.disturbed(each, kind, seed) for seed, each in enumerate(clean)]
+        )
+        print("Lund at 250 Hz, {} added: {} saccades marked, {} not".format(kind, *labelled_gaze.saccade_counts(noisy)))
 
 
 if __name__ == "__main__":

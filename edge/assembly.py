@@ -11,6 +11,7 @@ from edge.estimates.models import ModelRegistry
 from edge.estimates.options import EstimateOptions
 from edge.estimates.registry import MODEL_KINDS, build_estimators
 from edge.settings import Settings
+from edge.signals.gaze.areas import areas_of
 
 
 def build_signals(signals: Sequence[str], mains_hz: float | None = None) -> SignalFactories:
@@ -40,6 +41,7 @@ def estimator_factory(settings: Settings, signals: Sequence[str], registry: Mode
     options = EstimateOptions(
         signals=tuple(signals),
         steady_lighting=bool(settings.gaze and settings.gaze.steady_lighting),
+        areas=areas_of(settings.gaze),
         queue=settings.queue,
         workload=settings.workload,
         confidence=settings.confidence,

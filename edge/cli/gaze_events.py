@@ -11,11 +11,11 @@ from edge.cli.options import config_option
 @config_option
 @click.option("--person", help="Whose recording to take from a file that holds several.")
 def command(file: Path, config: Path | None, person: str | None) -> None:
-    """Find the fixations, saccades and blinks in a recording.
+    """Find the fixations, pursuits, saccades and blinks in a recording.
 
     It prints CSV: onset_s, offset_s (exclusive) and label, in seconds from the recording's start. The labels are
-    fixation, saccade, pso (the wobble after a saccade), blink and lost. Gaze in pixels needs the screen's size and
-    distance, under [gaze] in the settings.
+    fixation, pursuit, saccade, pso (post-saccadic oscillation), blink and lost. Gaze in pixels needs the screen's size
+    and distance, under [gaze] in the settings.
     """
     from edge.settings import load_settings
     from edge.signals.gaze.events import detect_events
@@ -38,6 +38,6 @@ def command(file: Path, config: Path | None, person: str | None) -> None:
     seen = False
     for event in detect_events(chain([first], chunks)):
         print(f"{event.onset_s - recording.start_s:.4f},{event.offset_s - recording.start_s:.4f},{event.label}")
-        seen |= event.label == "fixation"
+        seen |= event.label in ("fixation", "pursuit")
     if not seen:
         click.echo(f"opstate: {file} has no fixation; check that it holds gaze positions, and their unit", err=True)

@@ -14,8 +14,8 @@ from scipy.signal import savgol_filter
 from tests.support.labelled_gaze import FIXATION, SACCADE
 
 
-def remodnav_codes(recording):
-    """REMoDNaV (Dar, Wagner & Hanke 2021) with its defaults, offline. Its pursuits count as fixations."""
+def remodnav_codes(recording, pursuit=FIXATION):
+    """REMoDNaV (Dar, Wagner & Hanke 2021) with its defaults, offline. Its pursuits get the code `pursuit`."""
     from remodnav import EyegazeClassifier
 
     logging.getLogger("remodnav").setLevel(logging.ERROR)
@@ -29,7 +29,7 @@ def remodnav_codes(recording):
         samples = np.rec.fromarrays(recording.position_deg.T.copy(), names="x,y")
         events = classifier(classifier.preproc(samples, savgol_length=smoothing_s))
     codes = np.zeros(len(samples), int)
-    meanings = {"FIXA": FIXATION, "PURS": FIXATION, "SACC": SACCADE, "ISAC": SACCADE}
+    meanings = {"FIXA": FIXATION, "PURS": pursuit, "SACC": SACCADE, "ISAC": SACCADE}
     for event in events:
         codes[round(event["start_time"] * rate_hz) : round(event["end_time"] * rate_hz)] = meanings.get(
             event["label"], 0

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.io import loadmat
+from scipy.signal import lfilter
 
 from edge.signals.gaze.events import detect_events
 from firmware_bridge.chunks import GazeChunk, GazeLayout
 
-FIXATION, SACCADE, BLINK = 1, 2, 5  # the codes of Lund and IRF
-CODES = {"fixation": FIXATION, "saccade": SACCADE, "blink": BLINK}
+FIXATION, SACCADE, PURSUIT, BLINK = 1, 2, 4, 5  # the codes of Lund and IRF
+CODES = {"fixation": FIXATION, "saccade": SACCADE, "pursuit": PURSUIT, "blink": BLINK}
 
 
 class Coded(NamedTuple):
@@ -82,6 +83,34 @@ def split(recordings):
     """Those for tuning and those held out: people in order of name, by turns."""
     tuning = set(sorted({each.person for each in recordings})[::2])
     return [r for r in recordings if r.person in tuning], [r for r in recordings if r.person not in tuning]
+
+
+def set_aside(recordings):
+    """Those of every third person by name, who were not looked at while pursuit and local noise were designed."""
+    people = sorted({each.person for each in recordings})[2::3]
+    return [each for each in recordings if each.person in people]
+
+
+def disturbed(recording, kind, seed=0):
+    """With simulated noise: "bursts" of 0.2 s every 2.4 s, or "spikes" of up to 24 ms every 0.6 s, at 250 Hz."""
+    rng, position = np.random.default_rng(seed), recording.position_deg.copy()
+    for start in rng.integers(0, len(position) - 60, len(position) // (600 if kind == "bursts" else 150)):
+        if kind == "bursts":
+            position[start : start + 50] += lfilter([1], [1, -0.5], rng.normal(0, 0.4, (50, 2)), axis=0)
+        else:
+            position[start : start + rng.integers(1, 7)] += rng.normal(0, 0.6, 2)
+    return recording._replace(position_deg=position)
+
+
+def saccade_counts(recordings):
+    """How many of our saccades a coder marked too, and how many none did."""
+    marked = []
+    for recording in recordings:
+        for event in detect_events([recording.chunk()]):
+            if event.label == "saccade":
+                start, end = np.searchsorted(recording.times, event[:2])
+                marked.append((recording.codes[:, start : max(end, start + 1)] == SACCADE).any())
+    return int(sum(marked)), int(len(marked) - sum(marked))
 
 
 def our_codes(recording):

@@ -16,13 +16,13 @@ from edge.estimates.trust.calibration import Calibration
 from edge.estimates.trust.coupled import CoupledModel
 from edge.estimates.trust.dynamics import TrustDynamics
 from edge.estimates.trust.forest import GazeForest
-from edge.estimates.trust.gaze_features import GazeFeatures
 from edge.estimates.trust.kalman import SELF_CONFIDENCE, TRUST
 from edge.estimates.trust.ratings import RatingForecast
 from edge.estimates.trust.scales import ratings_of
 from edge.estimates.trust.success_rate import ChangePointFilter, SuccessRateProfile
 from edge.estimates.trust.trials import unaided_outcome
 from edge.messages import Estimate, SelfConfidence, Trust
+from edge.signals.gaze.areas import Areas
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Advice, Arrival, Automation, Report, Trial
 
@@ -66,10 +66,10 @@ class TrustEstimator(Estimator):
     name = "trust"
     Profile = TrustProfile
 
-    def __init__(self, registry: ModelRegistry) -> None:
+    def __init__(self, registry: ModelRegistry, areas: Areas | None = None) -> None:
         self._models = TrustModels(registry.get(DYNAMICS), registry.get(COUPLED))
         self._forest = registry.get(GAZE) if self._models.dynamics else None
-        self._gaze_features = GazeFeatures() if self._forest else None
+        self._gaze_features = self._forest.extractor(areas or {})() if self._forest else None
         self._withheld = registry.withheld.get(DYNAMICS.name)
         loaded = registry.loaded
         self._labels = {kind: loaded[kind.name].model.label for kind in MODEL_KINDS if kind.name in loaded}

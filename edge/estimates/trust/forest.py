@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import msgspec
 import numpy as np
 
 from edge.estimates.cards import Model
 from edge.estimates.onnx import OnnxModel
 from edge.estimates.trust.calibration import call
-from edge.estimates.trust.gaze_features import GAZE_FEATURES
+from edge.estimates.trust.gaze_features import GAZE_FEATURES, GazeFeatures, gaze_definition
 from edge.estimates.trust.ratings import RatingForecast
 from edge.messages import Call
+from edge.signals.gaze.areas import Areas
 from firmware_bridge.chunks import Floats
 
 CLASSIFIER_FILE = "model.onnx"  # (rows, features) -> the probability of each state
@@ -29,10 +33,18 @@ class GazeForest:
     """The two layers, as ONNX models."""
 
     def __init__(self, model: Model) -> None:
-        model.require_features(GAZE_FEATURES)
+        features = model.card.features
+        self._areas = msgspec.convert(features.get("areas_deg", {}), Areas)
+        self._version = 1 if features.get("version") == 1 else GAZE_FEATURES["version"]
+        model.require_features({**gaze_definition(self._areas), "version": self._version})
         self.layers = msgspec.json.decode(model.files[LAYERS_FILE], type=ForestLayers)
         self.classifier = OnnxModel(model.files[CLASSIFIER_FILE])
         self.regressor = OnnxModel(model.files[REGRESSOR_FILE]) if "calibrated" in self.layers.gaps else None
+
+    def extractor(self, areas: Areas) -> Callable[[], GazeFeatures]:
+        """The factory of its feature extractor. An area that is not in `areas` lies where it did in training."""
+        placed = {name: areas.get(name, own) for name, own in sorted(self._areas.items())}
+        return partial(GazeFeatures, placed, self._version)
 
     def correct(self, forecast: RatingForecast, features: Floats, reliability: float) -> RatingForecast | None:
         """Move an estimate of trust towards the states that gaze speaks for, as far as their two variances warrant.

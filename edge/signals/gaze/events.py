@@ -1,7 +1,7 @@
-"""Fixations, saccades and blinks from a stream of gaze. Lengths are in cells of 2 ms, and speeds in deg/s.
+"""Fixations, pursuit, saccades and blinks from a stream of gaze. Lengths are in cells of 2 ms, speeds in deg/s.
 
 An event is known SETTLE + LOOKAHEAD + ONSET_REACH cells after its end, and one sample: under 150 ms even at 30 Hz.
-The thresholds were chosen on half of the people of three labelled sets (docs/accuracy.md).
+The thresholds were chosen on some of the people of three labelled sets (docs/accuracy/gaze.md).
 """
 
 from __future__ import annotations
@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 from edge.signals.gaze.grid import BRIDGE_S, CELL_HZ, SETTLE, Cells, Grid, Points, cell_at, unbroken_runs
 from edge.signals.gaze.motion import BLOCK, HISTORY, REACH, Motion, Threshold, measure
+from edge.signals.gaze.pursuit import PursuitClassifier
 from firmware_bridge.chunks import Floats, GazeChunk
 
-Label = Literal["fixation", "saccade", "pso", "blink", "lost"]
+Label = Literal["fixation", "pursuit", "saccade", "pso", "blink", "lost"]
 
 BLINK_S = (0.07, 0.7)  # a shorter loss is a dropout, and a longer one is no blink
 LONGEST_SACCADE = 75
@@ -36,6 +37,8 @@ LONGEST_LID = 75
 
 
 class GazeEvent(NamedTuple):
+    """One stretch of one kind of eye movement."""
+
     onset_s: float
     offset_s: float  # exclusive
     label: Label
@@ -45,7 +48,7 @@ class GazeEvent(NamedTuple):
 class _EyePhase(NamedTuple):
     """What the eye is doing. Cells are counted on the grid."""
 
-    label: Label  # never "blink": a loss is named when it ends
+    label: Label  # never "blink" or "pursuit", which are named when they end
     onset: int
     cursor: int  # where the search for its end goes on
     width: int = 0  # as in Motion, when the saccade began
@@ -53,9 +56,13 @@ class _EyePhase(NamedTuple):
 
 
 class EventDetector:
-    """Finds the end of each phase in turn, by rules that look only a few cells on. It serves one unbroken run."""
+    """Finds the end of each phase in turn, by rules that look only a few cells on. It serves one unbroken run.
 
-    def __init__(self, eyes: int, first: int) -> None:
+    Its fixations include pursuit. Without `local_noise` it is the detector of version 1 of the gaze features.
+    """
+
+    def __init__(self, eyes: int, first: int, *, local_noise: bool = True) -> None:
+        self._local_noise = local_noise
         self._first = (first - HISTORY) // BLOCK * BLOCK  # the cell at which the buffers begin
         self._position: Points = np.full((eyes, first - self._first), np.nan, complex)
         self._step_s: Floats = np.zeros(first - self._first)
@@ -67,9 +74,9 @@ class EventDetector:
 
     def detect(self, *, finished: bool = False) -> list[GazeEvent]:
         """The events that have ended since the last call; with `finished`, the last one too."""
-        motion = measure(self._position, finished=finished)
+        motion = measure(self._position, finished=finished, local_noise=self._local_noise)
         end = self._first + len(self._step_s)
-        rules = {"fixation": self._fixation, "saccade": self._saccade, "pso": self._wobble, "lost": self._loss}
+        rules = {"fixation": self._fixation, "saccade": self._saccade, "pso": self._oscillation, "lost": self._loss}
         events = []
         while (following := rules[self._phase.label](self._phase, motion)) != self._phase:
             if self._phase.onset < min(following.onset, end):
@@ -127,7 +134,7 @@ class EventDetector:
         early = round(OFFSET_STEPS * CELL_HZ * self._step_s[end - 1])
         return _EyePhase("pso", self._first + end - early, self._first + end, phase.width, phase.noise)
 
-    def _wobble(self, phase: _EyePhase, motion: Motion) -> _EyePhase:
+    def _oscillation(self, phase: _EyePhase, motion: Motion) -> _EyePhase:
         """The post-saccadic oscillation ends where the speed stays low."""
         start = phase.cursor - self._first
         known = min(LONGEST_PSO, motion.limit - start)
@@ -167,20 +174,32 @@ class _RunDetector:
         self._step_s = 0.0
         self._grid = Grid(run.layout, cell_at(self.latest) + 1)
         self._detector = EventDetector(len(run.layout.eyes), self._grid.next_cell)
+        self._pursuit = PursuitClassifier(len(run.layout.eyes), self._grid.next_cell)
+        self._after_loss = False
 
     def push(self, run: GazeChunk) -> list[GazeEvent]:
         self._step_s = float(run.times[-1] - (run.times[-2] if len(run.times) > 1 else self.latest))
         self.latest = float(run.times[-1])
         self._grid.add(run)
-        self._detector.add(self._grid.take(cell_at(self.latest) - SETTLE))
-        return self._joined(self._detector.detect())
+        return self._joined(self._detect(cell_at(self.latest) - SETTLE, finished=False))
 
     def finish(self) -> list[GazeEvent]:
-        self._detector.add(self._grid.take(cell_at(self.latest)))
-        events = self._detector.detect(finished=True)
+        events = self._detect(cell_at(self.latest), finished=True)
         if events:
             events[-1] = events[-1]._replace(offset_s=self.latest + min(max(self._step_s, 1 / CELL_HZ), BRIDGE_S))
         return self._joined(events)
+
+    def _detect(self, end: int, *, finished: bool) -> list[GazeEvent]:
+        cells = self._grid.take(end)
+        self._detector.add(cells)
+        self._pursuit.add(cells)
+        events = []
+        for event in self._detector.detect(finished=finished):
+            span = round(event.onset_s * CELL_HZ + 0.5), round(event.offset_s * CELL_HZ + 0.5)
+            pursuit = event.label == "fixation" and self._pursuit.is_pursuit(*span, after_loss=self._after_loss)
+            events.append(event._replace(label="pursuit") if pursuit else event)
+            self._after_loss = event.label in ("blink", "lost")
+        return events
 
     def _joined(self, events: list[GazeEvent]) -> list[GazeEvent]:
         if events:

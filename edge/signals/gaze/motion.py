@@ -35,6 +35,9 @@ FAST = Threshold(20.0, 3.0)  # degrees a second
 MOVED = Threshold(0.05, 0.08)  # degrees; a spike is fast, but comes back
 SPAN = 10  # the gaze has moved if its mean over this many cells differs
 ACROSS = ((-12, 4), (-22, 14))  # between both these pairs of starts, since one spike can spoil only one pair
+# In a burst of noise, or just after a saccade, the gaze must move further: by its recent speed times this time.
+LOCAL_NOISE_S, LOCAL_NOISE_LIMIT_DEG = 0.04, 1.5
+LOCAL_NOISE_CELLS = (-54, -6)  # the span of that speed
 STEADY = Threshold(15.0, 0.6)  # degrees a second, which the next 16 cells must all keep to
 
 
@@ -51,13 +54,13 @@ class Motion(NamedTuple):
     steady: bytes  # a fixation can begin
 
 
-def measure(position: Points, *, finished: bool) -> Motion:
+def measure(position: Points, *, finished: bool, local_noise: bool = True) -> Motion:
     """`position` is (eyes, n) and begins on a block's edge. Its first HISTORY cells are only context."""
     known = position.shape[1]
     blocks = (known + LOOKAHEAD) // BLOCK + 1
     n, pad = blocks * BLOCK, LOOKAHEAD
     shift = np.zeros(n + 2 * pad, complex)
-    shift[pad + 1 : pad + known] = _joint_shift(position)
+    shift[pad + 1 : pad + known] = joint_shift(position)
     area = shift.cumsum().cumsum()
     lost = np.zeros(n, bool)
     lost[:known] = np.isnan(position).all(axis=0)
@@ -75,6 +78,11 @@ def measure(position: Points, *, finished: bool) -> Motion:
 
     near, far = (np.abs(summed(after, after + SPAN) - summed(before, before + SPAN)) for before, after in ACROSS)
     moved_deg = np.minimum(near, far) / (SPAN * QUANTA_PER_DEG)
+    if local_noise:
+        start, end = LOCAL_NOISE_CELLS
+        path = np.concatenate((np.zeros(1 - start), np.rint(speed[0]).cumsum()))  # whole numbers sum exactly
+        local_deg = (path[end - start :][:n] - path[:n]) * (LOCAL_NOISE_S / (end - start))
+        moved_deg[moved_deg < np.minimum(local_deg, LOCAL_NOISE_LIMIT_DEG)] = 0
     moved = moved_deg.reshape(blocks, BLOCK) > MOVED.at(noises[-1])[:, None]
     triggers = (moved & (suited > FAST.at(noise)[:, None])).ravel() | lost
     coming = np.where(lost, np.inf, speed)
@@ -85,7 +93,7 @@ def measure(position: Points, *, finished: bool) -> Motion:
     return Motion(limit, velocity, speed, width, noise, lost.tobytes(), triggers.tobytes(), steady.tobytes())
 
 
-def _joint_shift(position: Points) -> Points:
+def joint_shift(position: Points) -> Points:
     """The shift of gaze into each cell but the first, in quanta.
 
     Averaging the eyes' shifts, not their positions, keeps out the offset between them when one comes or goes.

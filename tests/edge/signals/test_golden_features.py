@@ -19,13 +19,20 @@ from tests.support.golden_eeg_and_gaze import BASELINE_S, golden_eeg, golden_gaz
 GOLDEN = json.loads(Path(__file__).with_name("golden_features.json").read_text())
 
 
+class FirstGazeFeatures(GazeFeatures):
+    definition = GazeFeatures.definition | {"version": 1}
+
+    def __init__(self):
+        super().__init__(version=1)
+
+
 @pytest.mark.parametrize(
     ("name", "extractor", "signal", "recording"),
     [
         ("eeg", TangentFeatures, EegSignal, golden_eeg),
         ("pupil", PupilFeatures, GazeSignal, golden_gaze),
-        ("gaze", GazeFeatures, GazeSignal, golden_gaze),
-        ("slow and noisy gaze", GazeFeatures, GazeSignal, lambda: golden_gaze(60, 0.3)),
+        ("gaze", FirstGazeFeatures, GazeSignal, golden_gaze),
+        ("slow and noisy gaze", FirstGazeFeatures, GazeSignal, lambda: golden_gaze(60, 0.3)),
     ],
 )
 def test_features_are_those_that_released_models_were_trained_on(name, extractor, signal, recording):

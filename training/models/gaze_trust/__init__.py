@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -13,7 +14,7 @@ import pandas as pd
 from edge.estimates.cards import Model
 from edge.estimates.trust.calibration import CALLS, call
 from edge.estimates.trust.forest import CLASSIFIER_FILE, LAYERS_FILE, REGRESSOR_FILE, ForestLayers, GazeForest
-from edge.estimates.trust.gaze_features import GAZE_FEATURES, GazeFeatures
+from edge.estimates.trust.gaze_features import GazeFeatures, gaze_definition
 from firmware_bridge.chunks import Floats
 from training.custom import describe
 from training.evaluation import metrics
@@ -22,7 +23,7 @@ from training.evaluation.splits import Rows, Split, cross_predict, hold_out
 from training.export import sklearn_to_onnx, to_json
 from training.models.base import Recipe, Trained, answered
 from training.models.gaze_trust.fitting import CALIBRATED, TwoLayers, all_states, fit_layers
-from training.models.gaze_trust.windows import GazeWindows, label_windows, labelled_moments
+from training.models.gaze_trust.windows import GazeWindows, label_windows, labelled_moments, study_areas
 from training.models.trust_dynamics.beta_trust import LABEL_OUTCOMES
 from training.models.windows import GAP_S
 from training.reports.scores import score_section
@@ -59,18 +60,20 @@ class GazeTrustRecipe(Recipe):
         return map(call, trust[known], reliability[known])
 
     def prepare(self, study: Study) -> tuple[GazeWindows, LeftOut, Split]:
-        windows, left_out = label_windows(study)
+        windows, left_out = label_windows(study, partial(GazeFeatures, study_areas(study)))
         places = windows.people, windows.recordings, windows.times
         return windows, left_out, hold_out(*places, windows.labels, gap_s=GAP_S, reports=windows.runs, seed=self.seed)
 
     def feature_table(self, study: Study) -> pd.DataFrame:
-        windows = label_windows(study)[0]
-        columns = dict(zip(GAZE_FEATURES["names"], windows.features.T, strict=True))
+        areas = study_areas(study)
+        windows = label_windows(study, partial(GazeFeatures, areas))[0]
+        columns = dict(zip(gaze_definition(areas)["names"], windows.features.T, strict=True))
         return study.table(windows.recordings, windows.times, label=windows.labels, **columns)
 
     def train(self, study: Study) -> Trained:
         windows, left_out, split = self.prepare(study)
         features, labels, trust, reliability, *_ = windows
+        definition = gaze_definition(study_areas(study))
 
         def fit(rows: Rows) -> TwoLayers:
             return fit_layers(features[rows], labels[rows], trust[rows], reliability[rows], self.seed, self.classifier)
@@ -98,18 +101,23 @@ class GazeTrustRecipe(Recipe):
             files[REGRESSOR_FILE] = sklearn_to_onnx(layers.second.estimator, np.column_stack([features, reliability]))
         return Trained(
             description=DESCRIPTION,
-            features=GAZE_FEATURES,
+            features=definition,
             files=files,
             evaluation={**evaluation, "trust_rmse": round(error_variance**0.5, 4)},
             data=study.data,
             signals=self.signals,
-            sections=[score_section(scores), _features_section(layers), _reliability_section(evaluation)],
+            sections=[
+                score_section(scores),
+                _features_section(layers, definition["names"]),
+                _reliability_section(evaluation),
+            ],
             predictions=scores.predictions(study.table(windows.recordings, windows.times)),
             left_out=left_out,
         )
 
     def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
-        forest, windows = GazeForest(model), label_windows(study)[0]
+        forest = GazeForest(model)
+        windows = label_windows(study, forest.extractor(study_areas(study)))[0]
         inputs = np.column_stack([windows.features, windows.reliability])
         chances = all_states(answered(forest.classifier(windows.features), model, study), forest.layers.gaps)
         gaps = answered(forest.regressor(inputs), model, study) if forest.regressor else np.zeros(len(inputs))
@@ -137,8 +145,8 @@ def _beside_reliability(windows: GazeWindows, gaps: Floats) -> dict[str, Any]:
     return summary
 
 
-def _features_section(layers: TwoLayers) -> ReportSection:
-    names = [*(FEATURE_WORDS[name] for name in GAZE_FEATURES["names"]), "Reliability"]
+def _features_section(layers: TwoLayers, features: Sequence[str]) -> ReportSection:
+    names = [*(FEATURE_WORDS.get(name, name.replace("dwell_", "Dwell in ", 1)) for name in features), "Reliability"]
     rows = zip_longest(
         names,
         layers.correlations.tolist(),

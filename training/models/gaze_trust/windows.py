@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from edge.estimates.trust.calibration import CALLS, call
-from edge.estimates.trust.gaze_features import GazeFeatures
+from edge.signals.gaze.areas import Areas, areas_of
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
+from firmware_bridge.settings import GazeSettings
 from training.evaluation.splits import Rows
 from training.models.trust_dynamics.beta_trust import trajectories_of
-from training.studies.features import collect_windows
+from training.studies.features import Extractor, collect_windows
 from training.studies.study import LeftOut, Study, StudyRecording
 
 LABEL_LASTS_S = 120.0  # gaze this long after the last outcome or report belongs to a break
@@ -23,7 +25,7 @@ LABEL_LASTS_S = 120.0  # gaze this long after the last outcome or report belongs
 class GazeWindows(NamedTuple):
     """Labelled windows, in order of time within each recording. Every array is (n,) but the first."""
 
-    features: Floats  # (n, 9)
+    features: Floats  # (n, features)
     labels: Rows  # index CALLS
     trust: Floats
     reliability: Floats
@@ -44,11 +46,29 @@ def labelled_moments(recording: StudyRecording) -> Floats:
     return moments[:, moments[0].argsort(kind="stable")]
 
 
-def label_windows(study: Study) -> tuple[GazeWindows, LeftOut]:
+def study_areas(study: Study) -> Areas:
+    """The areas of interest that study.toml names, or else those that the station had while it recorded."""
+    found: dict[str, Areas] = {}
+    for recording in study.recordings:
+        if files := recording.files:
+            recorded = msgspec.convert(files.context.settings.get("gaze", {}), GazeSettings) if files.context else None
+            areas = areas_of(files.settings.gaze) or areas_of(recorded)
+            if areas and areas not in found.values():
+                found[recording.place] = areas
+    if len(found) > 1:
+        first, second, *_ = found
+        raise UserError(
+            f"{first} and {second} were recorded with different areas of interest; name one set under [gaze.areas] in "
+            "study.toml, or train on each display apart"
+        )
+    return next(iter(found.values()), {})
+
+
+def label_windows(study: Study, extractor: Extractor) -> tuple[GazeWindows, LeftOut]:
     """The labelled windows, and why the others are missing. Each recordings the values that held at its middle."""
     parts = []
     left_out: LeftOut = Counter()
-    for index, series in enumerate(collect_windows(study, GazeFeatures)):
+    for index, series in enumerate(collect_windows(study, extractor)):
         who, (times, trust, reliability) = series.recording.operator, labelled_moments(series.recording)
         middles = series.times - series.window_s / 2
         latest = np.searchsorted(times, middles, side="right") - 1

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge.estimates.trust.gaze_features import GAZE_FEATURES, GazeFeatures, gaze_features
+from edge.estimates.trust.gaze_features import GAZE_FEATURES, GazeFeatures
 from edge.estimates.workload.pupil_features import PUPIL_FEATURES, UNDECIDED, PupilFeatures
-from edge.signals.gaze import GazeSignal
+from edge.signals.gaze import GazeSignal, gaze_features
 from tests.support.scripted_gaze import AMPLITUDE_DEG, PERIOD_S, SACCADE_S, battered, cut, lose, part, scripted
 
 

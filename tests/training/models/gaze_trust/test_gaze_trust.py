@@ -1,3 +1,4 @@
+import msgspec
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -11,14 +12,17 @@ from edge.estimates.trust.calibration import CALLS
 from edge.estimates.trust.forest import GazeForest
 from edge.estimates.trust.gaze_features import GazeFeatures
 from edge.settings import parse_settings
+from edge.signals.gaze import GazeSignal
 from firmware_bridge import UserError
 from firmware_bridge.chunks import GazeChunk
+from tests.support.golden_eeg_and_gaze import golden_gaze
 from tests.support.trust import SIMULATED_FOREST
 from training.evaluation.metrics import auc
 from training.models.gaze_trust import RECIPE
 from training.models.gaze_trust.fitting import fit_layers
 from training.studies.features import collect_windows
-from training.studies.simulated import SIMULATED, simulated_study
+from training.studies.folders import open_study
+from training.studies.simulated import SIMULATED, record_study, simulated_study
 from training.studies.study import Study, StudyRecording
 from training.workbench import evaluate, train
 
@@ -115,3 +119,35 @@ def test_the_simulated_forest_is_not_used_unless_allowed(shift):
     messages = trust_messages(trust_engine(SIMULATED_FOREST, allowed=False), shift[1][:600])
     assert messages[-1].valid
     assert all("gaze" not in message.evidence for message in messages)
+
+
+def test_a_model_of_the_first_feature_version_is_given_those_features():
+    model, noisy = read_model("gaze-trust-simulated"), golden_gaze(60, 0.3)
+    first = model._replace(card=msgspec.structs.replace(model.card, features={**model.card.features, "version": 1}))
+
+    def values(extractor):
+        windows = filter(None, map(extractor.push, GazeSignal().push(noisy)))
+        return [window.values.tolist() for window in windows if window.values is not None]
+
+    assert values(GazeForest(first).extractor({})()) == values(GazeFeatures(version=1)) != values(GazeFeatures())
+
+
+def test_a_studys_areas_become_features_and_go_with_the_model_to_the_station(shift, tmp_path):
+    study = tmp_path / "study"
+    record_study(study, 3, 150, **GAZE_ONLY)
+    with (study / "study.toml").open("a") as file:
+        file.write('\n[gaze.areas]\nleft = { x = [-40, 0], y = [-40, 40], unit = "deg" }\n')
+    card = train("gaze-trust", study, tmp_path / "forest", jobs=1)
+    assert (card.features["names"][-1], list(card.features["areas_deg"])) == ("dwell_left", ["left"])
+    assert "Dwell in left" in (tmp_path / "forest" / "report.html").read_text()
+    assert evaluate(tmp_path / "forest", study, jobs=1)["auc"] > 0.85
+    table = RECIPE.feature_table(open_study(study, ["gaze"]))
+    assert 0.2 < table["dwell_left"].mean() == table["fix_time"].mean() < 0.7
+
+    def values(**areas):
+        models = {"gaze-trust": str(tmp_path / "forest"), "allow": ["forest"]}
+        engine = build_engine(parse_settings({"models": models, "gaze": {"areas": areas}}))
+        return [message.value for message in trust_messages(engine, shift[1][:600]) if "gaze" in message.evidence]
+
+    same, moved = ({"x": x, "y": [-40, 40], "unit": "deg"} for x in ([-40, 0], [-40, 40]))
+    assert values() == values(left=same, other=moved) != values(left=moved)

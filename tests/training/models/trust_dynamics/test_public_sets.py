@@ -6,7 +6,7 @@ import pytest
 
 from edge.estimates.cards import Data, read_model
 from edge.estimates.trust.dynamics import TrustDynamics
-from edge.estimates.trust.gaze_features import gaze_features
+from edge.signals.gaze import gaze_features
 from firmware_bridge.chunks import GazeChunk, GazeLayout
 from firmware_bridge.events import Report, Trial
 from firmware_bridge.gaze import to_degrees
