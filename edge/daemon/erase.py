@@ -79,6 +79,7 @@ def _without(state: StationState, operator: str) -> StationState:
         state,
         seat=Seat(None) if seated else state.seat,
         recording=None if seated else state.recording,
+        standing=[] if seated else state.standing,
         profiles={name: profile for name, profile in state.profiles.items() if name != operator},
         undelivered=[payload for payload in state.undelivered if operator_of(payload) != operator],
     )

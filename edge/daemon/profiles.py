@@ -26,7 +26,8 @@ class DiskProfiles(Profiles):
     def take(self, operator: str, now: float) -> tuple[State, float | None]:
         try:
             with self._store.transaction():
-                if operator not in self.held or lost_claims(self._store, {operator: self.held[operator]}):
+                held = self.held.get(operator)
+                if held is None or held.claim is None or lost_claims(self._store, {operator: held}):
                     claimed = msgspec.structs.replace(
                         self._newest(operator), station=self._station, claim=secrets.token_hex(8)
                     )

@@ -69,6 +69,7 @@ class StoredSitting:
             suspended_s=self._suspended_s,
             seat=msgspec.structs.replace(engine.seat),
             profiles=dict(self._profiles.held),
+            standing=list(engine.standing.values()) if is_person(engine.operator) else [],
             last_present={kind: signal.last_present for kind, signal in engine.signals.items()},
         )
 
@@ -124,13 +125,14 @@ class StoredSitting:
         asleep_s = suspended_s() - self._suspended_s
         if asleep_s > 1:
             self._suspended_s += asleep_s
-            self._engine.seat.renewed -= asleep_s
-            for signal in self._engine.signals.values():
-                signal.last_present = signal.last_present and signal.last_present - asleep_s
+            self._age(asleep_s)
 
     def _seat(self, saved: StationState, now: float) -> None:
-        engine, profile = self._engine, self._profiles.held[saved.seat.operator or ""]
-        engine.take_seat(saved.seat, profile.parts, now - saved.time + self._suspended_s - saved.suspended_s)
+        engine, operator = self._engine, saved.seat.operator or ""
+        profile = self._profiles.held[operator]
+        asleep_s = 0.0 if saved.suspended_s is None else self._suspended_s - saved.suspended_s
+        engine.take_seat(saved.seat, profile.parts, now - saved.time + asleep_s)
+        engine.resume_standing(saved.standing)
         stored = self._store.read(self._baseline_file, StoredBaselines)
         if stored and (stored.operator, stored.claim) == (engine.operator, profile.claim):
             for kind, carried in stored.signals.items():
@@ -139,8 +141,14 @@ class StoredSitting:
                     self._spans[kind] = span = carried.span
                     engine.resume_baseline(kind, carried.statistics, span.end if span else None)
                     engine.signals[kind].last_present = present
-        self._suspended_s = saved.suspended_s or self._suspended_s
-        self.count_sleep()
+        self._age(asleep_s)
+        if profile.claim is None:  # as 0.1.0 left it. Without a claim, their erasure would go unnoticed
+            self._profiles.take(operator, now)
+
+    def _age(self, seconds: float) -> None:
+        self._engine.seat.renewed -= seconds
+        for signal in self._engine.signals.values():
+            signal.last_present = signal.last_present and signal.last_present - seconds
 
     def _is_void(self) -> bool:
         """Whether `on_failed` marked the stored seat, or 0.1.0 did so with a file that has not been outdated since."""

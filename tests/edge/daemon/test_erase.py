@@ -1,5 +1,8 @@
 """Erasing a person from a station's disk and memory."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 from edge.daemon import erase as erasing
@@ -60,3 +63,13 @@ def test_a_running_station_lets_go_of_someone_who_was_erased_behind_its_back(mac
     erase(Store(machine.folder), machine.folder / "recordings", "op-1")
     assert desk.wait(2).last("status")["operator"] is None
     assert b"op-1" not in machine.everything_stored()
+
+
+def test_a_sitting_that_0_1_0_began_is_let_go_of_too(machine):
+    shutil.copytree(Path(__file__).parents[2] / "stored/0.1.0/state", machine.folder, copy_function=shutil.copy)
+    machine.now, machine.boot = 105.0, "boot"
+    desk = machine.desk().wait(1).kill().start()
+    assert desk.last("status")["operator"] == "simulated-0"
+    erase(Store(machine.folder), machine.folder / "recordings", "simulated-0")
+    assert desk.wait(2).last("status")["operator"] is None
+    assert b"simulated-0" not in machine.everything_stored()

@@ -5,7 +5,9 @@ import time
 import pytest
 
 from edge.demo.operator import SimulatedOperator
+from edge.recordings import RecordingContext
 from firmware_bridge.events import Arrival, Trial
+from firmware_bridge.journal.reader import Journal
 
 FAILURE = {"type": "trial", "automation_correct": False}
 
@@ -92,7 +94,7 @@ def test_a_sign_in_runs_out_while_the_computer_sleeps(machine):
     assert desk.wait(1).last("status")["operator"] is None
 
 
-@pytest.mark.parametrize("pause", ["running", "stopped", "suspended"])
+@pytest.mark.parametrize("pause", ["running", "stopped", "suspended", "stopped and suspended"])
 @pytest.mark.parametrize(("away_s", "kept"), [(300, True), (700, False)])
 def test_a_sitting_ends_after_ten_minutes_without_a_head(machine, pause, away_s, kept):
     desk = rested(machine)
@@ -103,11 +105,15 @@ def test_a_sitting_ends_after_ten_minutes_without_a_head(machine, pause, away_s,
         desk.stop()
         machine.now += away_s
         desk.start()
-    else:
+    elif pause == "suspended":
         machine.suspended_s += away_s
+    else:
+        desk.stop()
+        machine.suspended_s += away_s
+        desk.start()
     baseline = desk.wait(3).last("status")["baseline"]
     assert (baseline["state"] == "ready") is kept
-    if kept and pause != "suspended":
+    if kept and "suspended" not in pause:
         assert baseline["age_s"] == pytest.approx(away_s + 8, abs=3)
 
 
@@ -147,3 +153,15 @@ def test_events_from_markers_are_never_duplicates(machine):
     desk = seated(machine)
     desk.headset.items = [Arrival.at(machine.now, Trial(id=1, automation_correct=True))] * 3
     assert desk.wait(3).last("status")["events"] | {"applied": 4, "duplicate": 0} == desk.last("status")["events"]
+
+
+def test_the_events_in_force_outlast_a_kill_but_not_the_sign_in(machine):
+    desk = seated(machine, recording={"enabled": True}).wait(5)
+    desk.send(type="queue", length=7)
+    desk.send(type="block", name="peak", load="high")
+    desk.kill().start().send(type="queue", length=2, time=time.time() - 1)
+    assert desk.last("recommendation")["queue_length"] == 7
+    newest = Journal(max(machine.folder.glob("recordings/*/*/*.xdf"), key=lambda file: file.parent.name))
+    assert {each.event.type for each in RecordingContext.of(newest.opening).standing} == {"queue", "block"}
+    desk.send(type="operator", operator="op-b")
+    assert desk.kill().start().last("recommendation")["queue_length"] != 7
