@@ -40,7 +40,9 @@ class Seat(msgspec.Struct):
         return cls(arrival.event.operator, since, arrival.time)
 
     def predated_by(self, arrival: Arrival) -> bool:
-        return self.since is not None and arrival.time < self.since
+        """An event that only its arrival dates is in order, even after a sign-in from a clock that is ahead."""
+        dated = arrival.event.time is not None or arrival.time != arrival.arrived
+        return dated and self.since is not None and arrival.time < self.since
 
 
 class Profiles:

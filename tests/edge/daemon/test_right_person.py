@@ -165,3 +165,9 @@ def test_the_events_in_force_outlast_a_kill_but_not_the_sign_in(machine):
     assert {each.event.type for each in RecordingContext.of(newest.opening).standing} == {"queue", "block"}
     desk.send(type="operator", operator="op-b")
     assert desk.kill().start().last("recommendation")["queue_length"] != 7
+
+
+def test_an_undated_event_counts_after_a_sign_in_from_a_clock_that_is_ahead(machine):
+    desk = machine.desk()
+    desk.send(type="operator", operator="op-a", time=time.time() + 0.8)
+    assert desk.send(**FAILURE)["operator"] == "op-a"
