@@ -185,6 +185,7 @@ class Marker(NamedTuple):
 class _EventHead(msgspec.Struct):
     type: Any = None
     id: Any = None
+    operator: Any = None
 
 
 _IN_WORDS = {"float": "a number, such as 0.4", "int": "a whole number", "bool": "true or false"}
@@ -224,6 +225,12 @@ def decode_marker(payload: bytes | bytearray | str) -> Event | None:
     """As `decode_event`, but None for a marker that is not one of our events: streams carry other programs' text."""
     kind = _head(payload).type
     return decode_event(payload) if isinstance(kind, str) and kind in EVENT_TYPES else None
+
+
+def named_in(marker: Marker) -> str | None:
+    """The operator whom a marker's text names, if it is a JSON object that has one."""
+    name = _head(marker.text).operator if '"operator"' in marker.text else None
+    return unicodedata.normalize("NFC", name) if isinstance(name, str) else None
 
 
 def convert_event(fields: Mapping[str, Any]) -> Event:

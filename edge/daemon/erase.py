@@ -28,8 +28,8 @@ NEAR_MATCH = "a near match of that name is"
 
 def erase(store: Store, recordings: Path, operator: str) -> list[Path]:
     """Erase their profile, calibrations, baselines, messages and recordings. Returns the places that held any."""
-    erased = [folder for name, folder in _personal_folders(store, recordings) if name == operator]
     with store.transaction() if store.folder.exists() else contextlib.nullcontext():
+        erased = [folder for name, folder in _personal_folders(store, recordings) if name == operator]
         for folder in erased:  # first, since it makes room on a full disk
             shutil.rmtree(folder)
         return erased + [file for station in store.stations() for file in _erase_at(store, station, operator)]
@@ -64,10 +64,10 @@ def _erase_at(store: Store, station: str, operator: str) -> Iterator[Path]:
         file.unlink()
         yield file
 
-    decisions = list(read_decisions(store.decisions_file(station)))
-    if any(message.operator == operator for message in decisions):
-        others = (message.payload for message in decisions if message.operator != operator)
-        yield _shrink(store.decisions_file(station), b"\n".join(others))
+    decisions = store.decisions_file(station)
+    if decisions.exists() and b'"operator":' + msgspec.json.encode(operator) in decisions.read_bytes():
+        others = (each.payload for each in read_decisions(decisions) if each.operator != operator)
+        yield _shrink(decisions, b"\n".join(others))  # and without the lines that were cut short
     if state and (document := as_document(_without(state, operator))) != as_document(state):
         yield _shrink(station_file, document)
 

@@ -76,6 +76,7 @@ class Publisher:
     def forget(self, operator: str) -> None:
         self._outbox.forget(operator)
         self.kept.forget(operator)
+        self._unstored = [each for each in self._unstored if each.operator != operator]
 
     def _earlier_answer(self, message: Estimate) -> bytes | None:
         """The message that already answered this decision, so that it is sent as the same message and not a second."""

@@ -19,7 +19,7 @@ from edge.messages import Estimate
 from edge.recordings import CarriedBaseline, RecordingContext
 from edge.settings import RecordingSettings
 from firmware_bridge.chunks import Item
-from firmware_bridge.events import Marker
+from firmware_bridge.events import Marker, named_in
 from firmware_bridge.journal.format import Opening, RestSpan
 from firmware_bridge.journal.reader import Journal, strike_events
 from firmware_bridge.journal.writer import XdfWriter
@@ -59,7 +59,8 @@ class Recorder:
             self._last, self._unbroken = Path(mark.path) if same_sitting else None, same_sitting
 
     def write(self, item: Item | Marker) -> None:
-        if self._writer:
+        """A marker that names someone else, such as the next sign-in, is left out: `forget` could not reach it."""
+        if self._writer and not (isinstance(item, Marker) and named_in(item) not in (None, self._operator)):
             with self._or_stop():
                 self._writer.write(item)
 

@@ -1,6 +1,9 @@
 """Erasing a person from a station's disk and memory."""
 
+import json
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,7 @@ import pytest
 from edge.daemon import erase as erasing
 from edge.daemon.erase import erase
 from edge.daemon.store import Store
+from firmware_bridge.events import Arrival, Marker, decode_event
 
 ZOE = "Zo\u00eb"
 
@@ -73,3 +77,30 @@ def test_a_sitting_that_0_1_0_began_is_let_go_of_too(machine):
     erase(Store(machine.folder), machine.folder / "recordings", "simulated-0")
     assert desk.wait(2).last("status")["operator"] is None
     assert b"simulated-0" not in machine.everything_stored()
+
+
+def test_a_marker_that_names_them_is_in_nobody_elses_recording(machine):
+    desk = worked(machine.desk(recording={"enabled": True}), "op-2")
+    texts = [json.dumps({"type": "report", "operator": name, "trust": 0.125}) for name in ("op-1", "op-2")]
+    for text in (*texts, '{"type": "operator", "operator": "op-1"}'):
+        desk.headset.items += [Marker(machine.now, text), Arrival.at(machine.now, decode_event(text))]
+    desk.wait(1).send(type="forget", operator="op-1")
+    assert b"op-1" not in machine.everything_stored() and texts[1].encode() in machine.everything_stored()
+
+
+def test_a_decision_that_a_full_disk_cut_short_is_erased(machine):
+    worked(machine.desk(), "op-2", "op-1").kill()
+    store = Store(machine.folder)
+    store.decisions_file("desk-1").write_bytes(store.decisions_file("desk-1").read_bytes()[:-5])
+    erase(store, machine.folder / "recordings", "op-1")
+    assert b"op-1" not in machine.everything_stored() and b"op-2" in store.decisions_file("desk-1").read_bytes()
+
+
+def test_two_stations_of_one_state_dir_can_erase_at_once(machine):
+    worked(machine.desk(), "op-1").kill()
+    store = Store(machine.folder)
+    with ThreadPoolExecutor(2) as threads:
+        with store.transaction():
+            erasures = [threads.submit(erase, store, machine.folder / "recordings", "op-1") for _ in range(2)]
+            time.sleep(0.1)
+        assert sorted(bool(each.result()) for each in erasures) == [False, True]
