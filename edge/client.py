@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import logging
+import math
 import secrets
 import threading
 import time
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 WINDOW = 200  # events at the broker that have no ack yet
 RESEND_S = 2.0
+SILENT_S = 6.0  # a broker that lost power goes on showing a dead station as online
 
 
 class SentEvent(futures.Future[Ack]):
@@ -73,10 +75,12 @@ class Client:
         self._waiting: deque[SentEvent] = deque()
         self._in_flight: list[SentEvent] = []
         self._latest: dict[str, dict[str, Any]] = {}
-        self._operator: str | None = None
+        self._operator: str | None = None  # whom we signed in, or else the station's
+        self._signed_in = False  # by us, and so not to be replaced by whoever takes the seat
         self._last_prompt: str | int | None = None
         self._sign_ins = 0  # of ours, without an ack
         self._answered_at = 0.0
+        self._silent_at = math.inf  # when the station's last status runs out
         self._connected = self._closing = False
 
         self._mqtt = broker.make_client(settings.mqtt)
@@ -152,6 +156,7 @@ class Client:
             event = decode_event(msgspec.json.encode(convert_event(stamped)))  # which also checks its size
             if isinstance(event, Operator):
                 self._operator, self._sign_ins = event.operator, self._sign_ins + 1
+                self._signed_in = event.operator is not None
             elif isinstance(event, TaskEvent) and "operator" not in fields:
                 event = msgspec.structs.replace(event, operator=self._operator)
             self._waiting.append(sent := SentEvent(event))
@@ -204,7 +209,7 @@ class Client:
         if not self._connected:
             return []
         # A station that is down finds its events at the broker, whose queue copies would only fill.
-        if flying and now > self._answered_at + RESEND_S and self._latest.get("status", {}).get("online", True):
+        if flying and self._answered_at + RESEND_S < now < self._silent_at:
             self._answered_at = now
             return list(flying)
         if not flying:
@@ -242,8 +247,14 @@ class Client:
             fields = msgspec.json.decode(message.payload, type=dict[str, Any])
             with self._changed:
                 self._latest[topic] = fields
-                if topic == "status" and fields.get("online") and not self._sign_ins:
-                    self._operator = fields.get("operator")
+                if topic == "status":
+                    self._on_status(fields)
+
+    def _on_status(self, status: Mapping[str, Any]) -> None:
+        online = bool(status.get("online"))
+        self._silent_at = time.monotonic() + SILENT_S * online
+        if online and not (self._signed_in or self._sign_ins):
+            self._operator = status.get("operator")
 
     def _on_ack(self, ack: Ack) -> None:
         with self._changed:

@@ -71,3 +71,24 @@ def test_a_bad_event_raises_at_once_and_is_not_sent(broker):
         with pytest.raises(UserError, match="limit"):
             station.trial(context={"note": "x" * 9000})
         assert station.wait(0)
+
+
+def test_it_keeps_to_the_person_whom_it_signed_in_until_it_signs_them_out(broker):
+    with Listener(broker.port) as other, client_of(broker) as station:
+
+        def answer(sent):
+            ack = json.dumps({"type": sent.event.type, "id": sent.id, "result": "applied"})
+            eventually(lambda: other.client.publish(f"{other.prefix}/ack", ack) and sent.done())
+            assert station.wait(30)
+            return sent.event.operator
+
+        def seat(name):
+            other.client.publish(f"{other.prefix}/status", json.dumps({"online": True, "operator": name}))
+            eventually(lambda: (station.latest("status") or {}).get("operator") == name)
+
+        answer(station.operator("op-1"))
+        seat("op-2")
+        assert answer(station.trial()) == "op-1"
+        answer(station.operator(None))
+        seat("op-3")
+        assert answer(station.trial()) == "op-3"
