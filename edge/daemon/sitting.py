@@ -16,6 +16,7 @@ from edge.engine import SITTING_S, Engine
 from edge.operators import ANONYMOUS, Seat, is_person
 from edge.recordings import CarriedBaseline
 from firmware_bridge import UserError
+from firmware_bridge.events import Arrival
 from firmware_bridge.journal.format import RestSpan
 
 log = logging.getLogger(__name__)
@@ -61,15 +62,17 @@ class StoredSitting:
     def state(self, now: float) -> StationState:
         """The state to store, but for what the station's other parts add."""
         engine = self._engine
+        standing = []
         if is_person(engine.operator):
             self._profiles.put(engine.operator, engine.profile(), now)
+            standing = [msgspec.json.encode(arrival).decode() for arrival in engine.standing.values()]
         return StationState(
             boot=self._boot,
             time=now,
             suspended_s=self._suspended_s,
             seat=msgspec.structs.replace(engine.seat),
             profiles=dict(self._profiles.held),
-            standing=list(engine.standing.values()) if is_person(engine.operator) else [],
+            standing=standing,
             last_present={kind: signal.last_present for kind, signal in engine.signals.items()},
         )
 
@@ -132,7 +135,7 @@ class StoredSitting:
         profile = self._profiles.held[operator]
         asleep_s = 0.0 if saved.suspended_s is None else self._suspended_s - saved.suspended_s
         engine.take_seat(saved.seat, profile.parts, now - saved.time + asleep_s)
-        engine.resume_standing(saved.standing)
+        engine.resume_standing(msgspec.json.decode(text, type=Arrival) for text in saved.standing)
         stored = self._store.read(self._baseline_file, StoredBaselines)
         if stored and (stored.operator, stored.claim) == (engine.operator, profile.claim):
             for kind, carried in stored.signals.items():

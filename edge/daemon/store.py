@@ -26,7 +26,6 @@ from edge.operators import ANONYMOUS, Seat
 from edge.recordings import CarriedBaseline
 from edge.state import State, dump_state, load_state
 from firmware_bridge import UserError
-from firmware_bridge.events import Arrival
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +72,7 @@ class StationState(msgspec.Struct, kw_only=True):
     profiles: dict[str, StoredProfile] = {}  # of the operator, and of anyone who has only just left
     streams: dict[str, str | None] = {}  # for each device, the identity of the stream that the sitting is bound to
     last_present: dict[str, float | None] = {}  # for each signal, when it last held a head
-    standing: list[Arrival] = []  # the operator's events that are still in force
+    standing: list[str] = []  # the operator's events that are still in force, each an `Arrival` in JSON
     delivered: Delivered = msgspec.field(default_factory=Delivered)
     undelivered: list[str] = []  # the `confidence` messages that the broker has not taken
     decided: dict[str, int] = {}  # for the last runs, the `seq` of the last `confidence` whose decision is stored
