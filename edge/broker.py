@@ -60,6 +60,10 @@ class MqttSettings(Section, frozen=True, kw_only=True):
         return "{}:{}".format(*self.address)
 
 
+class LoginRefusedError(UserError):
+    """The broker is there, and does not let us in."""
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -107,7 +111,7 @@ def connect(settings: MqttSettings, will: tuple[str, bytes] | None = None) -> It
         raise UserError(unreachable(settings, error)) from None
     try:
         if answer.is_failure:
-            raise UserError(refused(settings, answer))
+            raise LoginRefusedError(refused(settings, answer))
         client.on_connect = None
         yield client
     finally:

@@ -219,8 +219,8 @@ class Delivery:
             packet, ack = self._held.popleft()
             self._outbox.put_ack(ack)
             self._events.on_ack([packet.key] if connection.connected else [])
-        if writer.failing:  # a refusal promises nothing, so it need not wait
-            for held in [each for each in self._held if each[1].result == "refused"]:
+        if writer.failing:  # a refusal promises nothing and an erasure is done, so neither need wait
+            for held in [each for each in self._held if each[1].result == "refused" or each[1].type == "forget"]:
                 self._held.remove(held)
                 self._outbox.put_ack(held[1])
         # Once the broker confirms a message that followed a PUBACK, it has had the PUBACK.

@@ -3,7 +3,7 @@
 import contextlib
 
 from tests.support import opstate
-from tests.support.broker import Listener
+from tests.support.broker import Listener, Mosquitto
 from tests.support.daemon import Daemon
 
 
@@ -52,3 +52,38 @@ def test_with_the_station_stopped_it_erases_the_files_and_names_a_near_match(bro
         broker.kill()
         assert opstate("forget", "op-17", "--config", daemon.config).returncode == 0
         assert "cannot be an operator" in opstate("forget", "../stations", "--config", daemon.config).stderr
+
+
+def test_what_waited_at_the_broker_for_a_stopped_station_is_erased_too(broker, tmp_path):
+    with Listener(broker.port) as listener, Daemon(tmp_path, broker.port) as daemon:
+        work(listener, "op-2")
+        daemon.stop()
+        listener.send({"type": "operator", "operator": "op-17"}).wait_for_publish(30)
+        assert opstate("forget", "op-17", "--config", daemon.config).returncode == 0
+        daemon.start()
+        listener.wait("ack", type="forget")
+        assert b"op-17" not in everything_in(daemon.state_dir)
+
+
+def test_a_station_is_asked_though_an_idle_folder_here_has_its_name(broker, tmp_path):
+    here = Daemon(tmp_path / "here", broker.port)
+    for name in ("desk-1", "desk-2"):
+        (here.state_dir / "stations" / name).mkdir(parents=True)
+    with Listener(broker.port) as listener, Daemon(tmp_path / "there", broker.port) as there:
+        work(listener, "op-17")
+        assert "desk-1 answered: erased" in opstate("forget", "op-17", "--config", here.config).stdout
+        assert b"op-17" not in everything_in(there.state_dir)
+
+
+def test_it_fails_where_the_broker_does_not_let_it_clear_what_is_retained(broker, tmp_path):
+    access = tmp_path / "access"
+    access.write_text("topic read #\nuser desk-1\ntopic readwrite #\n")
+    with Mosquitto(tmp_path / "guarded", f"allow_anonymous true\nacl_file {access}") as guarded:
+        with Listener(guarded.port) as listener, Daemon(tmp_path, guarded.port, 'username = "desk-1"') as daemon:
+            listener.wait("trust", operator="anonymous")
+        daemon.config.write_text(daemon.config.read_text().replace('username = "desk-1"', ""))
+        result = opstate("forget", "anonymous", "--config", daemon.config)
+    assert result.returncode == 1 and "may not clear" in result.stderr and "cleared" not in result.stdout
+    with Mosquitto(tmp_path / "closed", "allow_anonymous false") as closed:
+        result = opstate("forget", "op-17", "--config", Daemon(tmp_path, closed.port).config)
+    assert result.returncode == 1 and "refused us" in result.stderr

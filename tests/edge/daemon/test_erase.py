@@ -104,3 +104,10 @@ def test_two_stations_of_one_state_dir_can_erase_at_once(machine):
             erasures = [threads.submit(erase, store, machine.folder / "recordings", "op-1") for _ in range(2)]
             time.sleep(0.1)
         assert sorted(bool(each.result()) for each in erasures) == [False, True]
+
+
+def test_the_event_is_answered_while_the_disk_stays_full(machine):
+    desk = worked(machine.desk(), "op-2", "op-1")
+    machine.disk_full = True
+    assert desk.send(type="forget", operator="op-1")["result"] == "applied"
+    assert b"op-1" not in machine.everything_stored()
