@@ -32,7 +32,7 @@ def replayed_trust(tmp_path, events):
     (tmp_path / "events.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
     lines = map(json.loads, opstate("replay", tmp_path / "events.jsonl").stdout.splitlines())
     last = [line for line in lines if line["topic"] == "trust"][-1]
-    return last["value"], last["reliability"], last["p_rely"]
+    return pytest.approx((last["value"], last["reliability"], last["p_rely"]), rel=0, abs=1e-14)  # rounding only
 
 
 def published_trust(console, event):
