@@ -69,7 +69,7 @@ def fitted_people(card: Card, study: Study) -> list[str] | None:
 def command_line(recipe: Recipe, study: str, out: Path, operators: Collection[str], options: Mapping[str, Any]) -> str:
     """The command that repeats a training or, with a classifier that only Python can give, the call."""
     defaults = {field.name: field.default for field in dataclasses.fields(recipe)}
-    given = {name: value for name, value in options.items() if name == "classifier" or value != defaults[name]}
+    given = {name: value for name, value in options.items() if value != defaults[name]}
     own = given.get("classifier")
     if own is not None and not isinstance(own, str | OnnxClassifier):
         given |= {"operators": list(operators)} if operators else {}

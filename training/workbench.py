@@ -147,7 +147,10 @@ def evaluate(
     fitted = fitted_people(loaded.card, study)
     warning = None
     if fitted is None:
-        warning = "its card does not say whom it was fitted on, so this is held out only if these people are new to it"
+        warning = (
+            "its card does not say whom it was fitted on, so this is held out only if these people are new to it; "
+            f"the card's data are: {loaded.card.data.source}"
+        )
     elif fitted:
         warning = (
             f"{len(fitted)} of these {len(study.people)} people share a name or a recording with those that the model "

@@ -26,6 +26,8 @@ BLOCKS_OF_TIME = "blocks of time"
 
 
 class Fold(NamedTuple):
+    """The rows to fit on, and those that are held out."""
+
     train: Rows
     test: Rows
 

@@ -31,6 +31,8 @@ class Steps(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """Sequences laid side by side, so that one pass serves them all."""
+
     statistics: Floats  # (steps, statistics, sequences)
     inputs: NDArray[np.intp]  # (steps - 1, sequences); STAY is numbered after the real inputs
 

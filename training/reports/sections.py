@@ -12,13 +12,15 @@ OURS, NAIVE, ACCENT = "#1f6fb2", "#8a8f98", "#d9730d"
 
 
 class ReportTable(NamedTuple):
+    """A table of a report."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]  # floats are shown to three decimals; None and NaN as a dash
     caption: str = ""
 
 
 class Plot(NamedTuple):
-    """It is drawn only when a report is written, in the report's style."""
+    """A figure of a report. It is drawn only when the report is written."""
 
     draw: Callable[[Figure], object]  # given an empty figure
     caption: str  # how to read it
@@ -26,5 +28,7 @@ class Plot(NamedTuple):
 
 
 class ReportSection(NamedTuple):
+    """A heading, and what follows it."""
+
     title: str
     parts: Sequence[str | ReportTable | Plot]  # a string is a paragraph of plain text, with `code` in backticks

@@ -24,7 +24,7 @@ _RULE = re.compile(rf"\s*(?P<left>.+?)\s*(?:(?P<sign>{'|'.join(OPERATORS)})\s*(?
 
 
 class Comparison:
-    """`HEADING SIGN OTHER`, where OTHER is a number, a 'text' in quotes or a heading. A heading alone: it is filled."""
+    """A test of a row: a heading, a sign, and a number, a 'text' or a heading. A heading alone asks if it is filled."""
 
     def __init__(self, text: str, table: Table) -> None:
         self._text, self._table = text, table

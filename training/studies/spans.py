@@ -12,6 +12,8 @@ from training.studies.study import Study, StudyRecording
 
 
 class LabelledSpan(NamedTuple):
+    """A stretch of a recording with one level of workload."""
+
     start: float  # either end is infinite where the span runs to that end of the recording
     end: float
     high: bool

@@ -24,6 +24,8 @@ VALIDATE_EVERY = 6  # every sixth row, to choose the pass at which to stop
 
 
 class _Network(nn.Module):
+    """Two convolutions, an LSTM and a linear layer."""
+
     def __init__(self, samples: int, spread: Floats) -> None:
         super().__init__()
         self.samples = samples
@@ -47,7 +49,7 @@ class _Network(nn.Module):
 
 
 class ConvLstm:
-    """Fitted to a table whose rows are waves of `samples` laid end to end. The waves are the network's channels."""
+    """The fitted network. Each row of its table is waves of `samples` laid end to end, which are its channels."""
 
     def __init__(self, table: Floats, labels: Labels, seed: int, samples: int) -> None:
         torch.set_num_threads(1)  # the folds have the cores, and one thread is repeatable

@@ -58,6 +58,8 @@ class Pooled(NamedTuple):
 
 
 class Parameters(NamedTuple):
+    """Several input-output HMMs, one for each random start."""
+
     initial: Floats  # (models, states)
     transitions: Floats  # (models, from, to, fidelities)
     mean: Floats  # (models, states, fidelities, outputs)
@@ -81,6 +83,8 @@ class Parameters(NamedTuple):
 
 
 class Fit(NamedTuple):
+    """The best fit with one number of states, and its information criteria."""
+
     n_states: int
     n_parameters: int
     log_likelihood: float

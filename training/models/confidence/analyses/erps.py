@@ -33,12 +33,16 @@ NAMED_CHANNELS = 8
 
 
 class Cluster(NamedTuple):
+    """One cluster of channels and times in which the ERPs differ."""
+
     p_value: float
     mask: Any  # (rows, samples)
     positive: bool
 
 
 class Erp(NamedTuple):
+    """The two classes' mean waves about one event, and their test."""
+
     lock: Lock
     means: Floats  # (classes, rows, samples)
     clusters: list[Cluster]  # the significant ones, strongest first
