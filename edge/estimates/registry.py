@@ -18,7 +18,7 @@ MODEL_KINDS: tuple[ModelKind[Any], ...] = (*trust.MODEL_KINDS, *workload.MODEL_K
 def build_estimators(registry: ModelRegistry, options: EstimateOptions) -> list[Estimator]:
     load = workload.WorkloadEstimator(registry, options)
     return [
-        trust.TrustEstimator(registry),
+        trust.TrustEstimator(registry, options.areas),
         load,
         RecommendationEstimator(registry, options, load),
         confidence.ConfidenceEstimator(registry, options),
