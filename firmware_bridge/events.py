@@ -213,7 +213,9 @@ def near_names(name: str, known: Iterable[str]) -> list[str]:
 def decode_event(payload: bytes | bytearray | str) -> Event:
     """Read one JSON event, or raise EventError with the cause."""
     if len(payload) > MAX_EVENT_BYTES:
-        raise EventError(f"the event has {len(payload)} bytes and the limit is {MAX_EVENT_BYTES}")
+        head = _head(payload) if len(payload) < 16 * MAX_EVENT_BYTES else _head("{}")  # it may be a sign-in
+        reason = f"the event has {len(payload)} bytes and the limit is {MAX_EVENT_BYTES}"
+        raise EventError(reason, *_echoed(head.type, head.id))
     try:
         return _decoder.decode(payload)
     except (ValueError, RecursionError) as error:
@@ -266,6 +268,10 @@ def explain(error: Exception) -> str:
 
 
 def _refusal(error: Exception, kind: Any, id: Any) -> EventError:
+    return EventError(explain(error), *_echoed(kind, id))
+
+
+def _echoed(kind: Any, id: Any) -> tuple[str | None, str | int | None]:
     """The type and id are echoed to the sender, so only those of an ordinary size are kept."""
     kind, id = (value if isinstance(value, str | int) and len(str(value)) <= 128 else None for value in (kind, id))
-    return EventError(explain(error), kind if isinstance(kind, str) else None, None if isinstance(id, bool) else id)
+    return kind if isinstance(kind, str) else None, None if isinstance(id, bool) else id

@@ -78,6 +78,11 @@ class Connection:
             self.unconfirmed[sent.mid] = name, payload
             self.published += 1
 
+    def publish_once(self, name: str, payload: bytes) -> None:
+        """At QoS 0, for what the next message replaces. Waking for each PUBACK would cost a sixth of a hop."""
+        if self._client and self.connected:
+            self._client.publish(broker.topic(self._station, name), payload)
+
     def confirm(self, connection: int, packet_id: int) -> None:
         """Let the broker forget a message. One from an earlier connection will come again by itself."""
         if self._client and self.connected and connection == self.connections:

@@ -14,6 +14,7 @@ from edge.messages import Ack, Activity, Confidence, Estimate
 RESENT = "resent"
 WINDOW = 90  # messages sent and not yet confirmed; some brokers allow no more than 100
 SPARE = 9  # of those, for periodic estimates
+PERIODIC_S = 5.0  # an estimate that expires this soon is one of a stream
 MAX_WAITING = 1000  # of each queued topic
 MAX_RESENT = 5000
 
@@ -46,10 +47,13 @@ class Outbox:
             self.dropped += message.topic in self._behind
             self._retained[message.topic] = payload
             self._behind.add(message.topic)
-        elif self._is_fresh(message, now):
-            self._connection.publish(message.topic, payload)
-        else:
+        elif not self._is_fresh(message, now):
             self.dropped += 1
+        elif message.expires is not None and message.expires < now + PERIODIC_S:
+            self._connection.publish_once(message.topic, payload)
+            return
+        else:
+            self._connection.publish(message.topic, payload)
         self.send()
 
     def put_ack(self, ack: Ack) -> None:

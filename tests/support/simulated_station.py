@@ -85,6 +85,10 @@ class Wire:
             self.unconfirmed[self.published] = name, payload
             self.sent.append((self.published, name, payload))
 
+    def publish_once(self, name, payload):
+        if self.connected:
+            self.sent.append((None, name, payload))
+
     def confirm(self, connection, packet_id):
         if self.connected and connection == self.connections:
             self.sent.append((packet_id, None, None))

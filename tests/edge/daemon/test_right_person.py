@@ -54,7 +54,7 @@ def test_events_dated_after_a_sign_in_that_waited_undated_at_the_broker_count(ma
     assert desk.start().last("ack") | {"id": "t-1", "result": "applied", "operator": "op-b"} == desk.last("ack")
 
 
-@pytest.mark.parametrize("fault", [{"time": 1.9e9}, {"time": 5.0}, {"operator": "a/b"}, {"colour": "red"}])
+@pytest.mark.parametrize("fault", [{"time": 1.9e9}, {"time": 5.0}, {"operator": "a/b"}, {"colour": "red"}, {"context": {"note": "x" * 9000}}])
 def test_after_a_refused_sign_in_nobody_is_signed_in(machine, fault):
     desk = seated(machine)
     ack = desk.send(**{"type": "operator", "operator": "op-b", **fault})
