@@ -30,11 +30,15 @@ from firmware_bridge.triggers import PRESETS
 
 
 class ModelSettings(Section, frozen=True, kw_only=True):
+    """The [models] section."""
+
     chosen: dict[str, str] = {}  # MODEL -> shipped name or folder; in the file these keys stand beside `allow`
     allow: tuple[str, ...] = ()
 
 
 class RecordingSettings(Section, frozen=True, kw_only=True):
+    """The [recording] section."""
+
     enabled: bool = False
     folder: Path | None = None
     budget_mb: Annotated[float, Meta(gt=0)] = 10_000.0
@@ -42,6 +46,8 @@ class RecordingSettings(Section, frozen=True, kw_only=True):
 
 
 class OutletSettings(Section, frozen=True, kw_only=True):
+    """The [outlet] section."""
+
     enabled: bool = False  # the estimates as LSL streams
 
 
@@ -108,10 +114,8 @@ def parse_settings(table: Mapping[str, Any], folder: Path = Path()) -> Settings:
         return name if not isinstance(name, str) or name in (OFF, *shipped_names()) else str(path(Path, name))
 
     table = dict(table)
-    preset = (
-        PRESETS.get(str(table["triggers"].get("preset")).lower()) if isinstance(table.get("triggers"), dict) else None
-    )
-    if preset:  # naming it is enough
+    triggers = table.get("triggers")
+    if isinstance(triggers, dict) and (preset := PRESETS.get(str(triggers.get("preset")).lower())):
         table.setdefault("markers", {"name": preset.stream})
     for section, source in DEFAULT_SOURCES.items():
         if isinstance(table.get(section), dict):

@@ -18,6 +18,8 @@ _UPPER_LINES = ~0xFF  # an 8-bit cable leaves these unconnected, and they read a
 
 
 class MarkerReader(Protocol):
+    """A decoder of one stream's samples into markers."""
+
     def markers(self, times: Floats, samples: NDArray[Any]) -> list[Marker]:
         """The markers in the next samples (n, columns), in time order."""
 
@@ -112,10 +114,6 @@ def marker_reader(header: StreamHeader) -> MarkerReader:
 
 
 def _text(value: bytes | str | float) -> str:
-    return (
-        value.decode(errors="replace")
-        if isinstance(value, bytes)
-        else value
-        if isinstance(value, str)
-        else f"{value:.15g}"
-    )
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, str) else f"{value:.15g}"

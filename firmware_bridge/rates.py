@@ -11,29 +11,8 @@ from firmware_bridge.chunks import Floats
 
 ODD_RATE, WRONG_RATE = 0.03, 0.1  # as fractions of the declared rate
 USUAL_HZ = (
-    30,
-    50,
-    60,
-    90,
-    100,
-    120,
-    125,
-    128,
-    150,
-    200,
-    240,
-    250,
-    256,
-    300,
-    500,
-    512,
-    600,
-    1000,
-    1024,
-    1200,
-    2000,
-    2048,
-)
+    30, 50, 60, 90, 100, 120, 125, 128, 150, 200, 240, 250, 256, 300, 500, 512, 600, 1000, 1024, 1200, 2000, 2048,
+)  # fmt: skip
 
 _WINDOW_S = 8.0  # a live stream's rate is measured over this time,
 FIRST_S = 2.5  # first after this,

@@ -62,6 +62,8 @@ class SignalSettings(Section, frozen=True, kw_only=True):
 
 
 class EegSettings(SignalSettings, frozen=True, kw_only=True):
+    """The [eeg] section, for any source."""
+
     kind = "eeg"
 
     unit: str | Positive | None = None  # overrides the source's own: a name, or the microvolts in one of its units
@@ -90,6 +92,8 @@ class AreaSettings(Section, frozen=True, kw_only=True):
 
 
 class GazeSettings(SignalSettings, frozen=True, kw_only=True):
+    """The [gaze] section, for any source."""
+
     kind = "gaze"
 
     # The lower limits catch metres, and most cases of centimetres or inches.

@@ -21,7 +21,7 @@ _NO_ID = "unset"
 
 
 class Triggers:
-    """The [triggers] section at work. One serves all the sources of a station or a recording, from one thread.
+    """The mapping from markers to events. One serves all the sources of a station or a recording, from one thread.
 
     A code carries no id, so each prompt gets a new one, the decision that follows shares it, and a report of
     confidence refers to the last decision.
@@ -83,13 +83,12 @@ class Triggers:
         return self._preset.events(marker)
 
     def _code(self, text: str) -> str | None:
-        """The key that names a marker. BrainVision writes 7 as "S  7", and a tracker may be sent "TTL 7"."""
+        """The key that names a marker, by its text or by the code that it spells."""
         if not self._codes:
             return None
         if (key := _key(text)) in self._codes:
             return key
-        spelt = _CODE.fullmatch(text.strip())
-        return key if spelt and (key := _key(spelt[1])) in self._codes else None
+        return code if (code := code_in(text)) in self._codes else None
 
     def _names(self, text: str) -> bool:
         return self._code(text) is not None or any(pattern.match(text) for pattern in self._patterns)
@@ -118,6 +117,12 @@ class Triggers:
         if isinstance(event, Report) and event.confidence is not None and event.decision is None:
             return msgspec.structs.replace(event, decision=self._last_decision)
         return event
+
+
+def code_in(text: str) -> str | None:
+    """The trigger code that a marker spells: BrainVision writes 7 as "S  7", and a tracker may be sent "TTL 7"."""
+    match = _CODE.fullmatch(text.strip())
+    return _key(match[1]) if match else None
 
 
 def _key(text: str) -> str:

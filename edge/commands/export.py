@@ -24,7 +24,7 @@ from firmware_bridge.chunks import EegChunk, EegLayout
 from firmware_bridge.files import Recording, bids
 from firmware_bridge.files.export import objects
 from firmware_bridge.files.export.bids_folder import write_bids
-from firmware_bridge.files.export.material import Annotation, Material
+from firmware_bridge.files.export.loaded import Annotation, LoadedRecording
 from firmware_bridge.files.export.single import SUFFIXES, write_file
 
 if TYPE_CHECKING:
@@ -73,13 +73,13 @@ def read(
     Raises:
         UserError: a file cannot be read, or a setting is lacking. The message names the cure.
     """
-    material = _material(files, config, cleaned, offsets, person)
+    loaded = _load(files, config, cleaned, offsets, person)
     raw = None
-    if material.eeg:
-        grid = objects.grid_of(material, material.eeg)
-        raw = objects.eeg_raw(material.eeg, grid, material.annotations(grid), material.mains_hz)
-    gaze = objects.gaze_frame(material.gaze) if material.gaze else None
-    return RecordingData(raw, gaze, objects.event_frame(material), objects.marker_frame(material))
+    if loaded.eeg:
+        grid = objects.grid_of(loaded, loaded.eeg)
+        raw = objects.eeg_raw(loaded.eeg, grid, loaded.annotations(grid), loaded.mains_hz)
+    gaze = objects.gaze_frame(loaded.gaze) if loaded.gaze else None
+    return RecordingData(raw, gaze, objects.event_frame(loaded), objects.marker_frame(loaded))
 
 
 def export(
@@ -113,10 +113,10 @@ def export(
         if is_file or cleaned:
             raise UserError(f"{paths[0]} is a study, which is exported raw into a BIDS folder; or give one recording")
         return list(importlib.import_module("training.studies.to_bids").export_study(paths[0], out))
-    material = _material(paths, config, cleaned, offsets, person)
+    loaded = _load(paths, config, cleaned, offsets, person)
     if is_file:
-        return write_file(material, out, overwrite)
-    named = sorted({each.event.operator for each in material.events if each.event.operator})
+        return write_file(loaded, out, overwrite)
+    named = sorted({each.event.operator for each in loaded.events if each.event.operator})
     if len(named) > 1:
         raise UserError(f"the recording holds the events of {' and '.join(named)}; give each person's files apart")
     own = bids.entities(paths[0])
@@ -126,25 +126,25 @@ def export(
     if operator is None:  # a recording's folder lies in its person's, as in a study
         operator = given.parent.name if given.is_dir() else stem
         log.warning("nobody signs in, so the recording is filed as the person %s; name another with --person", operator)
-    return [write_bids(material, out, operator, own.get("task") or stem)]
+    return [write_bids(loaded, out, operator, own.get("task") or stem)]
 
 
-def _material(
+def _load(
     files: Sequence[PathLike], config: Config, cleaned: bool, offsets: Mapping[str, float] | None, person: str | None
-) -> Material:
+) -> LoadedRecording:
     if not files:
         raise UserError("no file was given; name a recording's files, or their folder")
     settings = config if isinstance(config, Settings) else load_settings(Path(config) if config else None)
     recording = replay.open_files(settings, list(map(Path, files)), offsets, person)
     for problem in recording.problems:
         log.warning("left out %s", problem)
-    material = Material.gather(recording.items(), recording.events, recording.markers(), recording.start_s)
+    loaded = LoadedRecording.gather(recording.items(), recording.events, recording.markers(), recording.start_s)
     if config is None and (context := replay.context_of(recording)):
         settings = parse_settings(context.settings)
-    material.mains_hz = settings.eeg.mains_hz if settings.eeg else None
+    loaded.mains_hz = settings.eeg.mains_hz if settings.eeg else None
     if cleaned:
-        _clean(material, recording)
-    return material
+        _clean(loaded, recording)
+    return loaded
 
 
 class _BlockCollector(Estimator):
@@ -161,12 +161,12 @@ class _BlockCollector(Estimator):
         return ()
 
 
-def _clean(material: Material, recording: Recording) -> None:
+def _clean(loaded: LoadedRecording, recording: Recording) -> None:
     """Put the engine's clean EEG in place of the raw, with a span for each run of hops that it rejected."""
-    if material.eeg is None:
+    if loaded.eeg is None:
         raise UserError(f"{recording.paths[0]} holds no EEG to clean; gaze is exported as it was recorded")
-    name, material.eeg, collector = material.eeg.layout.name, None, _BlockCollector()
-    engine = Engine(build_signals(["eeg"], material.mains_hz), lambda operator: [collector])
+    name, loaded.eeg, collector = loaded.eeg.layout.name, None, _BlockCollector()
+    engine = Engine(build_signals(["eeg"], loaded.mains_hz), lambda operator: [collector])
     replay.prepare(engine, recording)
     deque(engine.play(recording.items()), maxlen=0)
     if not collector.blocks:
@@ -177,9 +177,9 @@ def _clean(material: Material, recording: Recording) -> None:
         EegChunk(EegLayout(name=name, rate_hz=each.rate_hz, channels=each.channels), each.times, each.samples_uv)
         for each in collector.blocks
     )
-    material.eeg = Material.gather(chunks, (), start_s=recording.start_s).eeg
+    loaded.eeg = LoadedRecording.gather(chunks, (), start_s=recording.start_s).eeg
     rejected = [not (block.continuous and block.usable.any()) for block in collector.blocks]
     for first, stop in np.flatnonzero(np.diff(rejected, prepend=False, append=False)).reshape(-1, 2):
         start, last = collector.blocks[first].times[0], collector.blocks[stop - 1]
         duration_s = float(last.times[-1] + 1 / last.rate_hz - start)
-        material.spans.append(Annotation(float(start - recording.start_s), duration_s, REJECTED))
+        loaded.spans.append(Annotation(float(start - recording.start_s), duration_s, REJECTED))

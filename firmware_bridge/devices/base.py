@@ -24,6 +24,8 @@ class DeviceContext(NamedTuple):
 
 
 class DeviceStatus(msgspec.Struct, kw_only=True):
+    """A device's part of the station's `status` message."""
+
     source: str
     state: Literal["searching", "streaming", "lost", "failed"]
     name: str | None = None

@@ -31,6 +31,8 @@ _PARAMETERS = ("mac_address", "ip_address", "ip_port", "serial_number", "other_i
 
 
 class BrainFlowSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", tag="brainflow"):
+    """The [eeg] section for a BrainFlow board."""
+
     board: str | int  # a name in BrainFlow's BoardIds, such as muse_2, or its number
     port: str | None = None
     mac_address: str | None = None
@@ -89,7 +91,7 @@ def _letters(text: str) -> str:
 
 
 class _BrainFlowBoard(StampedDriver):
-    """BrainFlow's own thread fills a ring buffer, which the loop empties. The driver's thread only watches."""
+    """The BrainFlow driver. The loop empties BrainFlow's ring buffer, so the driver's thread only watches."""
 
     def __init__(self, settings: BrainFlowSettings, context: DeviceContext) -> None:
         super().__init__("brainflow", context)

@@ -35,6 +35,8 @@ _LEAST_SHARE = 0.7  # half way to the next rate down
 
 
 class CgxSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", tag="cgx"):
+    """The [eeg] section for a CGX headset."""
+
     port: str | None = None
     baud: Annotated[int, msgspec.Meta(ge=9600, le=12_000_000)] = 3_000_000
     rate_hz: Annotated[float, msgspec.Meta(ge=100, le=2000)] | None = None  # else the nearest of RATES_HZ
@@ -44,6 +46,8 @@ class CgxSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", ta
 
 
 class CgxDecoder:
+    """The decoder of CGX packets with a given number of channels."""
+
     modulus = 128
 
     def __init__(self, channels: int, length: int) -> None:
@@ -80,6 +84,8 @@ class CgxDecoder:
 
 
 class _Cgx(SerialHeadset):
+    """The CGX driver, which learns the packet layout and the rate from the stream."""
+
     def __init__(self, settings: CgxSettings, context: DeviceContext) -> None:
         super().__init__("cgx", context)
         self._settings = settings

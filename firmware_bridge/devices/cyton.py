@@ -27,6 +27,8 @@ _LISTENS = 10
 
 
 class CytonSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", tag="cyton"):
+    """The [eeg] section for a Cyton."""
+
     port: str | None = None
 
     def open(self, context: DeviceContext) -> Device:
@@ -34,6 +36,8 @@ class CytonSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", 
 
 
 class CytonDecoder:
+    """The decoder of the Cyton's 33-byte packets."""
+
     modulus = 256
     bytes_per_sample = PACKET_BYTES
 
@@ -46,7 +50,7 @@ class CytonDecoder:
 
 
 class DaisyDecoder:
-    """An even packet holds channels 9 to 16, and the odd one after it 1 to 8. Half a sample is no sample."""
+    """The decoder for 16 channels: an even packet holds 9 to 16, and the odd one after it 1 to 8."""
 
     modulus = 128
     bytes_per_sample = 2 * PACKET_BYTES
@@ -68,6 +72,8 @@ class DaisyDecoder:
 
 
 class _Cyton(SerialHeadset):
+    """The Cyton driver, which resets the board and learns from its banner whether it has a Daisy."""
+
     def __init__(self, settings: CytonSettings, context: DeviceContext) -> None:
         super().__init__("cyton", context)
         self._settings = settings

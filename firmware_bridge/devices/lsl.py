@@ -32,6 +32,8 @@ _GAZE_CHUNK = 8  # a tracker's declared rate can be ten times its true one
 
 
 class LslEegSettings(EegSettings, frozen=True, kw_only=True, tag_field="source", tag="lsl"):
+    """The [eeg] section for an LSL stream."""
+
     hosts: Hosts = ()
 
     def open(self, context: DeviceContext) -> Device:
@@ -39,6 +41,8 @@ class LslEegSettings(EegSettings, frozen=True, kw_only=True, tag_field="source",
 
 
 class LslGazeSettings(GazeSettings, frozen=True, kw_only=True, tag_field="source", tag="lsl"):
+    """The [gaze] section for an LSL stream."""
+
     hosts: Hosts = ()
 
     def open(self, context: DeviceContext) -> Device:
@@ -61,7 +65,7 @@ def is_remote(stream: FoundStream, hosts: Hosts) -> bool:
 
 
 class _SignalInlet(StampedDriver):
-    """The loop pulls straight from liblsl's buffer, so the driver's thread only watches."""
+    """The driver for an LSL signal. The loop pulls from liblsl's buffer, so the driver's thread only watches."""
 
     def __init__(self, settings: LslEegSettings | LslGazeSettings, context: DeviceContext) -> None:
         super().__init__("lsl", context)

@@ -24,6 +24,8 @@ _BUFFER = 100  # for a stream with no rate, liblsl counts hundreds of samples
 
 
 class LslMarkerSettings(Section, frozen=True, kw_only=True, tag_field="source", tag="lsl"):
+    """The [markers] section for LSL streams."""
+
     name: str | tuple[str, ...] | None = None  # by default every marker stream
     source_id: str | None = None
     hosts: Hosts = ()
@@ -33,7 +35,7 @@ class LslMarkerSettings(Section, frozen=True, kw_only=True, tag_field="source", 
 
 
 class _MarkerInlets(Driver):
-    """The driver's thread finds the streams. Each has a thread that sleeps in liblsl until a marker comes."""
+    """The driver for LSL markers. Each stream has a thread that sleeps in liblsl until a marker comes."""
 
     def __init__(self, settings: LslMarkerSettings, context: DeviceContext) -> None:
         super().__init__("lsl", context)

@@ -69,6 +69,8 @@ class Framer:
 
 
 class DecodedSamples(NamedTuple):
+    """The samples in some packets, with their counters."""
+
     counters: NDArray[Any]  # (n,): rises by one a sample, up to the decoder's modulus
     values_uv: Floats  # (n, columns)
     ends: NDArray[np.intp]  # (n,): as the Framer gives them
@@ -76,6 +78,8 @@ class DecodedSamples(NamedTuple):
 
 
 class Decoder(Protocol):
+    """A decoder of one headset's byte stream, under any chunking."""
+
     modulus: int
     bytes_per_sample: int
 
@@ -83,6 +87,8 @@ class Decoder(Protocol):
 
 
 class _SerialSession(NamedTuple):
+    """The state of one connection to a serial headset."""
+
     decoder: Decoder
     columns: EegColumns
     clock: CounterClock
@@ -92,7 +98,7 @@ class _SerialSession(NamedTuple):
 
 
 class SerialHeadset(Driver):
-    """The driver's thread only empties the port. The loop decodes a hop's worth at a time."""
+    """The base of the serial drivers. Its thread only empties the port, and the loop decodes a hop at a time."""
 
     def __init__(self, source: str, context: DeviceContext) -> None:
         super().__init__(source, context)

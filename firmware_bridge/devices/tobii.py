@@ -33,6 +33,8 @@ _DISTANCE_S = 2.0  # smoothing keeps the noise of the eyes' distance out of the 
 
 
 class TobiiSettings(GazeSettings, frozen=True, kw_only=True, tag_field="source", tag="tobii"):
+    """The [gaze] section for a Tobii tracker."""
+
     serial: str | None = None
     python: str | None = None  # an interpreter that has the SDK; by default our own
     license_file: Path | None = None  # for a tracker that needs one to give gaze data
@@ -179,6 +181,8 @@ class _TobiiDisplay:
 
 
 class _Tobii(Driver):
+    """The Tobii driver, which reads the SDK's child process and applies each operator's calibration."""
+
     def __init__(self, settings: TobiiSettings, context: DeviceContext) -> None:
         super().__init__("tobii", context)
         self._settings = settings

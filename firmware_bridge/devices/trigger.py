@@ -17,6 +17,8 @@ _IDLE_S = 1.0
 
 
 class TriggerBoxSettings(Section, frozen=True, kw_only=True, tag_field="source", tag="trigger"):
+    """The [markers] section for a serial trigger box."""
+
     port: str | None = None
     baud: Annotated[int, msgspec.Meta(ge=300, le=12_000_000)] = 115_200
 
@@ -25,6 +27,8 @@ class TriggerBoxSettings(Section, frozen=True, kw_only=True, tag_field="source",
 
 
 class _TriggerBox(Driver):
+    """The driver that makes a marker of each byte."""
+
     def __init__(self, settings: TriggerBoxSettings, context: DeviceContext) -> None:
         super().__init__("trigger", context)
         self._settings = settings

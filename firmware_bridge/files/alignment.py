@@ -10,7 +10,7 @@ import numpy as np
 
 from firmware_bridge.chunks import Floats
 from firmware_bridge.events import Marker
-from firmware_bridge.files.markers import code_in
+from firmware_bridge.triggers import code_in
 
 TOLERANCE_S = 0.05  # between two programs' stamps of one marker, after the drift of an hour or so
 _TRIED = 8  # each of this many first markers is paired with every one like it in the other file

@@ -52,6 +52,8 @@ class Stream:
 
 @dataclass(kw_only=True)
 class Contents:
+    """The streams, markers and events of one file."""
+
     format: str
     streams: list[Stream] = field(default_factory=list)
     markers: list[Marker] = field(default_factory=list)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,14 +9,6 @@ from firmware_bridge.events import Arrival, EventError
 from firmware_bridge.files.contents import Contents
 from firmware_bridge.files.event_rows import require_task_event
 from firmware_bridge.triggers import ECHO_S, Triggers
-
-_CODE = re.compile(r"(?:(?:s|ttl|trig|trigger|sync)[ _:]*)?0*(\d+)(?:[.,]0*)?", re.I)
-
-
-def code_in(text: str) -> str | None:
-    """The trigger code that a marker spells: BrainVision writes 7 as "S  7", and a tracker may be sent "TTL 7"."""
-    match = _CODE.fullmatch(text.strip())
-    return match[1] if match else None
 
 
 def marker_events(files: Iterable[tuple[Path, Contents, float]], triggers: Triggers) -> tuple[list[Arrival], list[str]]:

@@ -125,4 +125,6 @@ def _sheet_text(path: Path, sheet: Any, unpacked: int, rows: int | None) -> str:
 
 
 def _cell_text(value: object) -> str:
-    return "" if value is None else str(value).removesuffix(".0" * isinstance(value, float)).replace("\n", " ")
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return "" if value is None else str(value).replace("\n", " ")

@@ -16,6 +16,7 @@ from firmware_bridge.events import Arrival, Marker, Operator
 from firmware_bridge.files import formats
 from firmware_bridge.files.alignment import shift_between
 from firmware_bridge.files.contents import Contents, Options, SettingNeeded, Stream
+from firmware_bridge.files.folders import find_files
 from firmware_bridge.files.markers import marker_events
 from firmware_bridge.files.timeline import TICK_S, add_events, interleave, merge_events
 from firmware_bridge.journal.reader import Journal
@@ -32,6 +33,8 @@ LONGEST_S = 1e12  # beyond this a float64 cannot tell one sample's time from the
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
+    """One or more files on one clock, ready to be played."""
+
     paths: tuple[Path, ...]
     signals: tuple[str, ...]  # of "eeg" and "gaze"
     start_s: float  # the clock's value at the start: 0, but for our own recordings, which keep the live clock
@@ -51,6 +54,8 @@ class Recording:
 
 @dataclass
 class _Part:
+    """One file of a recording, with its place on the recording's clock."""
+
     path: Path
     contents: Contents
     shift_s: float = 0.0  # from the file's clock to the recording's
@@ -87,7 +92,7 @@ def open_recording(
     The recording's `notes` are logged, unless it is `quiet`.
     """
     options = Options(eeg or EegSettings(), gaze or GazeSettings(), offsets or {})
-    found = formats.find([paths] if isinstance(paths, PathLike) else paths)
+    found = find_files([paths] if isinstance(paths, PathLike) else paths)
     parts = [_Part(path, _pick(path, formats.read(path, options), person)) for path in found]
     stated = _stated_offsets(parts, offsets or {})
     for part in parts:
@@ -199,7 +204,7 @@ def _sequence(parts: Sequence[_Part], kind: str) -> list[Stream]:
     for part in parts:
         sources = {(stream.name, stream.source_id) for stream in part.contents.streams if stream.kind == kind}
         if len(sources) > 1:
-            listed = " and ".join(name + f" (source_id {id})" * bool(id) for name, id in sorted(sources))
+            listed = " and ".join(f"{name} (source_id {id})" if id else name for name, id in sorted(sources))
             key = "name" if len(dict(sources)) == len(sources) else "source_id"
             raise SettingNeeded(f"{part.path} has the {kind} streams {listed}; choose one as [{kind}] {key}", kind)
     streams = [part.shifted(stream) for part in parts for stream in part.contents.streams if stream.kind == kind]

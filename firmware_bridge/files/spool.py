@@ -42,7 +42,7 @@ class Spool:
         return (self[part] for part in slices(self.rows, self._width))
 
     def column(self, index: int) -> NDArray[Any]:
-        return np.concatenate([block[:, index].copy() for block in self.blocks()])
+        return np.concatenate([np.empty(0, self._dtype), *(block[:, index].copy() for block in self.blocks())])
 
     def excerpt(self) -> NDArray[Any]:
         """Stretches from all through the rows, which are all of them if they are few."""

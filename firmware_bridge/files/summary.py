@@ -11,6 +11,7 @@ from firmware_bridge import UserError
 from firmware_bridge.events import EventError, Marker
 from firmware_bridge.files import formats
 from firmware_bridge.files.contents import Contents, Options, Stream
+from firmware_bridge.files.folders import find_files
 from firmware_bridge.files.markers import marker_problem
 from firmware_bridge.settings import TriggerSettings
 from firmware_bridge.triggers import Triggers
@@ -20,7 +21,7 @@ MARKERS_SHOWN = 12
 
 def summarise(path: Path, options: Options, triggers: TriggerSettings | None = None) -> dict[str, Any]:
     """Plain values for JSON. Each stream has `kind`, `name`, `rate_hz`, `samples`, `channels` and `duration_s`."""
-    path, *more = formats.find([path])
+    path, *more = find_files([path])
     if more:
         raise UserError(f"{path.parent} holds several files; inspect them one at a time")
     contents = formats.read(path, options)

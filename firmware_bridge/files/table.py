@@ -15,17 +15,14 @@ import numpy as np
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from firmware_bridge.files import cells, limits
+from firmware_bridge.files.header_row import DIGITS, find_header, rough_cells
 from firmware_bridge.files.opening import WORKBOOKS, line_blocks, open_sheets, open_text, read_line
 
 SEPARATORS = ",\t;|"
 HEAD_LINES, HEAD_CHARS = 200, 1 << 17  # the header is looked for in these, and the decimal mark learnt from them
 BLOCK_CELLS = 1 << 19
 _CELLS_PER_CHAR = 20  # a table may stand for this many, and ten million more
-_WORD = re.compile(r"[\s#%\"]*[^\W\d]")
-_DIGITS = re.compile(r"[\s\"]*[-+]?\d")
 _TOTAL = re.compile(r'"?(grand total|totals?|sum|mean|average):?"?[,;|\t]', re.I)  # a spreadsheet's last row
-_NUMBERED = re.compile(r"[,;\t]?0[,;\t]1[,;\t]2[,;\t]3[,;\t]4[,;\t]5[,;\t]")  # pandas' headings for an array
-_QUOTED = re.compile(r'"[^"]*"')
 _HALF_A_NUMBER = re.compile(r"-|-?[\d.,]+[eE][-+]?")
 _MISSING = sorted({spelt for cell in cells.MISSING for spelt in (cell, cell.upper(), cell.title())} | {"NaN"})
 _MISFIT = "the row has more cells than the header; put quotes around a cell that holds the separator"
@@ -34,7 +31,7 @@ Row = tuple[int, list[str]]  # the number of its line, and its cells
 Fields = dict[str, Any]  # a block of rows: for each name an array of numbers or strings, or a pandas Categorical
 
 
-class _Head(NamedTuple):
+class _Dialect(NamedTuple):
     """One way to read the first lines: with one separator, from one sheet."""
 
     score: tuple[int, int, int]  # the header's expected headings, its words and its cells
@@ -61,10 +58,10 @@ class Table:
     ) -> None:
         self.path = Path(path)
         is_expected = expected if callable(expected) else set(map(cells.key, expected)).__contains__
-        heads = list(self._heads(is_expected, sheet))
-        if not heads:
+        dialects = list(self._dialects(is_expected, sheet))
+        if not dialects:
             raise UserError(f"{self.path} is empty")
-        best = max(heads, key=lambda head: head.score)
+        best = max(dialects, key=lambda dialect: dialect.score)
         best = best._replace(score=(0, 0, len(header)), header=0, separator="\t") if header else best
         score, start, lines, self._separator, self._open = best
         self.headed = any(score[:2])
@@ -106,7 +103,7 @@ class Table:
     def holds_text(self, place: int) -> bool:
         """Whether a column has something, and no number, in its first rows."""
         filled = self.filled(place)
-        return bool(filled) and not any(_DIGITS.match(cell) and ":" not in cell for cell in filled)
+        return bool(filled) and not any(DIGITS.match(cell) and ":" not in cell for cell in filled)
 
     def count_lines(self) -> int:
         with self._open() as file:
@@ -168,7 +165,7 @@ class Table:
                 raise UserError(f"{self.path}, line {line}, column {self.header[place]}: {error}") from None
         return _finite(values)
 
-    def _heads(self, is_expected: Callable[[str], object], sheet: str | None) -> Iterator[_Head]:
+    def _dialects(self, is_expected: Callable[[str], object], sheet: str | None) -> Iterator[_Dialect]:
         in_book = self.path.suffix.lower() in WORKBOOKS
         sources: list[Any] = open_sheets(self.path, sheet) if in_book else [partial(open_text, self.path)]
         for source in sources:
@@ -179,10 +176,10 @@ class Table:
             if "\0" in lines[0]:
                 raise UserError(f"{self.path} is in no known format; if it is a table, save it as CSV")
             last = next((line for line in reversed(lines) if line.strip()), "")
-            spaced = " " * (" " in last.strip() and not re.search(r"[\t;|]|, ", last))
+            spaced = [" "] if " " in last.strip() and not re.search(r"[\t;|]|, ", last) else []
             present = [mark for mark in SEPARATORS if mark == "," or any(mark in line for line in lines)]
             for separator in ("," if in_book else [*present, *spaced]) if last else "":
-                yield _Head(*_find_header(self.path, lines, separator, is_expected), lines, separator, source)
+                yield _Dialect(*find_header(self.path, lines, separator, is_expected), lines, separator, source)
 
     def _sample(self, lines: list[str]) -> list[list[str]]:
         """The header and the rows under it, but for any that the end of `lines` leaves in an open quote."""
@@ -216,7 +213,7 @@ class Table:
             yield text
 
     def _is_cut(self, line: str) -> bool:
-        row = _rough_cells(line, self._separator)
+        row = rough_cells(line, self._separator)
         unclosed = line.count('"') % 2 == 1 or line.count("(") + line.count("[") > line.count(")") + line.count("]")
         return len(row) < self._width or unclosed or bool(_HALF_A_NUMBER.fullmatch(row[-1].strip()))
 
@@ -268,38 +265,3 @@ def _categorical(cells: Any) -> Any:
     codes, texts = pandas.factorize(cells)
     texts = texts if cells.dtype == object else [f"{code:.17g}" for code in texts]
     return pandas.Categorical.from_codes(codes, pandas.Index(texts, dtype=object), validate=False)
-
-
-def _rough_cells(line: str, separator: str) -> list[str]:
-    """Enough to count a line's cells and to judge it as a header."""
-    line = _QUOTED.sub(lambda quoted: quoted[0].replace(separator, "_"), line)
-    return line.split(None if separator == " " else separator)
-
-
-def _find_header(
-    path: Path, lines: list[str], separator: str, is_expected: Callable[[str], object]
-) -> tuple[tuple[int, int, int], int]:
-    """The header is the first line with the most expected headings, and then with the most words.
-
-    Failing that, the table has none and starts at its first row of numbers.
-    """
-    rows = [_rough_cells(line, separator) for line in lines]
-    widths = [len(row) for row in rows if row]
-    limits.require(path, "columns", max(widths), limits.COLUMNS, "save it with a row for each sample or event")
-    scores = []
-    for line, row in zip(lines, rows, strict=True):
-        numeric = len(row) > 1 and bool(_DIGITS.match(row[0]))
-        numeric &= not (separator == "," and re.search(r"[\t;]", line))  # those commas are decimal marks
-        words = (
-            []
-            if _DIGITS.match(line) and len(row) > 1 and _DIGITS.match(row[1])
-            else [cell for cell in row if _WORD.match(cell)]
-        )
-        known = len(set(filter(is_expected, map(cells.key, words)))) if words else 0
-        comment = (line.startswith(("#", "%")) and not known) or _NUMBERED.match(line)
-        # Any sentence parts at its spaces, so there the header must also be as wide as the rows.
-        prose = separator == " " and (widths.count(len(row)) < len(widths) / 2 or re.search(r"[^\d][,;|\t]", line))
-        score = (known, len(words), False) if known or (len(words) > 1 and not numeric) else (0, 0, numeric)
-        scores.append((0, 0, False) if comment or prose else score)
-    header = scores.index(max(scores))
-    return (*scores[header][:2], len(rows[header]) * any(scores[header]) or 1), header

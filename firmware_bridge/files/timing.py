@@ -42,12 +42,14 @@ def measured_rate(times: Floats) -> float:
     return float(round(rate)) if abs(rate - round(rate)) < 1e-3 * rate else round(rate, 2)
 
 
-def settle(stamps: Floats, declared_hz: float, numbers: Floats | None = None) -> tuple[Floats, float, list[str]]:
+def times_and_rate(
+    stamps: Floats, declared_hz: float, numbers: Floats | None = None
+) -> tuple[Floats, float, list[str]]:
     """An amplifier's sample times, its rate, and a note if that is not as declared. 0 declares no rate."""
     rate_hz = declared_hz or measured_rate(stamps)
     if numbers is not None and numbers[-1] > 1.2 * max(len(stamps), (float(np.ptp(stamps)) + CLOCK_JUMP_S) * rate_hz):
         numbers = None  # it counts more samples than there was time for: some headsets put their battery in it
-    times = steady(stamps, rate_hz, numbers)
+    times = dejitter(stamps, rate_hz, numbers)
     return times, *checked_rate(times, declared_hz)
 
 
@@ -71,9 +73,11 @@ def seconds_per_unit(stamps: Floats) -> float:
 
 def sample_numbers(counter: Floats) -> Floats | None:
     """Each sample's number from a packet counter that wraps; None for a column that does not count one a sample."""
+    if len(counter) < 2 or not np.isfinite(counter).all():
+        return None
     steps = np.diff(counter.astype(float))
-    usual = np.median(steps) if len(steps) else 0.0
-    if not usual > 0 or not np.isfinite(steps).all() or (steps == usual).mean() < 0.8:
+    usual = np.median(steps)
+    if not usual > 0 or (steps == usual).mean() < 0.8:
         return None
     period = np.ptp(counter.astype(float)) + usual
     # A counter of more than 16 bits goes back only when it starts afresh.
@@ -81,7 +85,7 @@ def sample_numbers(counter: Floats) -> Floats | None:
     return np.concatenate([[0.0], np.maximum(1, np.rint(steps / usual)).cumsum()])
 
 
-def steady(stamps: Floats, rate_hz: float, numbers: Floats | None = None) -> Floats:
+def dejitter(stamps: Floats, rate_hz: float, numbers: Floats | None = None) -> Floats:
     """The times of evenly taken samples that were stamped on arrival: without the jitter, and with the gaps.
 
     `numbers` are from `sample_numbers`, and say better than the stamps where samples were lost.
@@ -135,10 +139,11 @@ def _smooth(stamps: Floats, numbers: Floats, period: float, window: int) -> Floa
     """A line through an unbroken run, bent to follow the slow wander of the two clocks."""
     count = numbers - numbers.mean()
     if len(stamps) > 2 * window:
-        period = count @ (stamps - stamps[0]) / (count @ count)
+        period = np.einsum("i,i", count, stamps - stamps[0]) / np.einsum("i,i", count, count)  # BLAS would spin threads
     parts = max(1, round(len(stamps) / (window * SMOOTHING_S)))
-    pairs = list(zip(np.array_split(count, parts), np.array_split(stamps, parts), strict=True))
-    knots, delays = [n.mean() for n, _ in pairs], [np.median(part - period * n) for n, part in pairs]
+    whole = len(stamps) // parts * parts
+    counts, stamped = (each[:whole].reshape(parts, -1) for each in (count, stamps))
+    knots, delays = counts.mean(axis=1), np.median(stamped - period * counts, axis=1)
     times: Floats = np.interp(count, knots, delays)
     count *= period  # in place, since a long file's stamps are much of the memory
     times += count

@@ -68,6 +68,7 @@ def _eyes(*kinds, **fields):
 _UV, _EEG8 = {"type": "EEG", "unit": "microvolts"}, ["eeg"] * 8
 _LABELS, _GEOMETRY = ("labels", f"labels = {SITES}\n"), ("screen_mm", SCREEN)
 _WORLD = {"eye": "both", "coordinate_system": "world"}
+_NEON_EYE = ["PupilDiameter", *(part + axis for part in ("EyeballCenter", "OpticalAxis") for axis in "XYZ")]
 
 STREAMS = {
     "unicorn": VendorStream("UN-2019.05.51", "Data", 250, [], [*_EEG8, 0, 1, 0, 0, 0, 0, 93, "count", 1], UNICORN),
@@ -200,12 +201,11 @@ STREAMS = {
         "Gaze",
         200,
         [
-            *_each(["x"], type="ScreenX", unit="pixels", **_WORLD),
-            *_each(["y"], type="ScreenY", unit="pixels", **_WORLD),
-            *_each(["PupilDiameter"], eye="left"),
-            *_each(["EyeballCenterX"], eye="left"),
-            *_each(["PupilDiameter"], eye="right"),
+            *_each(["x"], type="ScreenX", coordinate_system="image-space"),
+            *_each(["y"], type="ScreenY", coordinate_system="image-space"),
+            *_each(_NEON_EYE, eye="left", coordinate_system="camera-space"),
+            *_each(_NEON_EYE, eye="right", coordinate_system="camera-space"),
         ],
-        [1200, 600, (3.5, np.nan), 30, 3.5],
+        [1200, 600, (3.5, np.nan), -30, 9, -40, 0, 0, 1, 3.5, 30, 9, -40, 0, 0, 1],
     ),
 }

@@ -15,7 +15,7 @@ import pandas as pd
 from firmware_bridge import UserError
 from firmware_bridge.chunks import GazeChunk
 from firmware_bridge.files import bids
-from firmware_bridge.files.export.material import Annotation, Grid, Material
+from firmware_bridge.files.export.loaded import Annotation, LoadedRecording, SampleGrid
 from firmware_bridge.files.export.objects import eeg_raw
 from firmware_bridge.files.opening import import_extra
 from firmware_bridge.spreadsheet import as_text
@@ -27,7 +27,7 @@ _COLUMNS = {
 }
 
 
-def write_bids(material: Material, root: Path, operator: str, name: str) -> Path:
+def write_bids(loaded: LoadedRecording, root: Path, operator: str, name: str) -> Path:
     """Add a recording as the person's next run, and return its main file."""
     mne_bids = import_extra("mne_bids", "BIDS")
     if root.is_file() or (root.is_dir() and any(root.iterdir()) and not (root / bids.DESCRIPTION).exists()):
@@ -37,24 +37,24 @@ def write_bids(material: Material, root: Path, operator: str, name: str) -> Path
     subject = _subject(people, operator)
     runs = [bids.entities(path).get("run", "0") for path in root.glob(f"sub-{subject}/**/sub-*")]
     run = 1 + max((int(each) for each in runs if each.isdigit()), default=0)
-    datatype = "eeg" if material.eeg else "beh"
+    datatype = "eeg" if loaded.eeg else "beh"
     place = mne_bids.BIDSPath(subject, task=_label(name, "task"), run=run, datatype=datatype, root=root)
     stem = place.mkdir().directory / f"sub-{subject}_task-{place.task}_run-{place.run}"
-    grid = Grid(material.eeg, material.origin_s) if material.eeg else None
+    grid = SampleGrid(loaded.eeg, loaded.origin_s) if loaded.eeg else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if not (root / bids.DESCRIPTION).exists():
             mne_bids.make_dataset_description(path=root, name=root.resolve().name, verbose="error")
-        if material.eeg and grid:
-            raw = eeg_raw(material.eeg, grid, [], material.mains_hz)
+        if loaded.eeg and grid:
+            raw = eeg_raw(loaded.eeg, grid, [], loaded.mains_hz)
             mne_bids.write_raw_bids(
                 raw, place, format="BrainVision", allow_preload=True, overwrite=True, verbose="error"
             )
     # mne-bids would round each onset to a sample, and drop the events that follow the last one.
-    _write_events(stem, material.annotations(grid), name)
-    if material.gaze:
-        times = grid.clock(material.gaze.times) if grid else material.gaze.times - material.origin_s
-        _write_gaze(stem, material.gaze, times)
+    _write_events(stem, loaded.annotations(grid), name)
+    if loaded.gaze:
+        times = grid.clock(loaded.gaze.times) if grid else loaded.gaze.times - loaded.origin_s
+        _write_gaze(stem, loaded.gaze, times)
     written = _participants(root)
     people = people.combine_first(written).astype(object)
     people.loc[f"sub-{subject}", "operator"] = _cell(operator)
@@ -77,7 +77,7 @@ def _subject(people: pd.DataFrame, operator: str) -> str:
         if name.removeprefix("'") == operator:
             return str(label).removeprefix("sub-")
     label, taken = _label(operator, "person"), {str(each).lower() for each in people.index}
-    labels = (label + f"x{count}" * (count > 1) for count in range(1, len(taken) + 2))
+    labels = (f"{label}x{count}" if count > 1 else label for count in range(1, len(taken) + 2))
     return next(each for each in labels if f"sub-{each.lower()}" not in taken)
 
 

@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from firmware_bridge.chunks import EegChunk, GazeChunk
-from firmware_bridge.files.export.material import Annotation, Grid, Material
+from firmware_bridge.files.export.loaded import Annotation, LoadedRecording, SampleGrid
 from firmware_bridge.files.opening import import_extra
 from firmware_bridge.files.streams import gaze_channels, gaze_samples
 
 
-def grid_of(material: Material, chunk: EegChunk | GazeChunk) -> Grid:
+def grid_of(loaded: LoadedRecording, chunk: EegChunk | GazeChunk) -> SampleGrid:
     """It runs on to the last event, since MNE drops an annotation that lies past the samples."""
-    return Grid(chunk, material.origin_s, max((each.time for each in material.events), default=0.0))
+    return SampleGrid(chunk, loaded.origin_s, max((each.time for each in loaded.events), default=0.0))
 
 
-def eeg_raw(eeg: EegChunk, grid: Grid, annotations: list[Annotation], mains_hz: float | None) -> Any:
+def eeg_raw(eeg: EegChunk, grid: SampleGrid, annotations: list[Annotation], mains_hz: float | None) -> Any:
     """An `mne.io.RawArray` in volts."""
     mne, layout = import_extra("mne", "A Raw object"), eeg.layout
     kinds = ["eeg"] * len(layout.channels) + ["eog"] * len(layout.eog)
@@ -30,7 +30,7 @@ def eeg_raw(eeg: EegChunk, grid: Grid, annotations: list[Annotation], mains_hz: 
     return _annotated(mne, mne.io.RawArray(volts, info, verbose="error"), annotations)
 
 
-def gaze_raw(gaze: GazeChunk, grid: Grid, annotations: list[Annotation]) -> Any:
+def gaze_raw(gaze: GazeChunk, grid: SampleGrid, annotations: list[Annotation]) -> Any:
     """An `mne.io.RawArray` by MNE's conventions: radians, and a pupil in metres or in the tracker's own unit."""
     mne, layout = import_extra("mne", "A Raw object"), gaze.layout
     in_mm = layout.pupil_unit == "mm"
@@ -57,12 +57,12 @@ def gaze_frame(gaze: GazeChunk) -> pd.DataFrame:
     return frame
 
 
-def event_frame(material: Material) -> pd.DataFrame:
+def event_frame(loaded: LoadedRecording) -> pd.DataFrame:
     """`time_s`, `type`, and the fields that any event fills, with a `context.NAME` column for each name."""
-    rows = [{"time_s": each.time, **msgspec.to_builtins(each.event)} for each in material.events]
+    rows = [{"time_s": each.time, **msgspec.to_builtins(each.event)} for each in loaded.events]
     frame = pd.json_normalize(rows) if rows else pd.DataFrame(columns=["time_s", "type"])
     return frame.drop(columns="time", errors="ignore")
 
 
-def marker_frame(material: Material) -> pd.DataFrame:
-    return pd.DataFrame(material.markers, columns=["time_s", "text", "source"])
+def marker_frame(loaded: LoadedRecording) -> pd.DataFrame:
+    return pd.DataFrame(loaded.markers, columns=["time_s", "text", "source"])

@@ -10,15 +10,15 @@ import numpy as np
 
 from firmware_bridge import UserError
 from firmware_bridge.chunks import EegChunk
-from firmware_bridge.files.export.material import Annotation, Grid, Material
+from firmware_bridge.files.export.loaded import Annotation, LoadedRecording, SampleGrid
 from firmware_bridge.files.export.objects import eeg_raw, gaze_raw, grid_of
 
 SUFFIXES = (".fif", ".fif.gz", ".edf", ".bdf")
 
 
-def write_file(material: Material, path: Path, overwrite: bool = False) -> list[Path]:
+def write_file(loaded: LoadedRecording, path: Path, overwrite: bool = False) -> list[Path]:
     """The files written. One file has one rate, so gaze that comes with EEG goes into a FIF file beside it."""
-    eeg, gaze = material.eeg, material.gaze
+    eeg, gaze = loaded.eeg, loaded.gaze
     is_fif = ".fif" in path.name.lower()[-7:]
     if eeg is None and not (gaze and is_fif):
         cure = "export it as .fif, or as a BIDS folder" if gaze else "export it as a BIDS folder"
@@ -30,26 +30,26 @@ def write_file(material: Material, path: Path, overwrite: bool = False) -> list[
         raise UserError(f"{taken} exists; choose another name, or give --overwrite")
     path.parent.mkdir(parents=True, exist_ok=True)
     if eeg and is_fif:
-        grid = grid_of(material, eeg)
-        eeg_raw(eeg, grid, material.annotations(grid), material.mains_hz).save(path, overwrite=True, verbose="error")
+        grid = grid_of(loaded, eeg)
+        eeg_raw(eeg, grid, loaded.annotations(grid), loaded.mains_hz).save(path, overwrite=True, verbose="error")
     elif eeg:
-        _write_edf(material, eeg, path)
+        _write_edf(loaded, eeg, path)
     if gaze:
-        grid = grid_of(material, gaze)
-        gaze_raw(gaze, grid, material.annotations(grid)).save(beside, overwrite=True, verbose="error")
+        grid = grid_of(loaded, gaze)
+        gaze_raw(gaze, grid, loaded.annotations(grid)).save(beside, overwrite=True, verbose="error")
     return written
 
 
-def _write_edf(material: Material, eeg: EegChunk, path: Path) -> None:
+def _write_edf(loaded: LoadedRecording, eeg: EegChunk, path: Path) -> None:
     """Each channel has its own range, since electrodes' offsets would leave a common one no resolution."""
     import edfio
 
-    grid = grid_of(material, eeg)
+    grid = grid_of(loaded, eeg)
     record = max(1, round(grid.rate_hz))  # samples; a record's duration has eight characters
     duration_s = round(record / grid.rate_hz, 6)
     grid.rate_hz, grid.length = record / duration_s, math.ceil(grid.length / record) * record
     values = grid.held(eeg.samples_uv)
-    annotations = [*material.annotations(grid), *_mend(values, grid)]
+    annotations = [*loaded.annotations(grid), *_fill_nan(values, grid)]
     form, signal = (edfio.Bdf, edfio.BdfSignal) if path.suffix.lower() == ".bdf" else (edfio.Edf, edfio.EdfSignal)
     labels = [*eeg.layout.channels, *(name if "eog" in name.lower() else f"EOG {name}" for name in eeg.layout.eog)]
     signals = [
@@ -65,7 +65,7 @@ def _write_edf(material: Material, eeg: EegChunk, path: Path) -> None:
     form(signals, annotations=notes, data_record_duration=duration_s).write(path)  # type: ignore[arg-type]
 
 
-def _mend(values: np.ndarray, grid: Grid) -> list[Annotation]:
+def _fill_nan(values: np.ndarray, grid: SampleGrid) -> list[Annotation]:
     """EDF has no NaN. Such samples take their channel's median, and are annotated."""
     missing = ~np.isfinite(values)
     for row, lost in zip(values, missing, strict=True):

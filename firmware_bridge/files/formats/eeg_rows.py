@@ -16,7 +16,7 @@ from firmware_bridge.files.formats.layouts import TableLayout
 from firmware_bridge.files.spool import Spool
 from firmware_bridge.files.streams import counter_place, marked_rows, require_order, rows_where, stamped_eeg
 from firmware_bridge.files.table import Fields
-from firmware_bridge.files.timing import CLOCK_JUMP_S, STRETCH, sample_numbers, seconds_per_unit, settle
+from firmware_bridge.files.timing import CLOCK_JUMP_S, STRETCH, sample_numbers, seconds_per_unit, times_and_rate
 from firmware_bridge.settings import EegSettings
 
 LEAST_RATE_HZ = 50.0  # a table with fewer rows a second holds band powers, or one sample in many
@@ -34,16 +34,15 @@ def read_eeg(
     """`channels` gives each field's heading, and `second` the seconds in a unit of `time`, or 0 if that is unknown."""
     if not channels:
         raise UserError(f"{path} has no column of EEG; export it again with the raw signal")
-    values, clocks = Spool(len(channels)), Spool(2)
+    values, clocks = Spool(len(channels)), {"time": Spool(1), "counter": Spool(1)}
     marked: list[tuple[int, str]] = []  # the sample, and the text
     dated: list[Marker] = []
     untimed = 0
     for fields in blocks:
         samples = np.column_stack([fields[name] for name in channels])
-        absent = np.full(len(samples), np.nan)
         sampled = np.any([np.isfinite(fields[name]) for name in channels], axis=0)
         untimed += int(np.count_nonzero(sampled))
-        for clock in fields.keys() & {"time", "counter"}:
+        for clock in fields.keys() & clocks:
             sampled &= np.isfinite(fields[clock]) | np.isnan(fields[clock]).all()
         untimed -= int(np.count_nonzero(sampled))
         before = values.rows + sampled.cumsum() - sampled
@@ -54,14 +53,16 @@ def read_eeg(
                 marked += [(before[row], text) for row, text in marked_rows(fields[role])]
         rows = rows_where(sampled)
         values.append(samples[rows])
-        clocks.append(np.column_stack([fields.get("time", absent), fields.get("counter", absent)])[rows])
+        for clock in fields.keys() & clocks:
+            clocks[clock].append(fields[clock][rows])
     if not values.rows:
         raise UserError(f"{path} has a header and no samples; start the data stream while recording")
     columns = [Column(heading, unit="uV") for heading in channels.values()]
     vendor = settings.vendor or layout.vendor
     place = counter_place(path.name, columns, settings, vendor)
-    counter = clocks.column(1) if "counter" in layout.columns or place is None else values.column(place)
-    times, rate_hz, notes = _sample_times(path, clocks.column(0), sample_numbers(counter), declared_hz, second)
+    counter = clocks["counter"].column(0) if "counter" in layout.columns or place is None else values.column(place)
+    stamps = clocks["time"].column(0) if clocks["time"].rows else np.full(values.rows, np.nan)
+    times, rate_hz, notes = _sample_times(path, stamps, sample_numbers(counter), declared_hz, second)
     notes += [f"{untimed} rows have no time, and are left out"] if untimed else []
     stream = stamped_eeg(path.name, columns, times, values, settings, rate_hz, vendor=vendor)
     markers = [Marker(float(times[min(row, len(times) - 1)]), text, "Marker") for row, text in marked] + dated
@@ -82,7 +83,7 @@ def _sample_times(
                 f"{path} has a row every {np.median(steps):.3g} s, which is no raw EEG; record every sample "
                 "(in Mind Monitor, set the recording interval to Constant)"
             )
-        return settle(stamps, declared_hz, numbers)
+        return times_and_rate(stamps, declared_hz, numbers)
     if not declared_hz:
         raise SettingNeeded(f"{path} has neither its samples' times nor their rate; set [eeg] rate_hz", "eeg")
     return (np.arange(len(stamps)) if numbers is None else numbers) / declared_hz, declared_hz, []

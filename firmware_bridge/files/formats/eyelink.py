@@ -66,7 +66,7 @@ def read(file: File, options: Options) -> Contents:
 
 
 class _Asc:
-    """The lines so far. Each block of recording says anew which eyes it has and how they are measured."""
+    """An incremental ASC parser. Each block of recording states anew its eyes and how they are measured."""
 
     def __init__(self, path: Path) -> None:
         self.samples = Spool(7)  # seconds, then x, y and pupil diameter of the left eye and of the right

@@ -1,7 +1,7 @@
 """From a table's rows to streams of gaze, one for each recording in it, with their markers.
 
 Rows come in blocks, by role: `time`, then such roles as `left_x`, `both_pupil` and `right_valid`. Columns
-that a vendor's description explains come under their headings, after `VENDORS`.
+that a vendor's description explains come under their headings, after `VENDOR_PREFIX`.
 """
 
 from __future__ import annotations
@@ -31,11 +31,11 @@ from firmware_bridge.markers import TriggerChannel
 from firmware_bridge.settings import GazeSettings
 from firmware_bridge.vendors import describe
 
-LABELS = r"person|recording|row\d?|resolution|(event|external)(_value)?|mouse|key|held|marker.*"
-VENDORS = "vendor's "
+TEXT_ROLES = r"person|recording|row\d?|resolution|(event|external)(_value)?|mouse|key|held|marker.*"
+VENDOR_PREFIX = "vendor's "
 
 _SIGNAL = re.compile(r"(left|right|both)_(x|y|pupil)")
-_KEPT = re.compile(rf"time|fine_time|{_SIGNAL.pattern}|.*_(distance|mm)|{VENDORS}.*")
+_KEPT = re.compile(rf"time|fine_time|{_SIGNAL.pattern}|.*_(distance|mm)|{VENDOR_PREFIX}.*")
 _PUPIL_MM = (1.5, 9.0)
 _FLAGS = {"x": ("valid", "point_valid"), "y": ("valid", "point_valid"), "pupil": ("valid", "pupil_valid")}
 _CLOCKS_AGREE_S = 0.02
@@ -128,7 +128,7 @@ def is_sample(fields: Fields, layout: TableLayout) -> NDArray[np.bool_]:
 
 
 class _Rows:
-    """The rows of one recording so far."""
+    """An accumulator of one recording's samples and markers."""
 
     def __init__(self, path: Path, layout: TableLayout, first: Fields) -> None:
         self._path, self._layout = path, layout
@@ -175,7 +175,7 @@ class _Rows:
         # An export may have the columns of an eye, or of a measure, that was never recorded.
         signals = [role for role in signals if np.isfinite(excerpt[role]).any()] or signals
         signals += [role for role in self._roles if role.endswith("_distance")]
-        vendors = [role for role in self._roles if role.startswith(VENDORS)]
+        vendors = [role for role in self._roles if role.startswith(VENDOR_PREFIX)]
         places = [self._roles.index(role) for role in (*signals, *vendors)]
         scale, lag = _fine_clock(excerpt)
         time, fine = self._roles.index("time"), self._roles.index("fine_time" if scale else "time")
@@ -186,7 +186,9 @@ class _Rows:
             return np.where(np.isnan(block[:, fine]), block[:, time], block[:, fine] * scale + lag)
 
         columns = [self._column(role, excerpt[role]) for role in signals]
-        columns += describe("gaze", "", [Column(role.removeprefix(VENDORS)) for role in vendors], self._layout.vendor)
+        columns += describe(
+            "gaze", "", [Column(role.removeprefix(VENDOR_PREFIX)) for role in vendors], self._layout.vendor
+        )
         settings = _with_screen(settings, excerpt, self._pixels)
         declared_hz = settings.rate_hz or self._layout.rate_hz
         rate_hz, notes = checked_rate(times_of(stretches), declared_hz)
@@ -205,6 +207,9 @@ class _Rows:
             start_s=float(times_of(self.spool[:1])[0]),
             last_s=float(max(times_of(self.spool[-1024:]))),
         )
+        horizontal = [excerpt[role] for role in self._roles if role.endswith("_x")]
+        if horizontal and not np.isfinite(horizontal).any():
+            notes.append("its columns of gaze position are empty, so there is at most the pupil's size")
         contents = Contents(format=self._layout.name, streams=[stream], markers=self._markers, notes=notes)
         contents.start_s, contents.clock = stream.start_s, self._layout.clock
         return contents

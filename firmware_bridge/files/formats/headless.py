@@ -66,6 +66,8 @@ def _brainflow(table: Table) -> TableLayout | None:
         return None
     rough_hz = (len(stamps) - 1) / max(stamps[-1] - stamps[0], 1e-9)
     board = min(boards, key=lambda each: abs(np.log(each.rate_hz / rough_hz)) if rough_hz > 0 else 0)
+    if not all(re.fullmatch(r"\d+([.,]0*)?|.*e\+\d+", row[len(index) + board.counter]) for row in table.sample[:-1]):
+        return None  # no packet counter, so some other table that ends with the time
     header = ["Other"] * (width - 2) + ["Timestamp", "Marker Channel"]
     header[board.counter] = "Sample Index"
     header[board.first : board.first + board.count] = board.labels or [f"EXG Channel {n}" for n in range(board.count)]

@@ -52,13 +52,13 @@ class TableLayout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     refusal: str = ""
 
     def fits(self, table: Table) -> bool:
-        headings = squeezed(table)
+        headings = bare_headings(table)
         found = [any(re.fullmatch(rx, each) for each in headings) for rx in (*self.requires, self.excludes or "$.")]
         return all(found[:-1]) and not found[-1] and bool(re.search(self.above, table.above, re.I))
 
     def places(self, table: Table) -> dict[str, int]:
         """The column of each role that the table has. Further marker columns are `marker2` and so on."""
-        headings, places = squeezed(table), {}
+        headings, places = bare_headings(table), {}
         for role, patterns in self.columns.items():
             for eye in ("left", "right"):
                 matches = (
@@ -98,7 +98,8 @@ class ShippedLayouts(msgspec.Struct, forbid_unknown_fields=True):
     table: list[TableLayout]
 
 
-def squeezed(table: Table) -> list[str]:
+def bare_headings(table: Table) -> list[str]:
+    """The headings as patterns see them: in lower case, without spaces or punctuation."""
     return [key.replace("_", "") for key in table.keys]
 
 

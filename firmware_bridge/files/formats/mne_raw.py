@@ -16,11 +16,11 @@ from firmware_bridge.columns import Column
 from firmware_bridge.events import Marker
 from firmware_bridge.files import limits
 from firmware_bridge.files.contents import Contents, Options
+from firmware_bridge.files.folders import FOLDERS
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import import_extra, open_text, reading
 from firmware_bridge.files.streams import SKIPPED, Samples, as_described, eeg_stream, gaze_stream, slices
 
-FOLDERS = {".mff": "EGI", ".ds": "CTF", ".mefd": "MEF"}  # a recording in these formats is a folder
 _FORMS = FOLDERS | {
     **dict.fromkeys([".vhdr", ".ahdr"], "BrainVision"),
     **dict.fromkeys([".cdt", ".dap", ".rs3", ".dpa", ".dpo", ".cef"], "Curry"),

@@ -19,9 +19,9 @@ from firmware_bridge.files import limits
 from firmware_bridge.files.contents import Contents, Options, SettingNeeded
 from firmware_bridge.files.formats import File
 from firmware_bridge.files.formats.eeg_rows import read_eeg
-from firmware_bridge.files.formats.gaze_rows import LABELS, VENDORS, is_sample, joined, read_gaze, take
+from firmware_bridge.files.formats.gaze_rows import TEXT_ROLES, VENDOR_PREFIX, is_sample, joined, read_gaze, take
 from firmware_bridge.files.formats.headless import name_columns
-from firmware_bridge.files.formats.layouts import TableLayout, own_layouts, shipped, squeezed
+from firmware_bridge.files.formats.layouts import TableLayout, bare_headings, own_layouts, shipped
 from firmware_bridge.files.table import Fields, Table, spaced_numbers
 from firmware_bridge.settings import GazeSettings
 from firmware_bridge.vendors import describe
@@ -66,7 +66,7 @@ def _plan(file: File) -> _Plan:
         raise UserError(f"{file.path} has the columns {', '.join(table.header)[:200]}; {cause}")
     if layout.unnamed and "marker" not in layout.places(table):
         table.rename([*table.header, layout.unnamed])
-    places, headings = layout.places(table), squeezed(table)
+    places, headings = layout.places(table), bare_headings(table)
     as_first = {
         role: re.escape(table.sample[0][places[role]].lower())
         for role in layout.sample_rows
@@ -88,7 +88,7 @@ def _time_unit(table: Table, layout: TableLayout, place: int) -> float:
         return 1.0
     if ticks_hz := layout.states(table, "ticks_hz"):
         return 1 / ticks_hz[0]
-    heading = squeezed(table)[place]
+    heading = bare_headings(table)[place]
     return next((unit for pattern, unit in layout.seconds.items() if re.fullmatch(pattern, heading)), 0.0)
 
 
@@ -128,7 +128,7 @@ def _gaze_blocks(table: Table, plan: _Plan, settings: GazeSettings) -> Iterator[
         columns = describe("gaze", "", [Column(table.header[place]) for place in plan.others], plan.layout.vendor)
         for place, column in zip(plan.others, columns, strict=True):
             if column.type != "Misc" or table.header[place].casefold() in named:
-                places[VENDORS + table.header[place]] = place
+                places[VENDOR_PREFIX + table.header[place]] = place
     if plan.layout.message_column:
         places["message"] = plan.layout.message_column - 1
     for fields in _blocks(table, plan.layout, places):
@@ -171,7 +171,7 @@ def _holds_dates(table: Table, place: int) -> bool:
 def _blocks(table: Table, layout: TableLayout, places: dict[str, int]) -> Iterator[Fields]:
     """Blocks of rows by role, with dates as seconds and points as their parts."""
     dated = "time" in places and _holds_dates(table, places["time"])
-    texts = f"{LABELS}|.*_valid" if layout.lost else LABELS
+    texts = f"{TEXT_ROLES}|.*_valid" if layout.lost else TEXT_ROLES
     labels = {role: place for role, place in places.items() if re.fullmatch(texts, role)}
     strings = {role: place for role, place in places.items() if role.partition("_")[2] in _POINTS}
     points = list(strings)

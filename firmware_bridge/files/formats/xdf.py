@@ -21,7 +21,7 @@ from firmware_bridge.files.formats import File
 from firmware_bridge.files.opening import open_bytes, reading
 from firmware_bridge.files.spool import Spool
 from firmware_bridge.files.streams import counter_place, gaze_stream, rows_where, slices, stamped_eeg
-from firmware_bridge.files.timing import checked_rate, sample_numbers, settle
+from firmware_bridge.files.timing import checked_rate, sample_numbers, times_and_rate
 from firmware_bridge.headers import StreamHeader, parse_header, select_streams
 from firmware_bridge.journal import framing as xdf
 from firmware_bridge.markers import marker_reader
@@ -197,7 +197,7 @@ def _eeg(stored: _Stored, options: Options) -> tuple[Stream, list[str]]:
     header, settings = stored.header, options.eeg
     place = counter_place(header.name, header.columns, settings, None)
     numbers = None if place is None else sample_numbers(stored.values.column(place)[: len(stored.stamps)])
-    times, rate_hz, notes = settle(stored.stamps, settings.rate_hz or header.rate_hz, numbers)
+    times, rate_hz, notes = times_and_rate(stored.stamps, settings.rate_hz or header.rate_hz, numbers)
     columns, source_id = header.columns, header.source_id
     return stamped_eeg(header.name, columns, times, stored.values, settings, rate_hz, source_id=source_id), notes
 

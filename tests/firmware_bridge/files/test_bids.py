@@ -84,6 +84,16 @@ def test_each_eyes_table_joins_the_eeg_with_inherited_metadata(path, tmp_path, o
     np.testing.assert_allclose(gaze.pupil, np.c_[pupil, 2 * pupil], atol=1e-6)
 
 
+def test_a_start_time_on_the_trackers_own_clock_is_the_recordings_start(path):
+    stem = path.parent / "sub-01_ses-a_task-sums_recording-eye1_physio"
+    described = {"PhysioType": "eyetrack", "SamplingFrequency": 500, "StartTime": 767_979, "RecordedEye": "left"}
+    described |= {"Columns": ["timestamp", "x_coordinate", "y_coordinate"], "SampleCoordinateUnits": "pixel"}
+    stem.with_suffix(".json").write_text(json.dumps(described))
+    rows = "".join(f"{767_979 + 2 * n}\t960\t540\n" for n in range(500))
+    stem.with_suffix(".tsv.gz").write_bytes(gzip.compress(rows.encode()))
+    np.testing.assert_allclose(joined(open_recording(path, gaze=made.SCREEN), GazeChunk).times, np.arange(500) / 500)
+
+
 @pytest.mark.parametrize("name", ["r_raw.fif", "r_raw.fif.gz"])
 def test_fif_with_a_trigger_channel_and_a_late_first_sample(tmp_path, name):
     raw, codes = simulated_raw(), np.zeros((1, 1000))

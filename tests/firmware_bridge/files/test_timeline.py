@@ -7,7 +7,7 @@ from edge.signals.base import HOP_S
 from firmware_bridge.chunks import EegChunk, EegLayout, Tick
 from firmware_bridge.events import Arrival, Queue
 from firmware_bridge.files.timeline import MAX_SILENCE_S, TICK_S, interleave
-from firmware_bridge.files.timing import measured_rate, seconds_per_unit, settle, steady
+from firmware_bridge.files.timing import dejitter, measured_rate, seconds_per_unit, times_and_rate
 
 
 def chunks(times, cuts=(), name="a"):
@@ -65,12 +65,12 @@ def test_jitter_goes_and_a_gap_stays(burst, lost, seed):
     stamps = np.repeat(
         true[burst - 1 :: burst] + np.random.default_rng(seed).exponential(0.002, len(true) // burst), burst
     )
-    times = steady(stamps, 250)
+    times = dejitter(stamps, 250)
     assert np.flatnonzero(np.diff(times) > 0.005).tolist() == [gap_at - 1]
     assert np.ptp(times - true) < 0.012
 
 
 def test_a_wrong_declared_rate_gives_way_to_the_measured_one():
-    _, rate_hz, notes = settle(np.arange(2000) / 125, 250)
+    _, rate_hz, notes = times_and_rate(np.arange(2000) / 125, 250)
     assert rate_hz == 125
     assert "250 Hz is declared" in notes[0]
