@@ -16,7 +16,14 @@ from firmware_bridge.files.formats.layouts import TableLayout
 from firmware_bridge.files.spool import Spool
 from firmware_bridge.files.streams import counter_place, marked_rows, require_order, rows_where, stamped_eeg
 from firmware_bridge.files.table import Fields
-from firmware_bridge.files.timing import CLOCK_JUMP_S, STRETCH, sample_numbers, seconds_per_unit, times_and_rate
+from firmware_bridge.files.timing import (
+    CLOCK_JUMP_S,
+    STRETCH,
+    is_unix_time,
+    sample_numbers,
+    seconds_per_unit,
+    times_and_rate,
+)
 from firmware_bridge.settings import EegSettings
 
 LEAST_RATE_HZ = 50.0  # a table with fewer rows a second holds band powers, or one sample in many
@@ -73,7 +80,7 @@ def _sample_times(
     path: Path, stamps: Floats, numbers: Floats | None, declared_hz: float, second: float
 ) -> tuple[Floats, float, list[str]]:
     """A spreadsheet rounds Unix times to a few digits, after which only the rate and a counter can date the samples."""
-    stamps *= second or seconds_per_unit(stamps)
+    stamps *= 1e-3 if is_unix_time(stamps[0] / 1000) and second == 1 else second or seconds_per_unit(stamps)
     steps = np.diff(stamps)
     stamped = np.isfinite(stamps).all() and np.count_nonzero(steps) > len(stamps) / 1024
     if stamped and not (numbers is not None and declared_hz and (steps < -CLOCK_JUMP_S).any()):
@@ -81,7 +88,7 @@ def _sample_times(
         if np.percentile(steps[:STRETCH], 10) > 1 / LEAST_RATE_HZ:
             raise UserError(
                 f"{path} has a row every {np.median(steps):.3g} s, which is no raw EEG; record every sample "
-                "(in Mind Monitor, set the recording interval to Constant)"
+                "(in Mind Monitor, set the recording interval to Constant). Times in ms need naming in [eeg] table"
             )
         return times_and_rate(stamps, declared_hz, numbers)
     if not declared_hz:

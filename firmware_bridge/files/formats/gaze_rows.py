@@ -25,7 +25,7 @@ from firmware_bridge.files.formats.layouts import TableLayout
 from firmware_bridge.files.spool import Spool
 from firmware_bridge.files.streams import as_described, cells_where, gaze_stream, marked_rows, require_order, rows_where
 from firmware_bridge.files.table import Fields
-from firmware_bridge.files.timing import CLOCK_JUMP_S, checked_rate, seconds_per_unit
+from firmware_bridge.files.timing import CLOCK_JUMP_S, LONGEST_STEP_S, checked_rate, seconds_per_unit
 from firmware_bridge.gaze import MIN_CONFIDENCE
 from firmware_bridge.markers import TriggerChannel
 from firmware_bridge.settings import GazeSettings
@@ -192,6 +192,11 @@ class _Rows:
         settings = _with_screen(settings, excerpt, self._pixels)
         declared_hz = settings.rate_hz or self._layout.rate_hz
         rate_hz, notes = checked_rate(times_of(stretches), declared_hz)
+        steps = np.diff(times_of(stretches))
+        if steps.any() and np.mean(steps == 0) > 0.8 and np.median(steps[steps != 0]) > LONGEST_STEP_S:
+            raise UserError(
+                f"{self._path} has its times rounded, as by a spreadsheet; give the file as it was exported"
+            )
         if 0 < rate_hz < self._layout.least_hz:
             raise UserError(f"{self._path} has {rate_hz:g} rows a second, and so holds fixations; export all the gaze")
         described = as_described(settings)

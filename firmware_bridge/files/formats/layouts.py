@@ -35,8 +35,7 @@ class TableLayout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     seconds: dict[str, float] = {}  # a time column's pattern -> the seconds in its unit; otherwise its steps tell
     rate_hz: float = 0.0
     least_hz: float = 0.0  # gaze with fewer rows a second is a table of fixations
-    # rate_hz, ticks_hz (of the time column), screen_px, screen_mm or distance_mm -> a search down to the header
-    stated: dict[str, str] = {}
+    stated: dict[str, str] = {}  # rate_hz, screen_px, screen_mm or distance_mm -> a search down to the header
     unit: str = ""  # of gaze
     scene: bool = False  # gaze is measured from the head, and not on a screen
     ray_sign: int = 1  # -1 where the x of the `ray` roles is to the left, and their y up
@@ -65,7 +64,10 @@ class TableLayout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
                     [place for place, heading in enumerate(headings) if re.fullmatch(pattern, heading)]
                     for pattern in patterns.replace("{eye}", eye).split()
                 )
-                found = next(filter(None, matches), [])
+                choices = list(filter(None, matches))
+                if role == "time" and len(choices) > 1 and _is_better_clock(table, choices[1][0], choices[0][0]):
+                    del choices[0]
+                found = choices[0] if choices else []
                 for count, place in enumerate(found if role == "marker" else found[:1], 1):
                     table.place(table.header[place])  # refuses two columns of this name
                     places[role.replace("{eye}", eye) + (str(count) if count > 1 else "")] = place
@@ -96,6 +98,12 @@ class ShippedLayouts(msgspec.Struct, forbid_unknown_fields=True):
 
     brainflow: list[BrainflowBoard]
     table: list[TableLayout]
+
+
+def _is_better_clock(table: Table, place: int, preferred: int) -> bool:
+    """Whether a column has numbers where a spreadsheet has rounded the preferred one's to a few digits."""
+    rounded = any(re.fullmatch(r"\d([.,]\d{1,5})?E\+\d+", cell) for cell in table.filled(preferred))
+    return rounded and not table.holds_text(place)
 
 
 def bare_headings(table: Table) -> list[str]:

@@ -86,9 +86,9 @@ def _time_unit(table: Table, layout: TableLayout, place: int) -> float:
     """The seconds in a unit of the time column, or 0 if only its steps can tell."""
     if _holds_dates(table, place):
         return 1.0
-    if ticks_hz := layout.states(table, "ticks_hz"):
-        return 1 / ticks_hz[0]
     heading = bare_headings(table)[place]
+    if ticks_hz := re.fullmatch(r"timetickf([1-9]\d*)", heading):  # Gazepoint's TIMETICK(f=10000000)
+        return 1 / float(ticks_hz[1])
     return next((unit for pattern, unit in layout.seconds.items() if re.fullmatch(pattern, heading)), 0.0)
 
 

@@ -122,3 +122,24 @@ def test_pupil_cores_2d_calibration_is_noted_to_give_no_position(tmp_path):
     header = ["gaze_timestamp", "confidence", "norm_pos_x", *(f"gaze_point_3d_{a}" for a in "xyz"), "gaze_normal0_x"]
     path = write_table(tmp_path / "gaze_positions.csv", header, [[n / 120, 1, 0.5, *[""] * 4] for n in range(100)])
     assert "position are empty" in open_recording(path).notes[0]
+
+
+def test_gaze_whose_ticks_a_spreadsheet_rounded_goes_by_its_other_clock_or_is_refused(tmp_path):
+    header = ["TIME(2020/01/01 10:00:00.000)", "TIMETICK(f=10000000)", "BPOGX", "BPOGY"]
+    table = [[n / 60, f"{1.23e12 + n / 60 * 1e7:.5E}", 0.5, 0.5] for n in range(240)]
+    recording = open_recording(write_table(tmp_path / "r.csv", header, table), gaze=SCREEN)
+    np.testing.assert_allclose(joined(recording).times, np.arange(240) / 60, atol=1e-6)
+    with pytest.raises(UserError, match="times rounded"):
+        open_recording(write_table(tmp_path / "r.csv", header[1:], [row[1:] for row in table]), gaze=SCREEN)
+
+
+def test_a_table_of_sites_in_unix_milliseconds(tmp_path):
+    sites = ["CP3", "C3", "F5", "PO3", "PO4", "F6", "C4", "CP4"]
+    table = np.c_[1.7e12 + 4 * COUNT, EEG].tolist()
+    assert_eeg(write_table(tmp_path / "r.csv", ["timestamp", *sites], table), 250, [], sites=sites)
+
+
+def test_data_viewers_average_of_the_eyes(tmp_path):
+    header = ["TRIAL_INDEX", "TIMESTAMP", "AVERAGE_GAZE_X", "AVERAGE_GAZE_Y"]
+    path = write_table(tmp_path / "r.txt", header, [[1, 2 * n, 960, 540] for n in range(100)], "\t")
+    np.testing.assert_allclose(joined(open_recording(path, gaze=SCREEN)).position_deg, np.zeros((100, 1, 2)))
