@@ -7,6 +7,7 @@ SECTIONS = {
     "daemon": "The daemon",
     "eeg": "EEG",
     "eeg_cleaning": "EEG cleaning",
+    "eeg_guards": "EEG guards",
     "gaze": "Gaze",
     "beliefs": "Belief models",
     "trust": "Trust",

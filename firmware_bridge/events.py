@@ -188,6 +188,7 @@ class _EventHead(msgspec.Struct):
     operator: Any = None
 
 
+_SIGN_IN = re.compile(r"""type["']?\s*:\s*["']operator["']""")
 _IN_WORDS = {"float": "a number, such as 0.4", "int": "a whole number", "bool": "true or false"}
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _head_decoder = msgspec.json.Decoder(_EventHead)
@@ -246,8 +247,9 @@ def convert_event(fields: Mapping[str, Any]) -> Event:
 def _head(payload: bytes | bytearray | str) -> _EventHead:
     try:
         return _head_decoder.decode(payload)
-    except (ValueError, RecursionError):
-        return _EventHead()
+    except (ValueError, RecursionError):  # a broken sign-in must still be known for one
+        text = payload if isinstance(payload, str) else payload.decode(errors="replace")
+        return _EventHead("operator" if _SIGN_IN.search(text) else None)
 
 
 def explain(error: Exception) -> str:

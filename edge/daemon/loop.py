@@ -16,6 +16,8 @@ from edge.settings import Settings
 from edge.signals.base import HOP_S
 from firmware_bridge import UserError
 
+IDLE_HOP_S = 1.0  # without signals only the status needs the clock, since events wake the loop
+
 
 def run(
     load: Callable[[], Settings],
@@ -41,6 +43,7 @@ def run(
     station = Station(settings, devices, wake)
     link, connection, watchdog = station.link, station.link.connection, Watchdog()
     watchdog.notify("READY=1")
+    hop_s = HOP_S if settings.signals else IDLE_HOP_S
     now = next_hop = time.monotonic()
     end = now + duration_s if duration_s is not None else float("inf")
     try:
@@ -53,7 +56,7 @@ def run(
             station.serve_events(time.monotonic(), woken)
             now = time.monotonic()
             if now >= next_hop:
-                next_hop += HOP_S * (1 + (now - next_hop) // HOP_S)
+                next_hop += hop_s * (1 + (now - next_hop) // hop_s)
                 station.serve_signals(now)
                 watchdog.feed(now)
             if signal.SIGHUP in caught:

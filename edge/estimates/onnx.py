@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,12 @@ class OnnxModel:
     def __call__(self, *inputs: ArrayLike) -> NDArray[Any] | None:
         """Run a batch, rows first. None if an input is not finite: NaN can come out as plausible probabilities."""
         arrays = [np.asarray(values, dtype=np.float32) for values in inputs]
-        if not all(np.isfinite(array).all() for array in arrays):
+        if not all(map(_is_finite, arrays)):
             return None
         output: NDArray[Any] = self._session.run(self._outputs, dict(zip(self._inputs, arrays, strict=True)))[0]
-        return output if np.isfinite(output).all() else None
+        return output if _is_finite(output) else None
+
+
+def _is_finite(values: NDArray[Any]) -> bool:
+    """One row, as the daemon has at each hop, is checked faster without NumPy."""
+    return math.isfinite(sum(values.ravel().tolist())) if values.size < 256 else bool(np.isfinite(values).all())

@@ -54,13 +54,21 @@ def test_events_dated_after_a_sign_in_that_waited_undated_at_the_broker_count(ma
     assert desk.start().last("ack") | {"id": "t-1", "result": "applied", "operator": "op-b"} == desk.last("ack")
 
 
-@pytest.mark.parametrize("fault", [{"time": 1.9e9}, {"time": 5.0}, {"operator": "a/b"}, {"colour": "red"}, {"context": {"note": "x" * 9000}}])
+@pytest.mark.parametrize(
+    "fault", [{"time": 1.9e9}, {"time": 5.0}, {"operator": "a/b"}, {"colour": "red"}, {"context": {"note": "x" * 9000}}]
+)
 def test_after_a_refused_sign_in_nobody_is_signed_in(machine, fault):
     desk = seated(machine)
     ack = desk.send(**{"type": "operator", "operator": "op-b", **fault})
     assert ack["result"] == "refused" and "Nobody is signed in" in ack["reason"]
     assert desk.send(**FAILURE)["result"] == "refused"
     assert desk.kill().start().last("status")["operator"] is None
+
+
+def test_after_a_sign_in_that_is_not_json_nobody_is_signed_in(machine):
+    desk = seated(machine)
+    desk.queue.append(("events", b"{'type': 'operator', 'operator': 'op-b'}", None))
+    assert desk.last("ack")["result"] == "refused" and desk.last("status")["operator"] is None
 
 
 def test_a_sign_in_that_cannot_be_stored_does_not_leave_the_person_before(machine):
