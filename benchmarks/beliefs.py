@@ -20,8 +20,8 @@ from tests.support.hidden_states import coupled_people, workload_people
 from training.models.baum_welch import Batch, Counts, M, expect
 from training.models.coupled import fitting as coupled
 from training.models.workload_dynamics import fitting as workload_dynamics
+from training.public.williams2023 import PARAMETERS
 from training.shipped.gupta2023 import DYNAMICS
-from training.shipped.williams2023 import PARAMETERS
 
 STEPS = 30
 PEER_OPTIONS = {"implementation": "scaling", "n_iter": STEPS, "tol": -np.inf, "random_state": 0}

@@ -24,8 +24,8 @@ from training.models import MODELS, find_recipe
 from training.models.base import Trained
 from training.models.windows import Windows
 from training.parallel import workers
+from training.public.eegmat import read_eegmat
 from training.reports.sections import Plot, ReportSection, ReportTable
-from training.shipped.eegmat import read_eegmat
 from training.shipped.rebuild import BUILDERS, rebuild
 from training.studies.simulated import SIMULATED, record_study, simulated_study
 from training.workbench import evaluate, train

@@ -1,1 +1,1 @@
-"""Rebuilding the shipped models: the readers of public data, and a module with a `build` for each model."""
+"""Rebuilding and scoring the shipped models. Each model has a module with a `build`."""

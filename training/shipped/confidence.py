@@ -14,7 +14,7 @@ from training.export import to_json
 from training.models.base import Trained
 from training.models.confidence.labels import CLASSES, REPORT
 from training.models.confidence.table import Decisions, collect_decisions
-from training.shipped.urai2017 import read_urai2017
+from training.public.urai2017 import read_urai2017
 
 DESCRIPTION = (
     "The probability that a decision was made with confidence, from its reaction time relative to the same person's "

@@ -18,8 +18,8 @@ from training.models.confidence.labels import CLASSES, REPORT
 from training.models.confidence.learners import behaviour_learners, table_learner
 from training.models.confidence.site import comparators
 from training.models.confidence.table import code_behaviour, collect_decisions
-from training.shipped import desender
-from training.shipped.muse_p300 import read_muse_p300
+from training.public import desender
+from training.public.muse_p300 import read_muse_p300
 from training.shipped.trust_replay import print_figures, replayed, set_aside
 
 RATE_EVERY = 10

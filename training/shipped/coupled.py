@@ -6,7 +6,7 @@ from pathlib import Path
 
 from training.models.base import Trained
 from training.models.coupled import RECIPE
-from training.shipped.chong2022 import read_chong2022
+from training.public.chong2022 import read_chong2022
 
 
 def build(data: Path) -> Trained:

@@ -21,8 +21,8 @@ from training.models.base import Trained
 from training.models.eeg_workload.feature_sets import MUSCLE_ALONE, NAMES, candidates
 from training.models.level import score_level
 from training.models.windows import label_windows
-from training.shipped.eegmat import read_eegmat
-from training.shipped.sam40 import read_sam40
+from training.public.eegmat import read_eegmat
+from training.public.sam40 import read_sam40
 from training.studies.features import collect_windows
 from training.studies.study import Study
 

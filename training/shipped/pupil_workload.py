@@ -7,7 +7,7 @@ from pathlib import Path
 
 from training.models.base import Trained
 from training.models.pupil_workload import RECIPE
-from training.shipped.vr_arithmetic import read_vr_arithmetic
+from training.public.vr_arithmetic import read_vr_arithmetic
 
 DESCRIPTION = (
     "High workload from pupil size and blinks, for steady lighting only. Fitted on arithmetic as a second task in "

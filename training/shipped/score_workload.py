@@ -24,14 +24,14 @@ from training.models import eeg_workload, pupil_workload
 from training.models.base import Trained
 from training.models.eeg_workload.feature_sets import NAMES, candidates, logistic_regression
 from training.models.windows import WindowClassifier
+from training.public.eegmat import read_eegmat
+from training.public.muse_steady import BASELINE_S, read_muse_steady
+from training.public.sam40 import TRIAL_S, read_sam40
+from training.public.seqlearn import read_seqlearn
+from training.public.vr_arithmetic import read_vr_arithmetic
 from training.shipped.eeg_workload import trained_on, window_table
-from training.shipped.eegmat import read_eegmat
 from training.shipped.headsets import Headset
-from training.shipped.muse_steady import BASELINE_S, read_muse_steady
 from training.shipped.replay_workload import figures, published, taught_until, untaught
-from training.shipped.sam40 import TRIAL_S, read_sam40
-from training.shipped.seqlearn import read_seqlearn
-from training.shipped.vr_arithmetic import read_vr_arithmetic
 from training.studies.study import Study, StudyRecording
 
 Trials = Iterator[tuple[str, pd.DataFrame]]

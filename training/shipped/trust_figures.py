@@ -15,8 +15,8 @@ from firmware_bridge.events import Event, Report, Trial
 from training.evaluation.metrics import auc
 from training.folder import write_model
 from training.models.trust_dynamics import RECIPE
-from training.shipped.chong2022 import read_chong2022
-from training.shipped.dhuliawala2023 import read_dhuliawala2023
+from training.public.chong2022 import read_chong2022
+from training.public.dhuliawala2023 import read_dhuliawala2023
 from training.shipped.trust_replay import print_figures, replayed, set_aside
 from training.studies.study import Study
 

@@ -16,7 +16,7 @@ from tests.support import eventually, need, opstate
 from tests.support.broker import Listener
 from tests.support.daemon import Daemon
 from tests.support.devices import unique
-from training.shipped.eegmat import read_eegmat
+from training.public.eegmat import read_eegmat
 from training.workbench import train
 
 LEFT_OUT = "Subject00"

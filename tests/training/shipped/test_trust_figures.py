@@ -6,9 +6,9 @@ import pytest
 
 from edge import replay
 from edge.settings import parse_settings
+from training.public.chong2022 import read_chong2022
+from training.public.dhuliawala2023 import read_dhuliawala2023
 from training.shipped import confidence_figures, trust_figures
-from training.shipped.chong2022 import read_chong2022
-from training.shipped.dhuliawala2023 import read_dhuliawala2023
 from training.shipped.trust_replay import set_aside
 
 

@@ -17,7 +17,7 @@ from firmware_bridge.journal.format import Opening
 from firmware_bridge.journal.writer import XdfWriter
 from tests.support.studies import ROOT, blocks, write_edf
 from training.parallel import workers
-from training.shipped.chong2022 import read_chong2022
+from training.public.chong2022 import read_chong2022
 from training.studies.folders import open_study
 from training.studies.playback import replay_study
 from training.studies.simulated import SIMULATED

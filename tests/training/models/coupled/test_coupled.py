@@ -18,8 +18,8 @@ from training.models.coupled.fitting import fit_coupled, with_best_spread
 from training.models.coupled.forecasts import forecast
 from training.models.coupled.regressions import regression_section
 from training.models.trust_sequences import report_table, sequences_of
+from training.public.williams2023 import PARAMETERS
 from training.shipped.coupled import build
-from training.shipped.williams2023 import PARAMETERS
 from training.studies.study import Study, StudyRecording
 from training.workbench import evaluate, train
 

@@ -11,7 +11,7 @@ from firmware_bridge.events import Arrival, Baseline
 from tests.support.eeg import CAP_19, CAP_64, EMOTIV, MUSE, OPENBCI, simulated_eeg
 from training.folder import write_model
 from training.models.eeg_workload import RECIPE
-from training.shipped.sam40 import read_sam40
+from training.public.sam40 import read_sam40
 
 
 def rest_then_effort(channels, settings=None):

@@ -11,7 +11,7 @@ from tests.support import labelled_gaze, opstate
 from tests.support.labelled_gaze import FIXATION, SACCADE, kappa, our_codes, split
 from tests.support.scripted_gaze import scripted
 from training.models.pupil_workload import RECIPE
-from training.shipped.vr_arithmetic import read_vr_arithmetic
+from training.public.vr_arithmetic import read_vr_arithmetic
 
 
 def write_csv(path, chunk, unit="deg", scale=1, middle=0):

@@ -20,7 +20,7 @@ from training.models.trust_dynamics import RECIPE
 from training.models.trust_dynamics.fitting import fit_population, history_of
 from training.models.trust_dynamics.forecasts import forecast
 from training.models.trust_sequences import sequences_of
-from training.shipped.chong2022 import read_chong2022
+from training.public.chong2022 import read_chong2022
 from training.studies.study import Study, StudyRecording
 from training.workbench import evaluate
 

@@ -18,7 +18,7 @@ from firmware_bridge.events import Queue, Task
 from tests.support.hidden_states import workload_people
 from training.models.workload_dynamics import DynamicsRecipe
 from training.models.workload_dynamics.fitting import fit_dynamics
-from training.shipped.barras import read_barras
+from training.public.barras import read_barras
 from training.shipped.gupta2023 import DYNAMICS
 from training.studies.simulated import SIMULATED, simulated_study
 from training.studies.study import Study, StudyRecording
