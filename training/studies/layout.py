@@ -12,7 +12,8 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from firmware_bridge import UserError
-from firmware_bridge.files import formats, join_runs
+from firmware_bridge.files import join_runs
+from firmware_bridge.files.folders import find_files
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ def list_files(folder: Path) -> list[Path]:
         return []
     own = []
     with suppress(UserError):  # it holds only folders
-        own = [path for path in formats.find([folder]) if not is_result(path)]
+        own = [path for path in find_files([folder]) if not is_result(path)]
     below = [path for path in inside if path.is_dir() and not path.name.startswith((".", "__"))]
     return [*sorted(own, key=lambda path: natural(path.name)), *(file for path in below for file in list_files(path))]
 
