@@ -12,7 +12,7 @@ from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Baseline
 from firmware_bridge.files.export.bids_folder import write_bids
-from firmware_bridge.files.export.material import Material
+from firmware_bridge.files.export.loaded import LoadedRecording
 from training.studies.folders import open_study
 from training.studies.settings import MEDIAN
 from training.studies.study import StudyRecording
@@ -32,9 +32,9 @@ def export_study(path: Path, out: Path) -> Iterator[Path]:
     for recording in study.recordings:
         rest, baselines = _carried_rest(recording)
         events = [*baselines, *recording.events]
-        material = Material.gather(chain(rest, recording.chunks()), events, start_s=recording.start_s)
-        material.mains_hz = study.mains_hz
-        yield write_bids(material, out, recording.operator, recording.name)
+        loaded = LoadedRecording.gather(chain(rest, recording.chunks()), events, start_s=recording.start_s)
+        loaded.mains_hz = study.mains_hz
+        yield write_bids(loaded, out, recording.operator, recording.name)
     lines = [f"source = {json.dumps(study.data.source)}", f"licence = {json.dumps(study.data.licence)}"]
     lines += ["simulated = true"] * (study.data.origin == "simulated")
     lines += [f"eeg.mains_hz = {study.mains_hz:g}"] if study.mains_hz else []
