@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING
 
 from firmware_bridge import UserError
 from firmware_bridge.files.contents import CUT_OFF, Contents, Options
-from firmware_bridge.files.folders import find_files as find  # noqa: F401
 from firmware_bridge.files.opening import WORKBOOKS, check_packing, open_bytes, open_text
 from firmware_bridge.files.table import Table
 
