@@ -15,12 +15,15 @@ def keep(client, userdata, received):
     heard[station, topic] = json.loads(received.payload or "null")  # empty when someone clears a retained topic
 
 
-def figure(message, status):
+def figure(topic, message, status):
     """A broker keeps an estimate after its station has gone, so it is only as good as the station's status."""
     if not status or not status["online"]:
         return "offline"
     expired = any(each["expires"] and each["expires"] < time.time() for each in (message, status))
-    if expired or message["run"] != status["run"]:
+    if expired or any(message[field] != status[field] for field in ("run", "operator")):
+        return "stale"
+    sent = [kept["last"] for kept in status["kept"] if (kept["run"], kept["topic"]) == (message["run"], topic)]
+    if not message["expires"] and any(last > message["seq"] for last in sent):  # we missed a later one
         return "stale"
     return f"{message['value']:.2f}" if message["valid"] else message["reason"]
 
@@ -34,5 +37,5 @@ while True:  # by the clock, since no message says that a figure has gone stale
     time.sleep(1)
     for (station, topic), message in sorted(heard.copy().items()):
         if message and topic != "status":
-            shown = figure(message, heard.get((station, "status")))
+            shown = figure(topic, message, heard.get((station, "status")))
             print(f"opstate/v1/{station}/{topic}", message["operator"], shown, flush=True)
