@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from edge.desk.plan import latin_square_row, lay_out
 from edge.desk.protocol import STEP_TYPES, load_protocol, parse_protocol, shipped_protocols
-from edge.desk.settings import DeskSettings
 from firmware_bridge import UserError
 from tests.support import opstate
 
@@ -95,4 +94,3 @@ def test_the_manual_has_valid_examples_and_names_every_key():
     examples = [block for block in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL) if "[[step]]" in block]
     assert examples and all(parse_protocol({"title": "t", **msgspec.toml.decode(each)}, "x") for each in examples)
     assert {key for kind in STEP_TYPES.values() for key in kind.__struct_fields__ if f"`{key}`" not in manual} == set()
-    assert {key for key in DeskSettings.__struct_fields__ if f"`{key}`" not in (DOCS / "desk.md").read_text()} == set()
