@@ -63,6 +63,7 @@ class Status(msgspec.Struct, kw_only=True):
     events: EventCounts = msgspec.field(default_factory=EventCounts)
     dropped_messages: int = 0
     models: dict[str, str | None] = {}  # null where a model is withheld
+    unproven: list[str] = []  # those of `models` that `[models] allow` exempts from the gate
     recording: Literal["off", "waiting", "on", "stopped"] = "off"
     conflict: str | None = None  # the `run` of another daemon that used this station's name
     problems: list[str] = []

@@ -98,6 +98,9 @@ class Pipeline:
     def models(self) -> dict[str, str | None]:
         return self.configuration.registry.for_operator(self._operator).labels()
 
+    def unproven_models(self) -> list[str]:
+        return [loaded.model.label for loaded in self.configuration.registry.loaded.values() if loaded.allowed]
+
     def close(self) -> None:
         self.recorder.end()
         self.outlet.close()

@@ -217,6 +217,7 @@ class Station:
             events=self._reporter.counts,
             dropped_messages=link.outbox.dropped,
             models=pipeline.models(),
+            unproven=pipeline.unproven_models(),
             recording=pipeline.recorder.state,
             conflict=link.name_check.conflict(now),
             problems=[*filter(None, problems)],
