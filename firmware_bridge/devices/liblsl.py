@@ -23,7 +23,9 @@ THOROUGH_S = 0.6  # several, where a stream that answers late must not be missed
 
 _CONFIG_FILES = ("lsl_api.cfg", "~/lsl_api/lsl_api.cfg", "/etc/lsl_api/lsl_api.cfg")  # in liblsl's own order
 # By default liblsl asks the known peers only half a second after its multicast question.
-_DEFAULTS = {"tuning": {"MulticastMinRTT": "0.02", "UnicastMinRTT": "0.2"}, "log": {"level": "-3"}}
+# It also sets five seconds of samples aside for each inlet, which we empty four times a second.
+_TUNING = {"MulticastMinRTT": "0.02", "UnicastMinRTT": "0.2", "InletBufferReserveMs": "750"}
+_DEFAULTS = {"tuning": _TUNING, "log": {"level": "-3"}}
 
 _hosts: set[str] = set()
 _loading = threading.Lock()
