@@ -60,6 +60,7 @@ class Contents:
     labels: list[Marker] = field(default_factory=list)  # other names of markers, by which [triggers] may know them
     events: list[Arrival] = field(default_factory=list)  # in the file's order
     start_s: float = 0.0
+    unix_time: float | None = None  # of its start, where its header has a date
     problems: list[str] = field(default_factory=list)  # a line for each event that could not be read
     notes: list[str] = field(default_factory=list)  # what else the user should know, such as that the file is cut off
     clock: str = ""  # names a clock that other files of the recording share

@@ -19,6 +19,7 @@ from firmware_bridge.files.contents import Contents, Options, SettingNeeded, Str
 from firmware_bridge.files.folders import find_files
 from firmware_bridge.files.markers import marker_events
 from firmware_bridge.files.timeline import TICK_S, add_events, interleave, merge_events
+from firmware_bridge.files.timing import is_unix_time
 from firmware_bridge.journal.reader import Journal
 from firmware_bridge.journal.runs import into_runs
 from firmware_bridge.settings import EegSettings, GazeSettings, TriggerSettings
@@ -46,6 +47,7 @@ class Recording:
     streams: tuple[Stream, ...] = ()  # with their times on the recording's clock
     markers: Callable[[], list[Marker]] = list  # every marker and trigger code, which may take a pass through the files
     notes: tuple[str, ...] = ()  # what else the user should know, such as that a file is cut off
+    unix_time: float | None = None  # of its start, where a file tells; other tools' dates may be local or made up
 
     def items(self, extra: Iterable[Arrival] = ()) -> Iterator[Item]:
         """Chunks, events and ticks for `Engine.play`, read as they are needed. `extra` are further events."""
@@ -107,7 +109,14 @@ def open_recording(
     notes = (*(f"{part.path}: {note}" for part in parts for note in part.contents.notes), *recording.notes)
     for note in () if quiet else notes:
         log.warning("%s", note)
-    return replace(recording, notes=notes)
+    dates = [date for part in parts if (date := _start_date(part.contents)) is not None]
+    return replace(recording, notes=notes, unix_time=min(dates, default=None))
+
+
+def _start_date(contents: Contents) -> float | None:
+    if contents.journal:
+        return contents.journal.opening.unix_time
+    return contents.start_s if is_unix_time(contents.start_s) else contents.unix_time
 
 
 def _pick(path: Path, contents: Contents, person: str | None) -> Contents:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ def read(file: File, options: Options) -> Contents:
         raise UserError(f"{file.path} is EyeLink's binary format; convert it to ASC with SR Research's edf2asc")
     records = _Records(file.path, is_bdf=file.head.startswith(_BDF))
     contents = Contents(format=records.format, markers=records.markers, start_s=float(records.onsets[0]))
+    contents.unix_time = records.unix_time
     if len(records.onsets) < records.promised:
         contents.notes.append(f"it is cut off: {len(records.onsets)} of its {records.promised} records are whole")
     signals = [index for index, signal in enumerate(records.signals) if signal.label != _ANNOTATIONS]
@@ -74,6 +76,14 @@ def _stream(records: _Records, signals: list[int], options: Options) -> Stream:
         skipped=records.skipped,
         left_out=[labels[index] for index in signals if index not in kept],
     )
+
+
+def _start_date(field: bytes) -> float | None:
+    """The header's date and time, taken as UTC, since it names no zone."""
+    try:
+        return datetime.strptime(field.decode(), "%d.%m.%y%H.%M.%S").replace(tzinfo=timezone.utc).timestamp()
+    except ValueError:
+        return None
 
 
 class _Records:
@@ -109,6 +119,7 @@ class _Records:
         if count < 1 or min(self.lengths) < 1:
             raise UserError(f"{path} is cut off before the end of its first record, and holds no samples")
         self.format = header.reserved[:5] if header.reserved[3:4] == "+" else "BDF" if is_bdf else "EDF"
+        self.unix_time = _start_date(fixed[168:184])
         self.onsets = np.arange(count) * self.duration_s
         self.markers: list[Marker] = []
         self.skipped: list[tuple[float, float]] = []

@@ -73,7 +73,8 @@ def raw_contents(raw: Any, path: Path, form: str, options: Options) -> Contents:
             values *= np.array([1e6 if kinds[index] in ("eeg", "eog") else 1.0 for index in picked])[:, None]
             yield times_of(np.arange(part.start, part.stop)), values.T
 
-    contents, skipped = Contents(format=form), []
+    date = raw.info["meas_date"]
+    contents, skipped = Contents(format=form, unix_time=date.timestamp() + raw.first_time if date else None), []
     for each in raw.annotations:
         onset = float(times_of((each["onset"] - raw.first_time) * rate_hz))
         kind, _, text = str(each["description"]).partition("/")  # MNE puts a BrainVision marker's type before its text
