@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.harness import Row, cpu_seconds
 from benchmarks.live import Rig, memory_mb
 from edge.estimates.confidence.morlet import MorletPower
-from tests.support.decisions import mne_band_power, simulated_take, study_of
+from tests.support.decisions import mne_band_power, simulated_recording, study_of
 from tests.support.eeg import CAP_64, simulated_eeg
 from training.workbench import train
 
@@ -35,7 +35,7 @@ def _morlet() -> Iterator[Row]:
 
 def _daemon() -> Iterator[Row]:
     with Rig() as rig:
-        study = study_of([simulated_take(0, 150, CAP_64, RATE_HZ, pace_s=2.5)])
+        study = study_of([simulated_recording(0, 150, CAP_64, RATE_HZ, pace_s=2.5)])
         train("confidence", study, rig.folder / "site", jobs=1, classifier="forest")
         _, settings = rig.eeg(simulated_eeg(CAP_64, 1000, 60).astype(np.float32), CAP_64, 1000)
         settings += f'[models]\nconfidence = "{rig.folder / "site"}"\nallow = ["site"]\n'

@@ -6,7 +6,7 @@ import io
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pandas as pd
 from rich.console import Console
@@ -30,7 +30,7 @@ LISTED_MARKERS = 6
 UNREAD = "the labels suffice, and without --quick the signals are checked too"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class StudyCheck:
     """The account of a study. Iterating gives its paragraphs, and then a UserError if the study can train nothing."""
 
@@ -39,9 +39,9 @@ class StudyCheck:
     recordings: pd.DataFrame  # operator, recording, path, signals, events, and each model's share of usable windows
     labels: pd.DataFrame  # model, operator, label, count
     left_out: pd.DataFrame  # operator, count, reason
-    paragraphs: Sequence[str] = field(repr=False)
+    paragraphs: Sequence[str]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(self.paragraphs)
 
     def __iter__(self) -> Iterator[str]:

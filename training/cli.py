@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import importlib.util
 import json
 import logging
@@ -19,6 +20,7 @@ from training.models import MODELS, find_recipe
 log = logging.getLogger(__name__)
 
 TRAIN_EXTRA = ("jinja2", "joblib", "matplotlib", "mne", "onnx", "pyriemann", "skl2onnx", "sklearn", "statsmodels")
+GC_THRESHOLD = 100_000  # at Python's default, the collector keeps rescanning the objects of the imported libraries
 PATH = click.Path(path_type=Path)
 
 study_argument = click.argument("study", type=PATH)
@@ -198,4 +200,8 @@ def rebuild(data: Path, out: Path | None, only: tuple[str, ...], jobs: int | Non
 
 
 def main() -> None:
-    run_command(opstate_train, "opstate-train")
+    gc.set_threshold(GC_THRESHOLD)
+    try:
+        run_command(opstate_train, "opstate-train")
+    finally:
+        gc.freeze()  # spares the collection at exit

@@ -70,13 +70,19 @@ def as_estimator(classifier: Any, seed: int) -> Any:
 
 def fit_classifier(estimator: Any, values: Floats, labels: ArrayLike, weights: Floats | None = None) -> Any:
     """Fit a copy of an estimator or pipeline, with the rows' weights if its last step takes them."""
-    last, keyword = estimator, "sample_weight"
-    prefix = ""
+    last, prefix = estimator, ""
     while isinstance(last, Pipeline):
         name, last = last.steps[-1]
         prefix += f"{name}__"
-    weighted = {prefix + keyword: weights} if weights is not None and has_fit_parameter(last, keyword) else {}
-    return clone(estimator).fit(values, labels, **weighted)
+    takes_weights = weights is not None and has_fit_parameter(last, "sample_weight")
+    weighted = {f"{prefix}sample_weight": weights} if takes_weights else {}
+    try:
+        return clone(estimator).fit(values, labels, **weighted)
+    except ValueError as error:
+        raise UserError(
+            f"{describe(estimator)} cannot be fitted ({error}); it is given an array of {len(values)} rows and "
+            f"{np.shape(values)[1]} features, so select any columns by position"
+        ) from error
 
 
 def describe(estimator: Any) -> str:
@@ -92,17 +98,25 @@ def _read_graph(path: Path) -> bytes:
     """A file's graph for any number of rows, and without the ZipMap that skl2onnx puts after the probabilities."""
     import onnx
 
+    if not path.is_file():
+        raise UserError(f"{path} is no file; give the path of an ONNX model or, from Python, a scikit-learn classifier")
     try:
         model = onnx.load_model_from_string(path.read_bytes())
         onnx.checker.check_model(model)
     except Exception as error:  # protobuf's and onnx's exceptions share no other base
         raise UserError(f"{path} is no whole ONNX model ({error}); export it again, as one file") from None
     graph = model.graph
+    weights = {tensor.name for tensor in graph.initializer}  # older exporters list these among the inputs
+    inputs = [value for value in graph.input if value.name not in weights]
+    if [value.type.tensor_type.elem_type for value in inputs] != [onnx.TensorProto.FLOAT]:
+        raise UserError(
+            f"{path} must have one float32 input; export it for a float32 array, not for a DataFrame or float64"
+        )
     for node in [node for node in graph.node if node.op_type == "ZipMap"]:
         del graph.output[:]
         graph.output.append(onnx.helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, [None, None]))
         graph.node.remove(node)
-    for value in (*graph.input, *graph.output):
+    for value in (*inputs, *graph.output):
         for rows in value.type.tensor_type.shape.dim[:1]:
             rows.dim_param = "rows"
     return bytes(model.SerializeToString())

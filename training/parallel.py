@@ -25,8 +25,11 @@ def workers(jobs: int | None = None, *, large: bool = False) -> AbstractContextM
     return nullcontext() if jobs is None else parallel_config(n_jobs=jobs)
 
 
-def each(work: Callable[[T], R], items: Collection[T], label: str) -> list[R]:
+def parallel_map(work: Callable[[T], R], items: Collection[T], label: str) -> list[R]:
     """Apply `work` to every item, in order, on the workers that `joblib.parallel_config` names."""
     console = Console(stderr=True)
     results = Parallel(return_as="generator")(delayed(work)(item) for item in items)
     return list(track(results, label, total=len(items), console=console, disable=not console.is_terminal))
+
+
+each = parallel_map

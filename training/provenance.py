@@ -17,7 +17,7 @@ from edge.estimates.cards import Card
 from firmware_bridge.chunks import EegLayout
 from training.custom import OnnxClassifier, describe
 from training.models.base import Recipe
-from training.studies.layout import plain
+from training.studies.names import name_key
 from training.studies.sources import signal_digests
 from training.studies.study import Study, StudyRecording
 
@@ -44,7 +44,7 @@ def provenance(command: str, study: Study, signals: Collection[str]) -> dict[str
 
 def made_by(command: str, people: Iterable[str], digests: Iterable[str] = ()) -> dict[str, Any]:
     """The part of `provenance` that needs no study. `fitted_on` holds short hashes of names and of recordings."""
-    fingerprints = {digest[:FINGERPRINT_DIGITS] for digest in (*(_hash(plain(who)) for who in people), *digests)}
+    fingerprints = {digest[:FINGERPRINT_DIGITS] for digest in (*(_hash(name_key(who)) for who in people), *digests)}
     return {
         "command": command,
         "version": __version__,
@@ -60,7 +60,7 @@ def fitted_people(card: Card, study: Study) -> list[str] | None:
     known = set(card.provenance["fitted_on"].split())
 
     def is_known(who: str, recordings: Iterable[StudyRecording]) -> bool:
-        digests = [_hash(plain(who)), *(digest for each in recordings for digest in _digests(each, card.signals))]
+        digests = [_hash(name_key(who)), *(digest for each in recordings for digest in _digests(each, card.signals))]
         return any(digest[:FINGERPRINT_DIGITS] in known for digest in digests)
 
     return [who for who, recordings in study.people.items() if is_known(who, recordings)]

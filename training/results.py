@@ -13,7 +13,8 @@ from firmware_bridge import UserError
 from firmware_bridge.spreadsheet import as_text
 from training.evaluation.metrics import auc
 from training.models.base import Trained
-from training.studies.layout import is_result, natural
+from training.studies.layout import is_result
+from training.studies.names import natural_key
 
 PATTERNS = ("predictions.csv", "predictions-*.csv", "scores.csv", "left_out.csv")
 
@@ -45,7 +46,7 @@ def person_scores(predictions: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def left_out_table(left_out: Mapping[tuple[str, str], int]) -> pd.DataFrame:
-    rows = sorted(((who, count, why) for (who, why), count in left_out.items()), key=lambda row: natural(row[0]))
+    rows = sorted(((who, count, why) for (who, why), count in left_out.items()), key=lambda row: natural_key(row[0]))
     return pd.DataFrame(rows, columns=["operator", "count", "reason"])
 
 

@@ -25,7 +25,7 @@ from training.provenance import command_line, fitted_people, provenance
 from training.reports.sections import ReportSection
 from training.studies.folders import open_study
 from training.studies.labels import require_labels
-from training.studies.layout import plain
+from training.studies.names import name_key
 from training.studies.study import Study
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ def train(
         left_out=Counter(study.left_out) + Counter(trained.left_out) + unscored,
     )
     _log_left_out(trained.left_out)
-    origin = provenance(command_line(recipe, study.name, folder, operators, options), study, trained.signals)
+    origin = provenance(command_line(recipe, study.name, folder, _names(operators), options), study, trained.signals)
     if isinstance(options.get("classifier"), OnnxClassifier):
         trained = _trained_elsewhere(trained)
         del origin["fitted_on"]
@@ -189,10 +189,15 @@ def _open(
 ) -> Study:
     with workers(jobs):
         study = given if isinstance(given, Study) else open_study(Path(given), signals, hashed=hashed)
-    people = {plain(who): who for who in study.people}
-    if unknown := [who for who in operators if plain(who) not in people]:
+    operators = _names(operators)
+    people = {name_key(who): who for who in study.people}
+    if unknown := [who for who in operators if name_key(who) not in people]:
         raise UserError(f"{study.name} has nobody called {unknown[0]}; its people are {', '.join(study.people)}")
-    return study.only({people[plain(who)] for who in operators}) if operators else study
+    return study.only({people[name_key(who)] for who in operators}) if operators else study
+
+
+def _names(operators: Collection[str]) -> Collection[str]:
+    return [operators] if isinstance(operators, str) else operators
 
 
 def _log_left_out(left_out: Mapping[tuple[str, str], int]) -> None:

@@ -30,7 +30,7 @@ def mne_band_power(samples_uv, rate_hz):
     return np.stack([power[:, band].mean(axis=(1, 2)) for band in bands], axis=1) / rate_hz
 
 
-def planted_take(who, background_uv, channels, rate_hz, *, effect="alpha", size_uv=8.0, seed=0, pace_s=3.5):
+def planted_recording(who, background_uv, channels, rate_hz, *, effect="alpha", size_uv=8.0, seed=0, pace_s=3.5):
     """Confident decisions get "alpha" after the prompt, an "erp" after it, or a "response" wave after the decision.
 
     With "query" the EEG is left alone, and confidence follows the query number. Reaction times say nothing.
@@ -56,9 +56,9 @@ def planted_take(who, background_uv, channels, rate_hz, *, effect="alpha", size_
     return StudyRecording(who, who, events, ("eeg",), partial(list, [chunk]))
 
 
-def simulated_take(seed, duration_s=180, channels=OPENBCI, rate_hz=125, **planting):
+def simulated_recording(seed, duration_s=180, channels=OPENBCI, rate_hz=125, **planting):
     background = simulated_eeg(channels, rate_hz, duration_s, seed=seed, alpha_uv=5)
-    return planted_take(f"p{seed}", background, channels, rate_hz, seed=seed, **planting)
+    return planted_recording(f"p{seed}", background, channels, rate_hz, seed=seed, **planting)
 
 
 def study_of(takes):

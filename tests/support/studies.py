@@ -15,13 +15,13 @@ CHANNELS = ("Fp1", "Fp2", "F3", "F4", "C3", "C4", "P3", "P4", "O1", "O2")
 RATE_HZ = 128
 
 
-def write_edf(path, duration_s=20):
+def write_edf(path, duration_s=20, starttime=None):
     samples = simulated_eeg(CHANNELS, RATE_HZ, duration_s, offset_uv=0)
     signals = [
         edfio.EdfSignal(x, RATE_HZ, label=c, physical_dimension="uV") for c, x in zip(CHANNELS, samples.T, strict=True)
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
-    edfio.Edf(signals).write(path)
+    edfio.Edf(signals, starttime=starttime).write(path)
 
 
 def blocks(page, language):

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -21,6 +22,7 @@ from training.custom import as_estimator, fit_classifier
 from training.export import sklearn_to_onnx
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
+BY_NAME = make_column_transformer(("passthrough", ["dilation"]))
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,8 @@ def test_a_pipeline_gives_the_same_probabilities_as_exported_and_at_each_fit(las
     [
         ("pupil-workload", LinearRegression(), "is a scikit-learn classifier"),
         ("pupil-workload", make_pipeline(FunctionTransformer(np.tanh), LogisticRegression()), "cannot convert"),
+        ("pupil-workload", make_pipeline(BY_NAME, LogisticRegression()), "select any columns by position"),
+        ("pupil-workload", "forest", "is no file"),
         ("pupil-workload", ROOT / "README.md", "no whole ONNX model"),
         ("trust-dynamics", LogisticRegression(), "takes no `classifier`"),
     ],
@@ -77,6 +81,19 @@ def test_an_onnx_file_from_elsewhere_gets_a_card_by_being_scored(recorded, tmp_p
     assert opstate.evaluate(tmp_path / "model", recorded, jobs=1)["fitted_on"] is None
     with pytest.raises(opstate.UserError, match=r"theirs.onnx cannot read \d+ features"):
         opstate.train("eeg-workload", recorded, tmp_path / "other", classifier=tmp_path / "theirs.onnx", jobs=1)
+
+
+def test_an_onnx_file_of_float64_is_told_how_to_export_it(tmp_path):
+    values = np.eye(4)
+    fitted = LogisticRegression().fit(values, [0, 0, 1, 1])
+    (tmp_path / "theirs.onnx").write_bytes(to_onnx(fitted, values[:1]).SerializeToString())
+    with pytest.raises(opstate.UserError, match="one float32 input"):
+        as_estimator(tmp_path / "theirs.onnx", seed=0)
+
+
+def test_one_operator_may_be_named_without_a_list(recorded):
+    table = opstate.features("trust-dynamics", recorded, operators="simulated-1", jobs=1)
+    assert set(table["operator"]) == {"simulated-1"}
 
 
 def test_the_example_goes_from_a_study_to_a_figure_and_a_deployed_classifier(recorded, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 import sklearn
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import roc_curve
 
 from firmware_bridge.chunks import Floats
 
@@ -41,7 +41,8 @@ def auc(labels: ArrayLike, probabilities: ArrayLike) -> float:
     if not np.ptp(columns, axis=0).any():
         return 0.5
     scored = [1] if columns.shape[1] == 2 else present
-    return float(np.mean([roc_auc_score(labels == k, columns[:, k]) for k in scored]))
+    curves = (roc_curve(labels == k, columns[:, k]) for k in scored)  # `roc_auc_score` checks its input thrice over
+    return float(np.mean([np.trapezoid(hits, false_alarms) for false_alarms, hits, _ in curves]))
 
 
 def mean_auc(labels: ArrayLike, probabilities: ArrayLike, groups: ArrayLike) -> float:

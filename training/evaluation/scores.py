@@ -74,7 +74,7 @@ def score_classifier(
     `elapsed` is each row's time since the baseline, which a model of two classes must then beat too.
     """
     truth, columns = np.asarray(labels, dtype=int), metrics.as_columns(probabilities)
-    held = _Held.of(groups, split)
+    held = _ScoredGroups.of(groups, split)
     naive = {name: metrics.as_columns(values) for name, values in (comparators or {}).items()}
     naive[CHANCE] = np.full(columns.shape, 1 / len(classes))
 
@@ -125,7 +125,7 @@ def score_regression(
 ) -> Scores:
     """As `score_classifier`, by the root mean squared error of (n,) predictions."""
     truth, answers = np.asarray(targets, dtype=float), np.asarray(predictions, dtype=float)
-    held = _Held.of(groups, split)
+    held = _ScoredGroups.of(groups, split)
     naive = {name: np.asarray(values, dtype=float) for name, values in comparators.items()}
 
     def rmse(values: Floats, rows: Any = ...) -> float:
@@ -141,7 +141,7 @@ def score_regression(
     return Scores(summary, "rmse", held.unit, by_group, truth, answers, naive, held.folds)
 
 
-class _Held(NamedTuple):
+class _ScoredGroups(NamedTuple):
     """The groups that scores are averaged over."""
 
     groups: NDArray[Any]
@@ -152,7 +152,7 @@ class _Held(NamedTuple):
     folds: NDArray[np.intp]
 
     @classmethod
-    def of(cls, groups: Split | ArrayLike, description: str | None) -> _Held:
+    def of(cls, groups: Split | ArrayLike, description: str | None) -> _ScoredGroups:
         if isinstance(groups, Split):
             rows = metrics.group_rows(groups.groups)
             return cls(groups.groups, rows, groups.unit, description or groups.description, True, groups.fold_numbers())
@@ -162,7 +162,9 @@ class _Held(NamedTuple):
         )
 
 
-def _against_time(truth: NDArray[Any], answers: Floats, elapsed: Floats, held: _Held) -> tuple[Floats, float, Floats]:
+def _against_time(
+    truth: NDArray[Any], answers: Floats, elapsed: Floats, held: _ScoredGroups
+) -> tuple[Floats, float, Floats]:
     """Time as a classifier, in the direction that serves it better; its mean AUC; and each group's gain over that.
 
     Its AUC in one person follows from their order of conditions, and is 0 or 1 even in a counterbalanced design, so
@@ -184,7 +186,7 @@ def _against_time(truth: NDArray[Any], answers: Floats, elapsed: Floats, held: _
 
 
 def _compare(
-    metric: str, ours: Floats, comparators: Mapping[str, Floats], gains: Mapping[str, Floats], held: _Held
+    metric: str, ours: Floats, comparators: Mapping[str, Floats], gains: Mapping[str, Floats], held: _ScoredGroups
 ) -> tuple[dict[str, Any], dict[str, tuple[float, float]]]:
     sign = 1 if metric == "auc" else -1
     means = {name: metrics.mean_interval(values)[0] for name, values in comparators.items()}

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Floats
 from training.evaluation.metrics import MIN_GROUPS, group_rows, mean_auc
-from training.parallel import each
+from training.parallel import parallel_map
 
 Rows = NDArray[np.intp]
 Candidate = Callable[[Rows, Rows], Floats]  # fits on the first rows, and gives probabilities for the second
@@ -146,7 +146,7 @@ def _cuts(report: Rows, labels: NDArray[Any]) -> list[Rows]:
     return [unbroken, by_class]
 
 
-class Nested(NamedTuple):
+class NestedResult(NamedTuple):
     """The outcome of nested cross-validation."""
 
     probabilities: Floats  # (n, classes), each row from a model that neither saw its group nor was chosen on it
@@ -157,10 +157,10 @@ class Nested(NamedTuple):
 def cross_predict(candidate: Candidate, split: Split) -> Floats:
     """The held-out answer for every row."""
     folds = split.folds()
-    return _gather(folds, each(lambda fold: candidate(*fold), folds, "Cross-validating"))
+    return _gather(folds, parallel_map(lambda fold: candidate(*fold), folds, "Cross-validating"))
 
 
-def nested(candidates: Mapping[str, Candidate], labels: ArrayLike, split: Split) -> Nested:
+def nested(candidates: Mapping[str, Candidate], labels: ArrayLike, split: Split) -> NestedResult:
     """Nested cross-validation: each outer fold chooses a candidate by its AUC on inner folds, and fits it."""
     folds = split.folds()
     choose = partial(_choose, candidates, np.asarray(labels), split)
@@ -169,12 +169,12 @@ def nested(candidates: Mapping[str, Candidate], labels: ArrayLike, split: Split)
         name = choose(fold.train)
         return name, candidates[name](*fold)
 
-    names, answers = zip(*each(run, folds, "Cross-validating"), strict=True)
-    return Nested(_gather(folds, list(answers)), Counter(names), choose(np.arange(len(split.groups))))
+    names, answers = zip(*parallel_map(run, folds, "Cross-validating"), strict=True)
+    return NestedResult(_gather(folds, list(answers)), Counter(names), choose(np.arange(len(split.groups))))
 
 
 def _choose(candidates: Mapping[str, Candidate], labels: NDArray[Any], split: Split, rows: Rows) -> str:
-    """The first candidate wins a tie, and where the rows cannot tell them apart."""
+    """The candidate with the best AUC on inner folds of these rows. The first wins a tie."""
     folds = [fold for fold in split.folds(rows, INNER_FOLDS) if len(np.unique(labels[fold.train])) > 1]
     if len(candidates) == 1 or not folds:
         return next(iter(candidates))

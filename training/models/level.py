@@ -86,8 +86,9 @@ def _section(summary: dict[str, float], points: list[OperatingPoint]) -> ReportS
             ReportTable(
                 ("Hits: high under load", "High under low load", "False alarms an hour", "Coverage"),
                 [row],
-                "Held-out windows, each person with the threshold that the others gave. Coverage is the share of "
-                "usable windows with a level. Short stretches overstate the hourly count: each can start an alarm.",
+                "Held-out windows. Each person has the threshold that the others gave, and a level only where the "
+                "others had enough hits. Coverage is the share of usable windows with a level. Short stretches "
+                "overstate the hourly count: each can start an alarm.",
             ),
             ReportTable(
                 ("[workload] false_alarm_rate", "Threshold, in log-odds", "Hits"),

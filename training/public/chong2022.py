@@ -21,10 +21,12 @@ CHONG = Data(
 def read_chong2022(data: Path) -> Study:
     """Each person's opening report, then a trial and a report for each of 33 puzzles."""
     folder = data / "behaviour" / "chong2022"
-    takes = [StudyRecording.of_events(path.stem, _events(path), path.name) for path in sorted(folder.glob("data*.csv"))]
-    if not takes:
+    recordings = [
+        StudyRecording.of_events(path.stem, _events(path), path.name) for path in sorted(folder.glob("data*.csv"))
+    ]
+    if not recordings:
         raise UserError(f"{folder} holds no data*.csv; name the folder of public recordings")
-    return Study(takes, CHONG, "chong2022")
+    return Study(recordings, CHONG, "chong2022")
 
 
 def _events(path: Path) -> Iterator[Trial | Report]:

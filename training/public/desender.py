@@ -32,11 +32,11 @@ def read_desender2025(data: Path) -> pd.DataFrame:
 
 def as_study(trials: pd.DataFrame) -> Study:
     """Its decisions are in the order of the table, which holds one person after another."""
-    takes = []
+    recordings = []
     for person, own in trials.groupby("sub", sort=False):
         events: list[Event] = []
         for id, (time_s, rating) in enumerate(zip(own["rt"], own["rating"], strict=True)):
             events += [Decision(id=id, reaction_time_s=time_s), Report(decision=id, confidence=(rating - 1) / 5)]
-        takes.append(StudyRecording.of_events(str(person), events))
+        recordings.append(StudyRecording.of_events(str(person), events))
     data = Data(source="Desender and colleagues", licence="none stated", origin="real")
-    return Study(takes, data, "desender", {"confidence": (HIGH_RATING - 1) / 5})
+    return Study(recordings, data, "desender", {"confidence": (HIGH_RATING - 1) / 5})

@@ -22,7 +22,7 @@ LISTENING_S = 4.0
 
 def read_seqlearn(data: Path) -> Study:
     """Each round labels one window, the last of its listening: the length of a round would give its label away."""
-    takes = []
+    recordings = []
     for path in sorted((data / "eeg" / "seqlearn").glob("*.npz")):
         with np.load(path) as parts:
             ends = dict(zip(parts, np.cumsum([len(part) for part in parts.values()]) / LAYOUT.rate_hz, strict=True))
@@ -33,8 +33,8 @@ def read_seqlearn(data: Path) -> Study:
         for number, letters in rounds:
             report = Report(workload=float(int(letters) >= HIGH_FROM_LETTERS), duration_s=LISTENING_S)
             events.append(Arrival.at(float(ends[f"robot_{number}"]), report))
-        takes.append(StudyRecording(path.stem.split("_")[0], path.name, events, ("eeg",), partial(_chunks, path)))
-    return Study(takes, DATA, "seqlearn")
+        recordings.append(StudyRecording(path.stem.split("_")[0], path.name, events, ("eeg",), partial(_chunks, path)))
+    return Study(recordings, DATA, "seqlearn")
 
 
 def _chunks(path: Path) -> Iterator[EegChunk]:

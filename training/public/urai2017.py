@@ -19,12 +19,12 @@ def read_urai2017(data: Path) -> Study:
 
     The set holds only the z of each log reaction time within its block, so times are rebuilt at a usual spread.
     """
-    takes = []
+    recordings = []
     for path in sorted((data / "gaze" / "urai2017").glob("*_sj*.txt")):
         events: list[Event] = []
         for id, row in enumerate(np.loadtxt(path)):
             events.append(Decision(id=id, reaction_time_s=float(np.exp(PRIOR_SD * row[_Z_LOG_TIME]))))
             events.append(Report(decision=id, confidence=float(row[_STIMULUS] == row[_RESPONSE])))
-        takes.append(StudyRecording.of_events(path.stem.rpartition("_")[2], events, path.name))
+        recordings.append(StudyRecording.of_events(path.stem.rpartition("_")[2], events, path.name))
     source = "Urai, Braun & Donner (2017), reaction times and correctness in a two-interval motion task"
-    return Study(takes, Data(source=source, licence="MIT", origin="real", people=len(takes)), "urai2017")
+    return Study(recordings, Data(source=source, licence="MIT", origin="real"), "urai2017")

@@ -13,10 +13,10 @@ from training.evaluation.metrics import auc, mean_auc
 from training.evaluation.scores import score_classifier
 from training.evaluation.splits import by_people
 from training.models.confidence import RECIPE, classifiers
-from training.models.confidence.joint import Stacking
 from training.models.confidence.labels import CLASSES, REPORT
 from training.models.confidence.learners import behaviour_learners, table_learner
 from training.models.confidence.site import comparators
+from training.models.confidence.stacking import Stacking
 from training.models.confidence.table import code_behaviour, collect_decisions
 from training.public import desender
 from training.public.muse_p300 import read_muse_p300

@@ -22,7 +22,7 @@ import scipy
 import edge
 import firmware_bridge
 import training
-from training.studies.layout import plain
+from training.studies.names import name_key
 from training.studies.study import StudyRecording
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def _entries() -> list[Path]:
 
 
 def _private_folder() -> Path | None:
-    """The entries are people's data, and loading one runs its content, so nobody else may read or write there."""
+    """The cache's folder, if nobody else can open it: entries are people's data, and loading one runs its content."""
     folder = cache_folder()
     with suppress(OSError):
         if folder:
@@ -113,12 +113,12 @@ def _warn_once(folder: Path) -> None:
 
 
 def _person(operator: str) -> str:
-    return hashlib.sha256(plain(operator).encode()).hexdigest()[:12]
+    return hashlib.sha256(name_key(operator).encode()).hexdigest()[:12]
 
 
 @functools.cache
 def _code_digest() -> str:
-    """Any change to opstate's source or data, or to the numerical libraries, may change a feature."""
+    """A hash of opstate's source and data and the numerical libraries' versions, which may all change a feature."""
     digest = hashlib.sha256(f"{np.__version__} {scipy.__version__}".encode())
     for package in (firmware_bridge, edge, training):
         for path in sorted(Path(package.__path__[0]).rglob("*")):

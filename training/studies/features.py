@@ -17,7 +17,7 @@ from edge.messages import Estimate
 from edge.replay import prepare
 from edge.signals.windows import FeatureExtractor
 from firmware_bridge.chunks import Floats
-from training.parallel import each
+from training.parallel import parallel_map
 from training.studies import cache
 from training.studies.playback import PersonPlayer
 from training.studies.study import Study, StudyRecording
@@ -37,7 +37,7 @@ class FeatureSeries(NamedTuple):
 
 
 class _WindowCollector(Estimator):
-    """Keeps the windows of a feature extractor, in arrays that stay small over a long shift."""
+    """An estimator that keeps a feature extractor's windows, in arrays that stay small over a long shift."""
 
     name = "windows"
 
@@ -81,7 +81,11 @@ def collect(study: Study, collector: Callable[[], C], signals: Sequence[str]) ->
     entries = {who: cache.entry_for(work, signals, own) if signals else None for who, own in study.people.items()}
     played = {who: found for who, entry in entries.items() if (found := cache.load(entry)) is not None}
     missing = {who: own for who, own in study.people.items() if who not in played}
-    results = each(work, missing.values(), "Computing features") if signals and missing else map(work, missing.values())
+    results = (
+        parallel_map(work, missing.values(), "Computing features")
+        if signals and missing
+        else map(work, missing.values())
+    )
     for who, collectors in zip(missing, results, strict=True):
         played[who] = collectors
         if entry := entries[who]:

@@ -14,7 +14,8 @@ from firmware_bridge import UserError
 from firmware_bridge.events import Arrival, Baseline, Block, Forget, Operator, Report, Resend
 from firmware_bridge.files import Recording
 from firmware_bridge.files.timeline import merge_events
-from training.studies.layout import Found, Spellings
+from training.studies.layout import RecordingPaths
+from training.studies.names import Spellings
 from training.studies.settings import StudySettings
 from training.studies.sources import RecordingFiles
 from training.studies.study import StudyRecording
@@ -24,7 +25,7 @@ SHORTEST_BASELINE_S = 20.0
 
 
 def read_recording(
-    settings: StudySettings, signals: Collection[str], found: Found, rows: Sequence[TableRow], *, hashed: bool
+    settings: StudySettings, signals: Collection[str], found: RecordingPaths, rows: Sequence[TableRow], *, hashed: bool
 ) -> StudyRecording:
     """The recording in these files, with the tables' rows for it and the baseline that study.toml gives it."""
     files = RecordingFiles(found.paths, settings, found.operator, signals)
@@ -40,17 +41,12 @@ def read_recording(
     has_baseline = any(isinstance(arrival.event, Baseline) for arrival in events)
     baseline = [] if has_baseline else _baseline(settings, found, recording)
     files.describe(recording, hashed=hashed)
+    load = _load_block(settings, found, recording, baseline)
+    from_tables = sorted(_place_rows(rows, recording), key=lambda each: each.time)
     return StudyRecording(
         operator=found.operator,
         name=found.recording,
-        events=list(
-            merge_events(
-                baseline,
-                _load(settings, found, recording, baseline),
-                events,
-                sorted(_place_rows(rows, recording), key=lambda each: each.time),
-            )
-        ),
+        events=list(merge_events(baseline, load, events, from_tables)),
         signals=recording.signals,
         chunks=files,
         files=files,
@@ -96,7 +92,7 @@ def _timeless_rating(events: Sequence[Arrival]) -> Arrival | None:
     return arrival if arrival.event.time is None and arrival.time == borrowed else None
 
 
-def _baseline(settings: StudySettings, found: Found, recording: Recording) -> list[Arrival]:
+def _baseline(settings: StudySettings, found: RecordingPaths, recording: Recording) -> list[Arrival]:
     rest = settings.baseline
     if not rest or not recording.signals or not found.matches(rest.recording):
         return []
@@ -109,7 +105,9 @@ def _baseline(settings: StudySettings, found: Found, recording: Recording) -> li
     return [Arrival.at(recording.start_s + rest.start_s, Baseline(duration_s=duration_s))]
 
 
-def _load(settings: StudySettings, found: Found, recording: Recording, baseline: Sequence[Arrival]) -> list[Arrival]:
+def _load_block(
+    settings: StudySettings, found: RecordingPaths, recording: Recording, baseline: Sequence[Arrival]
+) -> list[Arrival]:
     """The block that [load] makes of a recording. It starts after any baseline that study.toml takes from it."""
     named = {"low": settings.load.low, "high": settings.load.high}
     loads: list[Any] = [load for load, patterns in named.items() if any(map(found.matches, patterns))]

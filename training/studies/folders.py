@@ -13,10 +13,11 @@ from firmware_bridge import UserError
 from firmware_bridge.events import Arrival
 from firmware_bridge.files import bids
 from firmware_bridge.files.recording import SIGNALS
-from training.parallel import each, workers
+from training.parallel import parallel_map, workers
 from training.studies import layout
 from training.studies.files import read_events, read_recording
-from training.studies.layout import Found, Spellings, plain
+from training.studies.layout import RecordingPaths
+from training.studies.names import Spellings, name_key
 from training.studies.settings import MEDIAN, STUDY_FILE, StudySettings, load_study_settings
 from training.studies.study import MANY, LeftOut, Study, StudyRecording
 from training.studies.tables import TableRow, read_rows
@@ -49,7 +50,9 @@ def open_study(path: Path | str, signals: Collection[str] = SIGNALS, *, hashed: 
     if found := _find(settings, folder, files, rows, left_out) if whole else []:
         read = partial(read_recording, settings, signals, hashed=hashed)
         with workers(large=len(found) >= MANY):
-            recordings = each(lambda pair: read(*pair), _deal(rows, found, settings, left_out).items(), "Opening")
+            recordings = parallel_map(
+                lambda pair: read(*pair), _assign_rows(rows, found, settings, left_out).items(), "Opening"
+            )
         left_out.update((each.operator, f"{EMPTY} ({each.name})") for each in recordings if _is_empty(each))
         recordings = [recording for recording in recordings if not _is_empty(recording)]
     elif rows:
@@ -98,10 +101,10 @@ def _read_tables(
 
 def _find(
     settings: StudySettings, folder: Path, files: Sequence[Path], rows: Sequence[TableRow], left_out: LeftOut
-) -> list[Found]:
+) -> list[RecordingPaths]:
     """The recordings, without any empty file, which a station that loses power may leave."""
     if (folder / bids.DESCRIPTION).is_file() and not settings.recordings:
-        found = [Found(who, name, (path,)) for who, name, path in bids.recordings(folder)]
+        found = [RecordingPaths(who, name, (path,)) for who, name, path in bids.recordings(folder)]
     else:
         owners = {row.recording: row.operator for row in rows if row.operator and row.recording}
         found = layout.find_recordings(settings.recordings, folder, files, owners)
@@ -121,22 +124,22 @@ def _find(
     return found
 
 
-def _deal(
-    rows: Sequence[TableRow], found: Sequence[Found], settings: StudySettings, left_out: LeftOut
-) -> dict[Found, list[TableRow]]:
+def _assign_rows(
+    rows: Sequence[TableRow], found: Sequence[RecordingPaths], settings: StudySettings, left_out: LeftOut
+) -> dict[RecordingPaths, list[TableRow]]:
     """Give each row to the recording that it is about."""
-    people: dict[str, list[Found]] = {}
+    people: dict[str, list[RecordingPaths]] = {}
     for recording in found:
-        people.setdefault(plain(recording.operator), []).append(recording)
+        people.setdefault(name_key(recording.operator), []).append(recording)
     about: dict[tuple[str, str], list[TableRow]] = {}
     for row in rows:
         if row.events:
             about.setdefault((row.operator, row.recording), []).append(row)
 
-    dealt: dict[Found, list[TableRow]] = {recording: [] for recording in found}
+    assigned: dict[RecordingPaths, list[TableRow]] = {recording: [] for recording in found}
     strays = []
     for (operator, name), own in about.items():
-        fits = people.get(plain(operator), []) if operator else list(found)
+        fits = people.get(name_key(operator), []) if operator else list(found)
         if name:
             fits = [recording for recording in fits if recording.answers_to(name)]
         elif rest := settings.baseline:
@@ -147,16 +150,16 @@ def _deal(
                 "fill in its `operator` and `recording`, and name those columns in study.toml"
             )
         if fits:
-            dealt[fits[0]] += own
+            assigned[fits[0]] += own
         else:
             strays.append(f"{own[0].place} ({', '.join(filter(None, (operator, name)))})")
             left_out[operator, f"rows: they fit no recording ({own[0].place})"] = len(own)
-    if strays and not any(dealt.values()):
+    if strays and not any(assigned.values()):
         raise UserError(
             f"no row fits a recording: the first is {strays[0]}, and the first recording is {found[0].recording} of "
             f"{found[0].operator}; make the names agree, or correct `recordings` in study.toml"
         )
-    return dealt
+    return assigned
 
 
 def _of_rows(rows: Iterable[TableRow]) -> list[StudyRecording]:
@@ -167,7 +170,7 @@ def _of_rows(rows: Iterable[TableRow]) -> list[StudyRecording]:
         if not row.operator:
             raise UserError(f"{row.place} has no `operator`; fill it in, and name that column in study.toml")
         who = spellings[row.operator]
-        _, arrivals = recordings.setdefault((who, plain(row.recording)), (row.recording or who, []))
+        _, arrivals = recordings.setdefault((who, name_key(row.recording)), (row.recording or who, []))
         for event in row.events:
             arrivals.append(Arrival.at(event.time or (arrivals[-1].time if arrivals else 0.0), event))
     return [StudyRecording(who, name, events) for (who, _), (name, events) in recordings.items()]
@@ -178,7 +181,7 @@ def _is_empty(recording: StudyRecording) -> bool:
 
 
 def _is_simulated(recording: StudyRecording) -> bool:
-    """The simulated operator signs both its name and its streams."""
+    """Whether it is of the simulated operator, which marks both its own name and its streams'."""
     names = [layout.name for _, layout in recording.files.layouts.values()] if recording.files else []
     return recording.operator.startswith("simulated-") or any(name.startswith("Simulated ") for name in names)
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import logging
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -14,15 +12,14 @@ from typing import NamedTuple
 from firmware_bridge import UserError
 from firmware_bridge.files import join_runs
 from firmware_bridge.files.folders import find_files
-
-log = logging.getLogger(__name__)
+from training.studies.names import Spellings, name_key, natural_key
 
 FOLDERS = re.compile(r"(?P<operator>[^/]+)/((?P<recording>.+)/)?[^/]+")  # the layout that needs no study.toml
 FEATURES_HEADER = b"operator,recording,time_s,label,"
 _PLACES = {"{operator}": r"(?P<operator>[^/]+?)", "{recording}": r"(?P<recording>[^/]+?)", "*": r"[^/]*"}
 
 
-class Found(NamedTuple):
+class RecordingPaths(NamedTuple):
     """The files of one recording."""
 
     operator: str
@@ -37,47 +34,27 @@ class Found(NamedTuple):
     def answers_to(self, name: str) -> bool:
         """Whether a table's cell names this recording, or one of its files with or without the ending."""
         names = [self.recording, *(each for path in self.paths for each in (path.name, path.stem))]
-        return plain(PureWindowsPath(name).name) in map(plain, names)
+        return name_key(PureWindowsPath(name).name) in map(name_key, names)
 
     def matches(self, pattern: str) -> bool:
         """Whether a name in study.toml, in which * stands for anything, fits it or one of its files."""
         names = (self.recording, *(path.name for path in self.paths))
-        return any(fnmatch(plain(name), plain(pattern)) for name in names)
-
-
-def plain(name: str) -> str:
-    """A name without what spreadsheets change in it: letter case, leading zeros and the coding of accents."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", unicodedata.normalize("NFKC", name).strip().casefold())
-
-
-class Spellings(dict[str, str]):
-    """Each name's first spelling: p1 and P01 are one person, who must not be on both sides of a split."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, str] = {}
-
-    def __missing__(self, name: str) -> str:
-        first = self[name] = self._first.setdefault(plain(name), name)
-        if first != name:
-            log.warning("%s is taken to be the same person as %s", name, first)
-        return first
-
-
-def natural(name: str) -> list[str]:
-    """A sorting key that puts block2 before block10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name.casefold())]
+        return any(fnmatch(name_key(name), name_key(pattern)) for name in names)
 
 
 def list_files(folder: Path) -> list[Path]:
     """The files that may be recordings or tables, at any depth. A model trained into the study is no part of it."""
-    inside = sorted(folder.iterdir(), key=lambda path: natural(path.name))
+    inside = sorted(folder.iterdir(), key=lambda path: natural_key(path.name))
     if (folder / "card.json") in inside:
         return []
     own = []
     with suppress(UserError):  # it holds only folders
         own = [path for path in find_files([folder]) if not is_result(path)]
     below = [path for path in inside if path.is_dir() and not path.name.startswith((".", "__"))]
-    return [*sorted(own, key=lambda path: natural(path.name)), *(file for path in below for file in list_files(path))]
+    return [
+        *sorted(own, key=lambda path: natural_key(path.name)),
+        *(file for path in below for file in list_files(path)),
+    ]
 
 
 def is_result(path: Path) -> bool:
@@ -104,7 +81,9 @@ def match_files(pattern: re.Pattern[str], folder: Path, files: Iterable[Path]) -
     return {file: match.groupdict() for file, match in matches.items() if match}
 
 
-def find_recordings(pattern: str | None, folder: Path, files: Sequence[Path], owners: Mapping[str, str]) -> list[Found]:
+def find_recordings(
+    pattern: str | None, folder: Path, files: Sequence[Path], owners: Mapping[str, str]
+) -> list[RecordingPaths]:
     """Group the files into recordings, in order of their names.
 
     Without a pattern the folders tell, and a file in the study's own folder belongs to whom `owners` gives its name.
@@ -114,8 +93,8 @@ def find_recordings(pattern: str | None, folder: Path, files: Sequence[Path], ow
         there = f", such as {files[0].relative_to(folder)}" if files else ""
         raise UserError(f"study.toml: `recordings` is {pattern}, which fits none of the files in {folder}{there}")
     if not pattern:
-        by_stem = {plain(_stem(name)): who for name, who in owners.items()}
-        loose = {file: by_stem.get(plain(_stem(file.name))) for file in files if file.parent == folder}
+        by_stem = {name_key(_stem(name)): who for name, who in owners.items()}
+        loose = {file: by_stem.get(name_key(_stem(file.name))) for file in files if file.parent == folder}
         named |= {file: {"operator": who} for file, who in loose.items() if who}
     spellings = Spellings()
     people: dict[str, dict[str, list[Path]]] = {}
@@ -125,11 +104,13 @@ def find_recordings(pattern: str | None, folder: Path, files: Sequence[Path], ow
     for own in people.values():
         if "" in own and len(own) == 2:  # events.csv beside the person's only recording
             own[max(own)] += own.pop("")
-    found = [Found(who, name or who, tuple(paths)) for who, own in people.items() for name, paths in own.items()]
-    return sorted(found, key=lambda each: (natural(each.operator), natural(each.recording)))
+    found = [
+        RecordingPaths(who, name or who, tuple(paths)) for who, own in people.items() for name, paths in own.items()
+    ]
+    return sorted(found, key=lambda each: (natural_key(each.operator), natural_key(each.recording)))
 
 
-def join_rotated(found: Sequence[Found], named: Collection[str]) -> list[Found]:
+def join_rotated(found: Sequence[RecordingPaths], named: Collection[str]) -> list[RecordingPaths]:
     """Join the daemon's rotated files into one recording for each run.
 
     A file stays the start of a recording if it has another file beside it or a table names it, since their times

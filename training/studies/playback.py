@@ -24,7 +24,7 @@ from training.studies.study import Study, StudyRecording
 
 
 class PersonPlayer:
-    """Plays a person's recordings in `order`, and keeps each one's baselines for those that follow."""
+    """A player of one person's recordings. Played in `order`, each leaves its baselines for those that follow."""
 
     def __init__(self, recordings: Sequence[StudyRecording]) -> None:
         self._recordings = recordings
@@ -90,11 +90,11 @@ def _settings_of(study: Study, recording: StudyRecording) -> Settings:
 
 
 def _one_device(chunk: Chunk) -> Chunk:
-    """A layout is named after its file, and a baseline serves only the stream that it was taken from."""
+    """The chunk without its stream's identity, so that a baseline from another file serves it."""
     layout = msgspec.structs.replace(chunk.layout, name="study", source_id="")
     return chunk._replace(layout=layout)  # type: ignore[arg-type]
 
 
 def _unsigned(arrival: Arrival) -> Arrival:
-    """A recording is one person's, so nobody signs in."""
+    """The event without its operator: a recording is one person's, so nobody signs in."""
     return arrival._replace(event=msgspec.structs.replace(arrival.event, operator=None))

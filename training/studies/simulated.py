@@ -20,7 +20,7 @@ from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Operator
 from firmware_bridge.journal.format import Opening
 from firmware_bridge.journal.writer import XdfWriter
-from training.parallel import each, workers
+from training.parallel import parallel_map, workers
 from training.studies.settings import STUDY_FILE
 from training.studies.study import MANY, Study, StudyRecording
 
@@ -52,7 +52,7 @@ def record_study(
     with tempfile.TemporaryDirectory(prefix=".simulating-", dir=folder.parent) as scratch:
         fresh = Path(scratch, "study")
         with workers(jobs, large=people >= MANY):
-            each(partial(_record, fresh, duration_s, options), range(seed, seed + people), "Recording")
+            parallel_map(partial(_record, fresh, duration_s, options), range(seed, seed + people), "Recording")
         (fresh / STUDY_FILE).write_text(
             f'source = "{SIMULATED.source}"\nlicence = "{SIMULATED.licence}"\nsimulated = true\n'
         )

@@ -31,6 +31,7 @@ class RecordingFiles:
     signals: Collection[str] = SIGNALS
     layouts: dict[str, tuple[float, EegLayout | GazeLayout]] = field(default_factory=dict)  # with its first time
     duration_s: float | None = None  # these are known after `describe`
+    unix_time: float | None = None
     digests: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # the readers'
     markers: Counter[str] = field(default_factory=Counter)  # counted only where it has no events
@@ -66,7 +67,7 @@ class RecordingFiles:
         """Note the length of the opened recording, how each signal starts and, if `hashed`, each signal's hash."""
         self.duration_s, self.context = recording.duration_s, context_of(recording)
         self.header = msgspec.json.encode([journal.opening for journal in recording.journals])
-        self.notes = recording.notes
+        self.notes, self.unix_time = recording.notes, recording.unix_time
         self.markers = Counter(marker.text for marker in (() if recording.events else recording.markers()))
         for chunk in chunks_of(recording) if recording.signals else ():
             self.layouts.setdefault(chunk.kind, (float(chunk.times[0]) - recording.start_s, chunk.layout))

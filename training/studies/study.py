@@ -53,6 +53,11 @@ class StudyRecording:
         return self.path or self.name
 
     @property
+    def duration_s(self) -> float:
+        """The length of its files; 0 for one that was built in memory."""
+        return (self.files and self.files.duration_s) or 0.0
+
+    @property
     def has_baseline(self) -> bool:
         return self.own or bool(self.timed(Baseline))
 
@@ -95,7 +100,7 @@ class Study:
     @property
     def is_large(self) -> bool:
         """Whether several processes win back their start."""
-        recorded_s = sum(each.files.duration_s or 0 for each in self.recordings if each.files and each.signals)
+        recorded_s = sum(each.duration_s for each in self.recordings if each.signals)
         return len(self.people) >= MANY or recorded_s >= LONG_S
 
     def events(self) -> dict[str, list[Event]]:

@@ -31,10 +31,10 @@ def write_workbook(path, rows):
 
 def ratings(study):
     return {
-        (take.operator, Path(take.place).stem): [
-            (time, each.workload, each.duration_s) for time, each in take.timed(Report)
+        (recording.operator, Path(recording.place).stem): [
+            (time, each.workload, each.duration_s) for time, each in recording.timed(Report)
         ]
-        for take in study.recordings
+        for recording in study.recordings
     }
 
 

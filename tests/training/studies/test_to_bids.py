@@ -16,6 +16,7 @@ from firmware_bridge.files import open_recording
 from firmware_bridge.journal.format import Opening, RestSpan
 from firmware_bridge.journal.writer import XdfWriter
 from tests.support.recordings import FOUR, eeg, joined
+from tests.support.studies import SMALL
 from training import workbench
 from training.studies.folders import open_study
 from training.studies.simulated import record_study
@@ -23,8 +24,8 @@ from training.studies.simulated import record_study
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def test_it_opens_in_mne_bids_and_trains_the_same_model(tmp_path):
-    record_study(tmp_path / "study", people=4, duration_s=200, jobs=1)
+def test_it_opens_in_mne_bids_and_trains_the_same_model(tmp_path, no_pictures):
+    record_study(tmp_path / "study", people=3, duration_s=150, jobs=1, **SMALL)
     written = export(tmp_path / "study", out=tmp_path / "bids")
     raw = mne_bids.read_raw_bids(mne_bids.get_bids_path_from_fname(written[0]), verbose="error")
     assert {"baseline", "report"} <= set(raw.annotations.description)

@@ -16,7 +16,7 @@ from firmware_bridge import UserError, install_hint
 from training.evaluation.scores import score_classifier
 from training.evaluation.splits import Split
 from training.models.base import Recipe, Signals, Trained, answered, option
-from training.models.confidence.labels import CLASSES, OPTED_OUT, REPORT, label_source, outcomes
+from training.models.confidence.labels import CLASSES, OPTED_OUT, REPORT, DecisionOutcome, label_source, outcomes
 from training.models.confidence.site import comparators, split_decisions, train_site
 from training.models.confidence.table import Decisions, collect_decisions, shared_channels
 from training.studies.study import Study, StudyRecording
@@ -75,7 +75,7 @@ class ConfidenceRecipe(Recipe):
         return train_site(study, *self.prepare(study), classifiers, self.seed)
 
     def decisions(self, study: Study) -> Decisions:
-        everything = [outcome for recording in study.recordings for outcome in outcomes(recording)]
+        everything = _all_outcomes(study)
         source = label_source(study, everything) if self.label == AUTO else self.label
         labelled = [outcome for outcome in everything if outcome.confident(study, source) is not None]
         prompted = sum(outcome.prompted_s is not None for outcome in labelled) >= MOSTLY * len(labelled)
@@ -89,7 +89,7 @@ class ConfidenceRecipe(Recipe):
 
     def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
         models = build_models(model)
-        everything = [outcome for recording in study.recordings for outcome in outcomes(recording)]
+        everything = _all_outcomes(study)
         timed = models.site is None or models.site.definition.behaviour.usual_time_s is not None
         if timed and all(outcome.confident(study, REPORT) is None for outcome in everything):
             raise UserError(
@@ -109,6 +109,10 @@ class ConfidenceRecipe(Recipe):
         parts = answered(parts, model, study)
         answers, naive = definition.weights.join(parts), comparators(decisions, parts)
         return score_classifier(decisions.labels, answers, decisions.people, CLASSES, naive).summary
+
+
+def _all_outcomes(study: Study) -> list[DecisionOutcome]:
+    return [outcome for recording in study.recordings for outcome in outcomes(recording)]
 
 
 RECIPE = ConfidenceRecipe(

@@ -37,7 +37,10 @@ class DecisionOutcome:
 
 
 def outcomes(recording: StudyRecording) -> list[DecisionOutcome]:
-    """A report or a trial belongs to the latest decision with its id or, where it names none, to the latest of all."""
+    """A recording's decisions, each with its prompt, report and trial.
+
+    A report or a trial belongs to the latest decision with its id or, where it names none, to the latest of all.
+    """
     found: list[DecisionOutcome] = []
     prompts: dict[str, float] = {}
     by_id: dict[str, DecisionOutcome] = {}

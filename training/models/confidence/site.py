@@ -25,9 +25,9 @@ from training.models.confidence.analyses.bands import band_section, rank_bands
 from training.models.confidence.analyses.context import errors_section
 from training.models.confidence.analyses.erps import erp_section
 from training.models.confidence.analyses.mixed import mixed_section
-from training.models.confidence.joint import Stacking, Validated, trainable
 from training.models.confidence.labels import CLASSES, OPTED_OUT
 from training.models.confidence.learners import behaviour_learners, eeg_learner, fit_own, table_learner
+from training.models.confidence.stacking import Stacking, StackingResult, trainable
 from training.models.confidence.table import Decisions, code_behaviour, require_classes
 from training.reports.scores import score_section
 from training.reports.sections import ReportSection, ReportTable
@@ -113,7 +113,7 @@ def train_site(study: Study, decisions: Decisions, split: Split, classifiers: Se
     )
 
 
-def _eeg_summary(decisions: Decisions, result: Validated, split: Split, scores: Scores) -> dict[str, Any]:
+def _eeg_summary(decisions: Decisions, result: StackingResult, split: Split, scores: Scores) -> dict[str, Any]:
     return {
         "auc_alone": round(mean_auc(decisions.labels, result.parts[:, 1], split.groups), 4),
         "adds": scores.summary["gain"],
@@ -141,7 +141,7 @@ def _advice(evaluation: dict[str, Any]) -> list[str]:
     return [f"On this evidence the headset is not needed here. Train with `--no-eeg` for the model of {COMPARATOR}."]
 
 
-def _method_section(decisions: Decisions, result: Validated) -> ReportSection:
+def _method_section(decisions: Decisions, result: StackingResult) -> ReportSection:
     label = "not opting out" if decisions.source == OPTED_OUT else "a high report of confidence"
     parts: list[str | ReportTable] = [
         f"A decision counts as confident by {label}: {decisions.labels.mean():.0%} of {len(decisions.labels):,} did. "

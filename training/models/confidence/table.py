@@ -75,7 +75,7 @@ class Decisions(NamedTuple):
 
 
 class DecisionCollector(Estimator):
-    """Keeps what the tracker observes of each decision."""
+    """An estimator that publishes nothing, and keeps what the tracker observes of each decision."""
 
     name = "decisions"
 

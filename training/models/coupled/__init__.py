@@ -21,7 +21,7 @@ from training.models.coupled import report
 from training.models.coupled.fitting import STARTS, TrialsAndReports, actions_of, fit_coupled, with_best_spread
 from training.models.coupled.forecasts import CoupledForecast, forecast, labelled_events, score
 from training.models.trust_sequences import TrustSequence, labelled_by, report_table, sequences_of
-from training.parallel import each
+from training.parallel import parallel_map
 from training.studies.study import Study, StudyRecording
 
 GENERAL: tuple[Factor, ...] = ("automation_correct", "correct")
@@ -91,7 +91,7 @@ class CoupledRecipe(Recipe):
             model = CoupledModel(fit([people[row] for row in fold.train], max(self.starts // FOLD_SHARE, 1)))
             return {row: forecast(model, people[row]) for row in fold.test}
 
-        halves = each(hold_out, split.five_by_two(), "Cross-validating")
+        halves = parallel_map(hold_out, split.five_by_two(), "Cross-validating")
         chances = [np.mean([half[row].chances for half in halves if row in half], axis=0) for row in range(len(people))]
         tables = labelled_events(sequences, trust_from, own_from)
         scores, headline = score(tables, chances, fitted=True), str(_headline(tables, self.trust_reports))
@@ -156,7 +156,10 @@ def _summary(scores: Mapping[str, Scores], headline: str) -> dict[str, Any]:
 
 
 def high_from(study: Study, sequences: Sequence[TrustSequence], rating: str) -> float | None:
-    """The study's threshold, or else the pooled median, raised if no report lies below it. None if it parts none."""
+    """The least high rating: the study's own, or else the pooled median, raised if no report lies below it.
+
+    It is None where all reports would then fall in one class.
+    """
     reports = (event for one in sequences for event in one.events if isinstance(event, Report))
     values = np.array([value for each in reports if (value := getattr(each, rating)) is not None])
     above_least = values[values > values.min(initial=1)]

@@ -65,7 +65,7 @@ def study_areas(study: Study) -> Areas:
 
 
 def label_windows(study: Study, extractor: Extractor) -> tuple[GazeWindows, LeftOut]:
-    """The labelled windows, and why the others are missing. Each recordings the values that held at its middle."""
+    """The labelled windows, and why the others are missing. Each has the values that held at its middle."""
     parts = []
     left_out: LeftOut = Counter()
     for index, series in enumerate(collect_windows(study, extractor)):

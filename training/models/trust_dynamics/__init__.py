@@ -25,7 +25,7 @@ from training.models.trust_dynamics.filled import beta_rmse, beta_section, write
 from training.models.trust_dynamics.fitting import fit_population, history_of
 from training.models.trust_dynamics.forecasts import RELIANCE, forecast, score
 from training.models.trust_sequences import TrustSequence, labelled_by, report_table, sequences_of
-from training.parallel import each
+from training.parallel import parallel_map
 from training.reports.scores import score_section
 from training.reports.sections import ReportSection, ReportTable
 from training.studies.study import Study, StudyRecording
@@ -80,7 +80,7 @@ class TrustDynamicsRecipe(Recipe):
             dynamics = TrustDynamics(fit_population([histories[row] for row in fold.train], self.seed))
             return forecast(dynamics, [sequences[row] for row in fold.test], self.reveal_every)
 
-        folds = each(hold_out, split.folds(), "Cross-validating")
+        folds = parallel_map(hold_out, split.folds(), "Cross-validating")
         forecasts = pd.concat([rows.assign(fold=number) for number, rows in enumerate(folds) if len(rows)])
         forecasts = forecasts.sort_values("recording", kind="stable")
         protocol = f"{split.description}; one step ahead, with a report revealed every {self.reveal_every} trials"

@@ -12,6 +12,7 @@ import numpy as np
 
 from edge.estimates.trust.calibration import call
 from firmware_bridge import UserError
+from firmware_bridge.spreadsheet import as_text
 from training.models.trust_dynamics.beta_trust import TrustTrajectory
 from training.reports.sections import ACCENT, NAIVE, OURS, Plot, ReportSection, ReportTable
 from training.studies.study import StudyRecording
@@ -62,15 +63,10 @@ def write_filled(trajectories: Trajectories, path: Path) -> None:
                     trust, reliability = values[-2:]
                     cells = ["" if np.isnan(value) else f"{value:.4f}" for value in values]
                     state = "" if np.isnan(reliability) else call(trust, reliability)
-                    names = _text(recording.operator), _text(recording.name)
+                    names = as_text(recording.operator), as_text(recording.name)
                     table.writerow((*names, f"{time:.3f}", *cells, state, int(trial)))
     except OSError as error:
         raise UserError(f"cannot write {path} ({error.strerror}); give --filled another file") from None
-
-
-def _text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
 
 
 def _draw(trajectories: Trajectories, figure: Figure) -> None:

@@ -182,7 +182,7 @@ def _parameters(batch: Floats, priors: Mapping[str, NormalPrior]) -> Iterator[tu
 
 
 def _trial_shares(kinds: NDArray[np.intp]) -> Floats:
-    """By expectation and maximisation over the fields that were left out, with one made-up trial of each kind."""
+    """The share of each kind of trial, by EM over the missing fields, with add-one smoothing."""
     counts = np.bincount(kinds[kinds != trials.UNSEEN], minlength=len(trials.SIGNS))
     shares = np.ones(len(trials.COMPLETE))
     for _ in range(ITERATIONS):
@@ -191,7 +191,7 @@ def _trial_shares(kinds: NDArray[np.intp]) -> Floats:
 
 
 def _on_likert_scale(reports: Floats) -> bool:
-    """Also true where there are none: the priors then leave as much noise as such a scale has."""
+    """Whether all reports lie on a Likert scale's steps. With no reports the priors leave such a scale's noise."""
     return all(fitting_steps(None, value) for value in np.unique(reports[~np.isnan(reports)]))
 
 

@@ -21,9 +21,9 @@ from training.evaluation.splits import Rows, Split, by_people, cross_predict
 from training.export import to_json
 from training.models.base import Recipe, Trained, option
 from training.models.workload_dynamics import report
-from training.models.workload_dynamics.fitting import OUTPUTS, STARTS, Fit, fit_dynamics
+from training.models.workload_dynamics.fitting import OUTPUTS, STARTS, HmmFit, fit_dynamics
 from training.models.workload_dynamics.forecasts import Tasks, has_results
-from training.parallel import each
+from training.parallel import parallel_map
 from training.studies.study import Study, StudyRecording
 
 LEAST_TASKS = 30  # two states already have up to 25 parameters
@@ -76,7 +76,9 @@ class DynamicsRecipe(Recipe):
 
         scores = tasks.score(cross_predict(hold_out, split), split)
         everyone = tasks.sequences(np.arange(len(tasks.events)))
-        fits = each(lambda n: fit_dynamics(everyone, n, self.seed, self.starts), range(1, MAX_STATES + 1), "Fitting")
+        fits = parallel_map(
+            lambda n: fit_dynamics(everyone, n, self.seed, self.starts), range(1, MAX_STATES + 1), "Fitting"
+        )
         dynamics = self._best([fit for fit in fits if fit.n_states in offered])
         criteria = {name: {str(fit.n_states): round(getattr(fit, name), 1) for fit in fits} for name in report.CRITERIA}
         table = study.table(tasks.recordings, tasks.times, fold=split.fold_numbers())
@@ -102,7 +104,7 @@ class DynamicsRecipe(Recipe):
         return tasks.score(tasks.forecast(WorkloadDynamics.load(model), np.arange(len(tasks.events)))).summary
 
     @staticmethod
-    def _best(fits: Sequence[Fit]) -> WorkloadDynamics:
+    def _best(fits: Sequence[HmmFit]) -> WorkloadDynamics:
         dynamics = min(fits, key=lambda fit: fit.bic_by_tasks).dynamics
         assert dynamics is not None  # one state is never offered
         return dynamics

@@ -34,7 +34,7 @@ _DECIMALS = 8
 _WORSE = np.array([-1, 1, 1])  # the way each output moves under load
 
 
-class Pooled(NamedTuple):
+class PooledOutputs(NamedTuple):
     """The whole study's outputs at each fidelity, with no states."""
 
     tasks: Floats  # (fidelities, outputs)
@@ -43,7 +43,7 @@ class Pooled(NamedTuple):
     least_sd: Floats  # (2,): of the Gaussian outputs
 
     @classmethod
-    def of(cls, batch: Batch) -> Pooled:
+    def of(cls, batch: Batch) -> PooledOutputs:
         statistics = batch.statistics.swapaxes(0, 1).reshape(len(FIDELITIES), _POWERS + 2, -1)
         totals = statistics.sum(axis=2)
         powers = totals[:, :_POWERS].reshape(len(FIDELITIES), -1, 3)
@@ -57,7 +57,7 @@ class Pooled(NamedTuple):
         return cls(powers[..., 0], mean, np.sqrt(variance), least_sd)
 
 
-class Parameters(NamedTuple):
+class HmmParameters(NamedTuple):
     """Several input-output HMMs, one for each random start."""
 
     initial: Floats  # (models, states)
@@ -82,7 +82,7 @@ class Parameters(NamedTuple):
         return Tables(self.initial, self.transitions, weights.reshape(*self.initial.shape, -1))
 
 
-class Fit(NamedTuple):
+class HmmFit(NamedTuple):
     """The best fit with one number of states, and its information criteria."""
 
     n_states: int
@@ -94,9 +94,9 @@ class Fit(NamedTuple):
     dynamics: WorkloadDynamics | None  # None for one state, which is only a yardstick
 
 
-def fit_dynamics(people: Sequence[Sequence[Task]], n_states: int, seed: int = 0, starts: int = STARTS) -> Fit:
+def fit_dynamics(people: Sequence[Sequence[Task]], n_states: int, seed: int = 0, starts: int = STARTS) -> HmmFit:
     batch = batch_of(people)
-    pooled = Pooled.of(batch)
+    pooled = PooledOutputs.of(batch)
     first = random_starts(pooled, n_states, starts if n_states > 1 else 1, seed)
     log_likelihood, best = baum_welch(batch, first, partial(maximise, pooled))
     log_likelihood -= sum(
@@ -105,7 +105,7 @@ def fit_dynamics(people: Sequence[Sequence[Task]], n_states: int, seed: int = 0,
     present = pooled.tasks > 0
     per_state = (n_states - 1) * present.any(axis=1).sum() + (present * [2, 2, 1]).sum()
     n_parameters = int(n_states - 1 + n_states * per_state)
-    return Fit(
+    return HmmFit(
         n_states,
         n_parameters,
         log_likelihood,
@@ -135,13 +135,13 @@ def batch_of(people: Sequence[Sequence[Task]]) -> Batch:
     return Batch.of(sequences, len(FIDELITIES))
 
 
-def random_starts(pooled: Pooled, n_states: int, n: int, seed: int) -> Parameters:
+def random_starts(pooled: PooledOutputs, n_states: int, n: int, seed: int) -> HmmParameters:
     """A state starts alike at both fidelities, so that it means the same at both."""
     random = np.random.default_rng(seed)
     load, own = random.normal(0, 0.5, (n, n_states, 1, 1)), random.normal(0, 0.4, (n, n_states, 1, len(OUTPUTS)))
     sd = np.maximum(pooled.sd, [*pooled.least_sd, 0])
     moves = random.dirichlet(np.ones(n_states), (n, n_states)) + np.eye(n_states)
-    return Parameters(
+    return HmmParameters(
         np.full((n, n_states), 1 / n_states),
         np.repeat(moves[..., None] / 2, len(FIDELITIES), axis=3),
         np.maximum(pooled.mean + (load * _WORSE + own) * sd, _LEAST_MEAN),
@@ -149,16 +149,12 @@ def random_starts(pooled: Pooled, n_states: int, n: int, seed: int) -> Parameter
     )
 
 
-def maximise(pooled: Pooled, models: Parameters, counts: Counts) -> Parameters:
+def maximise(pooled: PooledOutputs, models: HmmParameters, counts: Counts) -> HmmParameters:
     """The M-step. A fraction at an end counts as the part of the Gaussian that lies beyond it."""
     statistics = counts.statistics.reshape(*models.mean.shape[:3], -1)
     count, total, squares = (statistics[..., power:_POWERS:3].copy() for power in range(3))
-    at_ends, scores, centre, width = (
-        statistics[..., _POWERS:],
-        models.end_scores,
-        models.mean[..., :1],
-        models.sd[..., :1],
-    )
+    at_ends, scores = statistics[..., _POWERS:], models.end_scores
+    centre, width = models.mean[..., :1], models.sd[..., :1]
     shift = _OUTWARDS * width * np.exp(-(scores**2) / 2 - log_ndtr(scores)) / math.sqrt(2 * math.pi)
     count[..., 0] += at_ends.sum(axis=-1)
     total[..., 0] += (at_ends * (centre + shift)).sum(axis=-1)
@@ -169,7 +165,7 @@ def maximise(pooled: Pooled, models: Parameters, counts: Counts) -> Parameters:
     variance = (squares + trace * (pooled.mean**2 + pooled.sd**2)) / (count + trace) - mean**2
     n_states = counts.initial.shape[1]
     initial, moves = counts.initial + _SMOOTHING / n_states, counts.moves + _SMOOTHING / n_states
-    return Parameters(
+    return HmmParameters(
         initial / initial.sum(axis=1, keepdims=True),
         moves / moves.sum(axis=2, keepdims=True),
         np.maximum(mean, _LEAST_MEAN),
@@ -177,7 +173,7 @@ def maximise(pooled: Pooled, models: Parameters, counts: Counts) -> Parameters:
     )
 
 
-def _named(fitted: Parameters, pooled: Pooled) -> WorkloadDynamics:
+def _named(fitted: HmmParameters, pooled: PooledOutputs) -> WorkloadDynamics:
     """Order one model's states by how poor their results are. Those worse than the mean task count as high."""
     load = np.zeros(fitted.initial.size)
     for fidelity in range(len(FIDELITIES)):
@@ -197,7 +193,7 @@ def _named(fitted: Parameters, pooled: Pooled) -> WorkloadDynamics:
     )
 
 
-def _response(fitted: Parameters, pooled: Pooled, fidelity: int, order: NDArray[np.intp]) -> Response | None:
+def _response(fitted: HmmParameters, pooled: PooledOutputs, fidelity: int, order: NDArray[np.intp]) -> Response | None:
     present = pooled.tasks[fidelity] > 0
     if not present.any():
         return None

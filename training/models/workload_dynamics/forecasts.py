@@ -143,7 +143,7 @@ def _with_times(recording: StudyRecording) -> StudyRecording:
 
 
 def _ratings(study: Study, recording: StudyRecording, times: Floats) -> Floats:
-    """Where reports overlap, the shortest holds."""
+    """Each task's label of workload, or NaN. Where reports overlap, the shortest holds."""
     order = np.argsort(times, kind="stable")
     in_order, rated = times[order], np.full(len(times), np.nan)
     for span in sorted(workload_spans(study, recording), key=lambda span: span.start - span.end):

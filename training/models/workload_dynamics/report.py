@@ -16,7 +16,7 @@ from edge.estimates.workload.dynamics import WorkloadDynamics
 from edge.estimates.workload.queue import QueueSettings, queue_policy, shortcoming
 from firmware_bridge.events import Queue, Task
 from training.models.workload_dynamics import simulation
-from training.models.workload_dynamics.fitting import OUTPUTS, Fit
+from training.models.workload_dynamics.fitting import OUTPUTS, HmmFit
 from training.models.workload_dynamics.forecasts import TaskScores
 from training.reports.diagrams import draw_transitions
 from training.reports.scores import score_section
@@ -31,7 +31,7 @@ CRITERIA = {"aic": "AIC", "bic": "BIC by recordings", "bic_by_tasks": "BIC by ta
 COLOURS = (NAIVE, OURS, ACCENT)
 
 
-class Chosen(NamedTuple):
+class FidelityChoice(NamedTuple):
     """One person's choice of fidelity, and how things stood before it."""
 
     length: int
@@ -44,7 +44,7 @@ class Chosen(NamedTuple):
 
 
 def sections(
-    dynamics: WorkloadDynamics, fits: Sequence[Fit], scores: TaskScores, study: Study, settings: QueueSettings
+    dynamics: WorkloadDynamics, fits: Sequence[HmmFit], scores: TaskScores, study: Study, settings: QueueSettings
 ) -> list[ReportSection]:
     rated = [score_section(scores.ratings, "How its belief matches the workload reported")] if scores.ratings else []
     return [
@@ -55,7 +55,7 @@ def sections(
     ]
 
 
-def _state_section(dynamics: WorkloadDynamics, fits: Sequence[Fit]) -> ReportSection:
+def _state_section(dynamics: WorkloadDynamics, fits: Sequence[HmmFit]) -> ReportSection:
     preferred = {name: min(fits, key=attrgetter(name)).n_states for name in CRITERIA}
     verdict = ", ".join(f"{CRITERIA[name]} prefers {count}" for name, count in preferred.items())
     verdict += f". The exported model has {len(dynamics.initial)}: unless `--states` is given, the last decides."
@@ -137,7 +137,7 @@ def _policy_section(dynamics: WorkloadDynamics, study: Study, settings: QueueSet
     )
 
 
-def _choices(dynamics: WorkloadDynamics, study: Study, settings: QueueSettings) -> list[Chosen]:
+def _choices(dynamics: WorkloadDynamics, study: Study, settings: QueueSettings) -> list[FidelityChoice]:
     policy, choices = queue_policy(dynamics, settings), []
     for recording in study.recordings:
         belief, length = np.array(dynamics.initial), None
@@ -149,7 +149,8 @@ def _choices(dynamics: WorkloadDynamics, study: Study, settings: QueueSettings) 
                     advised = int(policy.best_actions(np.array([length]), belief[None])[0])
                     choice = (length, dynamics.p_high(belief), ACTIONS.index(event.fidelity), advised)
                     condition = str((event.context or {}).get("condition", ""))
-                    choices.append(Chosen(*choice, recording.operator, condition, _reward(event, length, settings)))
+                    reward = _reward(event, length, settings)
+                    choices.append(FidelityChoice(*choice, recording.operator, condition, reward))
                 after = dynamics.after(belief, event)
                 belief = belief if after is None else after
     return choices
@@ -165,9 +166,9 @@ def _reward(task: Task, length: int, settings: QueueSettings) -> float:
     return earned - settings.waiting_cost * length
 
 
-def _own_scores(choices: Sequence[Chosen]) -> list[simulation.RuleScore]:
+def _own_scores(choices: Sequence[FidelityChoice]) -> list[simulation.RuleScore]:
     """What people earned in each condition: the mean over people of their mean reward, times the tasks of a shift."""
-    table = pd.DataFrame(choices, columns=list(Chosen._fields)).dropna()
+    table = pd.DataFrame(choices, columns=list(FidelityChoice._fields)).dropna()
     scores = []
     for condition, rows in table.groupby("condition"):
         people = rows.groupby("operator")[["reward", "length"]].mean()
@@ -189,7 +190,7 @@ def _comparison(policy: simulation.RuleScore, own: Sequence[simulation.RuleScore
 
 
 def _draw_policy(
-    dynamics: WorkloadDynamics, settings: QueueSettings, choices: Sequence[Chosen], figure: Figure
+    dynamics: WorkloadDynamics, settings: QueueSettings, choices: Sequence[FidelityChoice], figure: Figure
 ) -> None:
     from matplotlib.colors import ListedColormap
     from matplotlib.patches import Patch

@@ -19,8 +19,8 @@ TASKS = 48  # of a shift, as in the paper's experiments
 SHIFTS, TUNING_SHIFTS = 2000, 300
 THRESHOLDS = (0, 1, 2, 3, 5, 8, 13, 10**9)
 
-Whole = NDArray[np.intp]
-Rule = Callable[[Whole, Floats], Whole]  # (shifts,) queue lengths and (shifts, states) beliefs to actions
+Integers = NDArray[np.intp]
+Rule = Callable[[Integers, Floats], Integers]  # (shifts,) queue lengths and (shifts, states) beliefs to actions
 
 
 class RuleScore(NamedTuple):
@@ -34,7 +34,7 @@ class RuleScore(NamedTuple):
 
 def compare(dynamics: WorkloadDynamics, settings: QueueSettings) -> list[RuleScore]:
     """The policy first. The queue-only rule gets the best of its thresholds, found on other shifts."""
-    shifts = _Shifts(dynamics, settings)
+    shifts = _ShiftSimulator(dynamics, settings)
     pairs = itertools.combinations_with_replacement(THRESHOLDS, 2)
     rules = [partial(_by_queue, *pair) for pair in pairs if settings.delegation or pair[1] == THRESHOLDS[-1]]
     queue_only = max(rules, key=lambda rule: shifts.run("", rule, TUNING_SHIFTS, seed=1).score)
@@ -47,12 +47,12 @@ def compare(dynamics: WorkloadDynamics, settings: QueueSettings) -> list[RuleSco
     return [shifts.run(name, rule, SHIFTS, seed=0) for name, rule in compared.items()]
 
 
-def _by_queue(high_below: int, delegate_above: int, lengths: Whole, beliefs: Floats) -> Whole:
+def _by_queue(high_below: int, delegate_above: int, lengths: Integers, beliefs: Floats) -> Integers:
     return np.select([lengths < high_below, lengths > delegate_above], [HIGH, DELEGATE], NORMAL)
 
 
-class _Shifts:
-    """The true queue has no limit: that is only the policy's."""
+class _ShiftSimulator:
+    """A simulator of shifts under a rule. Its queue has no limit: that is only the policy's."""
 
     def __init__(self, dynamics: WorkloadDynamics, settings: QueueSettings) -> None:
         self._initial, self._settings = np.array(dynamics.initial), settings
@@ -71,9 +71,8 @@ class _Shifts:
             for action, choice in enumerate(self._choices):
                 rows = np.flatnonzero(actions == action)
                 states[rows] = _draw(random, choice.hidden, states[rows])
-                joint = (beliefs[rows] @ choice.hidden) * choice.emission[
-                    _draw(random, choice.emission.T, states[rows])
-                ]
+                observed = _draw(random, choice.emission.T, states[rows])
+                joint = (beliefs[rows] @ choice.hidden) * choice.emission[observed]
                 beliefs[rows] = joint / joint.sum(axis=1, keepdims=True)
             left = np.maximum(lengths - 1, 0)
             charged = np.where(actions == DELEGATE, left, lengths)
@@ -83,7 +82,7 @@ class _Shifts:
         return RuleScore(name, float(scores.mean()), float(scores.std(ddof=1) / np.sqrt(n)), float(waiting))
 
 
-def _draw(random: np.random.Generator, chances: Floats, rows: Whole) -> Whole:
+def _draw(random: np.random.Generator, chances: Floats, rows: Integers) -> Integers:
     """One draw from each of these rows of (distributions, outcomes): laid end to end, one search serves them all."""
     ends = np.cumsum(chances / chances.sum(axis=1, keepdims=True))
     found = np.searchsorted(ends, rows + random.random(len(rows)), side="right")

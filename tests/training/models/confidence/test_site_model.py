@@ -29,27 +29,27 @@ from firmware_bridge.chunks import EegChunk, Tick
 from firmware_bridge.events import Arrival, Decision, Operator, Prompt, Report
 from firmware_bridge.files.timeline import interleave
 from tests.support import need
-from tests.support.decisions import planted_take, simulated_take, study_of
+from tests.support.decisions import planted_recording, simulated_recording, study_of
 from tests.support.eeg import MUSE
 from training.evaluation.metrics import auc
 from training.evaluation.splits import by_people
 from training.export import to_json
 from training.models.confidence import CLASSIFIERS, DEEP, RECIPE, classifiers
 from training.models.confidence.analyses.bands import Band, band_section
-from training.models.confidence.joint import Stacking
 from training.models.confidence.learners import behaviour_learners, eeg_learner, table_learner
+from training.models.confidence.stacking import Stacking
 from training.models.confidence.table import code_behaviour
 from training.studies.sources import RecordingFiles
 from training.studies.study import StudyRecording
 from training.workbench import evaluate, train
 
-NEW = simulated_take(9, 70, size_uv=30)
+NEW = simulated_recording(9, 70, size_uv=30)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("models") / "site"
-    train("confidence", study_of([simulated_take(0, 240, size_uv=30)]), out, jobs=1, classifier="logistic")
+    train("confidence", study_of([simulated_recording(0, 240, size_uv=30)]), out, jobs=1, classifier="logistic")
     return out
 
 
@@ -93,7 +93,7 @@ def test_the_card_and_the_report(folder):
     page = (folder / "report.html").read_text()
     for text in ("EEG adds +0.", "leave-one-band-out", "Scalp maps", "cluster", "Errors by context", "Effect on conf"):
         assert text in page
-    assert evaluate(folder, study_of([simulated_take(8, 150, size_uv=30)]), jobs=1)["auc"] > 0.9
+    assert evaluate(folder, study_of([simulated_recording(8, 150, size_uv=30)]), jobs=1)["auc"] > 0.9
 
 
 def test_late_events_give_the_same_answers(folder):
@@ -112,7 +112,7 @@ def test_a_prompt_is_remembered_for_longer_than_the_buffer(folder):
     ("options", "cause"),
     [
         ({"events": [Arrival.at(9, Decision(id=1, reaction_time_s=1))]}, "no `prompt`"),
-        ({"chunks": simulated_take(9, 70, MUSE).chunks()}, "another montage"),
+        ({"chunks": simulated_recording(9, 70, MUSE).chunks()}, "another montage"),
         ({"events": [Arrival.at(8, Prompt(id=1)), Arrival(Decision(id=1, reaction_time_s=1), 9, 9, True)]}, "broker"),
         ({"chunks": []}, "no EEG is arriving"),
         ({"signals": ()}, "has no EEG"),
@@ -138,7 +138,7 @@ def test_a_waiting_decision_is_answered_when_the_signal_stops_or_the_operator_le
 
 @functools.cache
 def planted(effect):
-    return RECIPE.decisions(study_of([simulated_take(1, 420, effect=effect, size_uv=45)]))
+    return RECIPE.decisions(study_of([simulated_recording(1, 420, effect=effect, size_uv=45)]))
 
 
 @pytest.mark.parametrize("name", [*CLASSIFIERS, DEEP])
@@ -187,7 +187,9 @@ def real_study(data, **planting):
         chunks = list(RecordingFiles((data / "eeg" / "eegmat" / f"Subject{person:02}_1.edf",))())
         layout = chunks[0].layout
         background = np.concatenate([chunk.samples_uv for chunk in chunks])[:, : len(layout.channels)]
-        takes.append(planted_take(f"p{person}", background, layout.channels, layout.rate_hz, seed=person, **planting))
+        takes.append(
+            planted_recording(f"p{person}", background, layout.channels, layout.rate_hz, seed=person, **planting)
+        )
     return study_of(takes)
 
 
@@ -240,7 +242,7 @@ def test_a_study_that_cannot_be_used_is_told_why(tmp_path):
     with pytest.raises(UserError, match="needs 10 of each"):
         train("confidence", study_of(opting_out(p, count=6) for p in range(3)), tmp_path / "out", jobs=1)
     with pytest.raises(UserError, match=r"p1 has 0 EEG channels in common.*--no-eeg"):
-        RECIPE.train(study_of([simulated_take(0, 30), simulated_take(1, 30, MUSE)]))
+        RECIPE.train(study_of([simulated_recording(0, 30), simulated_recording(1, 30, MUSE)]))
 
 
 @pytest.mark.parametrize("channels", [MUSE, ("Fz", "Cz", "Pz", "Oz"), ("1", "2", "3", "4")])

@@ -26,6 +26,7 @@ from training.studies.simulated import SIMULATED, record_study, simulated_study
 from training.studies.study import Study, StudyRecording
 from training.workbench import evaluate, train
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 GAZE_ONLY = {"eeg_rate_hz": None, "gaze_rate_hz": 60.0, "baseline_s": 0}
 
 

@@ -14,8 +14,8 @@ from firmware_bridge.chunks import Floats
 from training.evaluation.metrics import mean_auc
 from training.evaluation.splits import Split
 from training.models.confidence import classifiers
-from training.models.confidence.joint import held_out, trainable
 from training.models.confidence.learners import table_learner
+from training.models.confidence.stacking import held_out, trainable
 from training.models.confidence.table import Decisions
 from training.reports.sections import Plot, ReportSection, ReportTable
 

@@ -23,7 +23,7 @@ from training.evaluation.metrics import mean_auc
 from training.evaluation.splits import INNER_FOLDS, Fold, Rows, Split
 from training.models.confidence.classifiers import ELIMINATION_FOLDS, Labels
 from training.models.confidence.learners import FittedClassifier, Learner
-from training.parallel import each
+from training.parallel import parallel_map
 
 CHOICE_ROWS = 1200  # candidates are compared on at most this many training rows; the winner is fitted on all
 FINALISTS = 2  # inside an outer fold, only this many classifiers of EEG go on from the first inner fold
@@ -38,7 +38,7 @@ class Selection(NamedTuple):
     aucs: dict[str, tuple[float, float]]  # each classifier of EEG's held-out AUC: alone, and joined
 
 
-class Validated(NamedTuple):
+class StackingResult(NamedTuple):
     """The outcome of the outer folds."""
 
     joined: Floats  # (n,), each from models that neither saw its group nor were chosen on it
@@ -56,14 +56,14 @@ class Stacking:
     labels: Labels
     split: Split
 
-    def validate(self) -> Validated:
+    def validate(self) -> StackingResult:
         folds = self.split.folds()
         everything = np.arange(len(self.labels))
-        *outer, (choice, _) = each(self._run, [*folds, Fold(everything, everything[:0])], "Cross-validating")
+        *outer, (choice, _) = parallel_map(self._run, [*folds, Fold(everything, everything[:0])], "Cross-validating")
         joined, parts = np.empty(len(everything)), np.empty((len(everything), len(choice.names)))
         for fold, (own, answers) in zip(folds, outer, strict=True):
             joined[fold.test], parts[fold.test] = own.weights.join(answers), answers
-        return Validated(joined, parts, Counter(name for own, _ in outer for name in own.names[1:]), choice)
+        return StackingResult(joined, parts, Counter(name for own, _ in outer for name in own.names[1:]), choice)
 
     def fit(self, choice: Selection, rows: Rows) -> list[FittedClassifier]:
         return [pool[name](rows) for pool, name in zip((self.behaviour, self.eeg), choice.names, strict=False)]
@@ -127,7 +127,10 @@ def held_out(learner: Learner, folds: list[Fold]) -> Floats:
 
 
 def fit_weights(parts: Floats, labels: Labels) -> Weights:
-    """No slope is negative: a classifier that is wrong more often than right on held-out rows is so by chance."""
+    """The stacking weights, by ridge logistic regression on the classifiers' log odds.
+
+    No slope is negative: a classifier that is wrong more often than right on held-out rows is so by chance.
+    """
     design = np.column_stack([np.ones(len(parts)), log_odds(parts)])
 
     def loss(weights: Floats) -> tuple[float, Floats]:
