@@ -71,7 +71,7 @@ def test_one_input_gives_the_steps_of_hmmlearn(output, monkeypatch):
     )
     # hmmlearn shows the first state before any transition, and knows no second input.
     batch = Batch(batch.statistics[1:], batch.inputs[1:])
-    pooled = workload_dynamics.Pooled.of(batch)
+    pooled = workload_dynamics.PooledOutputs.of(batch)
     ours = workload_dynamics.random_starts(pooled, 3, 1, seed=1)
 
     if output == "gaussian":
