@@ -8,7 +8,7 @@ from edge.estimates.cards import digest
 from edge.estimates.workload.inputs import InputSpace, OwnInputs
 from edge.estimates.workload.own_model import LEAST_STRETCHES, OwnModel, Stretch, fit_own_model, latest, usable
 from edge.estimates.workload.status import WorkloadStatus
-from edge.estimates.workload.stretches import InputHistory, Label, rows_of
+from edge.estimates.workload.stretches import ROW_S, InputHistory, Label, rows_of
 
 KEPT_MONTAGES = 3
 HOW_TO_LEARN = (
@@ -33,12 +33,14 @@ class Learner:
         self._name = name
         self._space: InputSpace | None = None
         self._history = InputHistory()
+        self._since = 0.0  # about when the baseline in use ended
         self._baseline_is_kept = False
         self._missed = False  # the last labelled stretch held too little
 
     def push(self, time: float, inputs: OwnInputs) -> None:
         if inputs.space is not self._space:
             self._space, self._history, self._baseline_is_kept = inputs.space, InputHistory(), False
+            self._since = time - ROW_S
             self._fit()
         if inputs.hop is not None:
             self._history.push(time, inputs.hop)
@@ -47,7 +49,7 @@ class Learner:
         rows = self._history.take(label)
         if self._space is None:
             return
-        self._missed = rows is None
+        self._missed = rows is None and label.start >= self._since  # else the baseline took its time
         if rows is None:
             return
         stretches, montage = self._stretches(), self._space.montage

@@ -10,14 +10,12 @@ import numpy as np
 
 from edge.signals.base import HOP_S
 from firmware_bridge.chunks import Floats
-from firmware_bridge.events import Arrival, Block, Report
+from firmware_bridge.events import Arrival, Baseline, Block, Report
 
 ROW_S = 2.0
 ROW_HOPS = round(ROW_S / HOP_S)
 HISTORY_S = 1200.0  # of a longer stretch, only the end is learnt from
-SETTLE_S = (
-    1.5  # at the start of a stretch: the last one's signal is still in the spectra, and the operator is adjusting
-)
+SETTLE_S = 1.5  # at the start of a stretch, while the spectra still hold the one before
 LEAST_ROWS = 5
 EASY_UP_TO, HARD_FROM = 0.4, 0.6  # a rating between them labels nothing
 
@@ -48,6 +46,8 @@ class Labeller:
                 self._open.append(
                     Label(time, min(time + (event.duration_s or math.inf), following), event.load == "high")
                 )
+        elif isinstance(event, Baseline):
+            self._split(arrival.arrived)
         elif isinstance(event, Report) and event.workload is not None:
             start = self._last_report if event.duration_s is None else time - event.duration_s
             self._last_report = max(time, self._last_report)
@@ -62,6 +62,14 @@ class Labeller:
         labels = [each for each in self._open if each.end <= now] + self._rated
         self._open, self._rated = [each for each in self._open if each.end > now], []
         return labels
+
+    def _split(self, time: float) -> None:
+        """End the running block at a baseline, which voids the inputs before it. An easy one goes on afterwards."""
+        for label in [each for each in self._open if each.start < time < each.end]:
+            self._open.remove(label)
+            self._open.append(label._replace(end=time))
+            if not label.high:
+                self._open.append(label._replace(start=time))
 
 
 class InputHistory:
@@ -93,6 +101,6 @@ class InputHistory:
 
 
 def rows_of(hops: Floats) -> Floats | None:
-    """The (rows, inputs) that a InputHistory would make of these (hops, inputs), or None if they are too few."""
+    """The (rows, inputs) that an InputHistory would make of these (hops, inputs), or None if they are too few."""
     count = len(hops) // ROW_HOPS
     return hops[: count * ROW_HOPS].reshape(count, ROW_HOPS, -1).mean(axis=1) if count >= LEAST_ROWS else None

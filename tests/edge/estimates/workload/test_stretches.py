@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from edge.estimates.workload.stretches import InputHistory, Label, Labeller
-from firmware_bridge.events import Arrival, Block, Report
+from firmware_bridge.events import Arrival, Baseline, Block, Report
 
 
 def labels(*timed):
@@ -45,3 +45,10 @@ def test_no_moment_serves_two_stretches():
     first = history.take(Label(0, 30, True))
     assert first.min() > 2 and first.max() < 30
     assert not set(first.flat) & set(history.take(Label(0, 60, False)).flat)
+
+
+def test_a_baseline_ends_a_hard_block_and_divides_an_easy_one():
+    easy, hard = Block(name="a", load="low", duration_s=90), Block(name="b", load="high")
+    assert labels((0, hard), (30, Baseline())) == [(0, 30, True)]
+    assert labels((0, easy), (30, Baseline())) == [(0, 30, False), (30, 90, False)]
+    assert labels((0, easy), (0, Baseline())) == [(0, 90, False)]
