@@ -11,6 +11,7 @@ import msgspec
 
 from edge.estimates.base import Estimator
 from edge.estimates.models import ModelKind, ModelRegistry
+from edge.estimates.trust.accuracy import AccuracyProfile, UnaidedAccuracy
 from edge.estimates.trust.aids import DEFAULT_AID, AidBeliefs, AidProfile, TrustModels
 from edge.estimates.trust.calibration import Calibration
 from edge.estimates.trust.coupled import CoupledModel
@@ -19,8 +20,6 @@ from edge.estimates.trust.forest import GazeForest
 from edge.estimates.trust.kalman import SELF_CONFIDENCE, TRUST
 from edge.estimates.trust.ratings import RatingForecast
 from edge.estimates.trust.scales import ratings_of
-from edge.estimates.trust.success_rate import ChangePointFilter, SuccessRateProfile
-from edge.estimates.trust.trials import unaided_outcome
 from edge.messages import Estimate, SelfConfidence, Trust
 from edge.signals.gaze.areas import Areas
 from firmware_bridge.chunks import Floats
@@ -48,7 +47,7 @@ class TrustProfile(msgspec.Struct, kw_only=True):
     version: int = 2
     aids: dict[str, AidProfile]
     recent_aids: list[str]  # their names, in the order of last use
-    accuracy: SuccessRateProfile | None = None
+    accuracy: AccuracyProfile | None = None
     self_calibration: Calibration = msgspec.field(default_factory=Calibration)
 
 
@@ -75,7 +74,7 @@ class TrustEstimator(Estimator):
         self._labels = {kind: loaded[kind.name].model.label for kind in MODEL_KINDS if kind.name in loaded}
         self._aid_name, self._aid = DEFAULT_AID, AidBeliefs(self._models)
         self._aids = {self._aid_name: self._aid}  # in the order of last use
-        self._accuracy, self._self_calibration = ChangePointFilter(), Calibration()
+        self._accuracy, self._self_calibration = UnaidedAccuracy(), Calibration()
         self._gaze: _GazeEvidence | None = None
         self._now: float | None = None
 
@@ -143,7 +142,7 @@ class TrustEstimator(Estimator):
 
     def _what_time_changes(self) -> tuple[object, ...]:
         stale = self._aid.calibration.stale, self._self_calibration.stale
-        return self._gaze is None, stale, self._aid.reliability.recent_outcomes, self._accuracy.recent_outcomes
+        return self._gaze is None, stale, self._aid.reliability.recent_outcomes, self._accuracy.rate.recent_outcomes
 
     def _select(self, name: str) -> None:
         if name == self._aid_name:
@@ -157,8 +156,7 @@ class TrustEstimator(Estimator):
     def _on_trial(self, trial: Trial) -> None:
         self._aid.on_trial(trial)
         self._self_calibration.on_trial()
-        if (correct := unaided_outcome(trial)) is not None:
-            self._accuracy.on_outcome(correct)
+        self._accuracy.on_trial(trial)
 
     def _on_report(self, report: Report, age_s: float) -> None:
         ratings = ratings_of(report)
@@ -197,12 +195,12 @@ class TrustEstimator(Estimator):
         return message
 
     def _self_confidence(self, time: float) -> SelfConfidence:
-        message = SelfConfidence(time=time, accuracy=self._accuracy.value)
+        message = SelfConfidence(time=time, accuracy=self._accuracy.rate.value)
         evidence = {kind for aid in self._aids.values() for kind in aid.evidence}
         if self._aid.coupled and (evidence or self._aid.coupled.has_trials):
             message.p_high = self._aid.coupled.p_self_confidence_high
         if forecast := self._fill(message, SELF_CONFIDENCE, evidence, self._self_calibration):
-            message.calibration = self._self_calibration.update(forecast, self._accuracy)
+            message.calibration = self._self_calibration.update(forecast, self._accuracy.rate)
         return message
 
     def _fill(

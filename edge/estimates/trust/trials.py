@@ -27,12 +27,6 @@ def kind_of(trial: Trial) -> int:
 UNSEEN = kind_of(Trial())
 
 
-def unaided_outcome(trial: Trial) -> bool | None:
-    """`correct`, where it was the person's own doing: they did not rely, or the trial shows no aid at all."""
-    no_aid = trial.relied is None and trial.automation_correct is None and trial.assistance is None
-    return trial.correct if trial.relied is False or no_aid else None
-
-
 def completions(shares: Floats) -> Floats:
     """(kinds, 8): what each kind of trial may have been, given how common each complete kind is."""
     possible = (SIGNS[:, None] * SIGNS[COMPLETE] >= 0).all(axis=2) * shares

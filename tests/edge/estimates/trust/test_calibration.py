@@ -168,3 +168,14 @@ def test_work_that_was_always_aided_gives_no_accuracy():
     work = [Trial(relied=True, correct=True), Trial(automation_correct=True, correct=True), Report(self_confidence=0.1)]
     last = answers(work * 10, topic="self_confidence")[-1]
     assert (last.accuracy, last.calibration) == (None, None)
+
+
+def test_overriding_the_aid_in_a_two_choice_task_does_not_measure_ability():
+    overrides = [Trial(relied=False, automation_correct=right, correct=not right) for right in (False, *[True] * 3)]
+    work = [*overrides * 5, Report(self_confidence=0.8)]
+    last = answers(work, topic="self_confidence")[-1]
+    assert (last.accuracy, last.calibration) == (None, None)
+    with_unaided = answers([*[Trial(correct=True)] * 10, *work], topic="self_confidence")[-1]
+    assert with_unaided.accuracy > 0.8
+    agreed = Trial(relied=False, automation_correct=True, correct=True)
+    assert answers([agreed, *work], topic="self_confidence")[-1].calibration == "over"
