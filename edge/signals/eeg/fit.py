@@ -18,14 +18,14 @@ from edge.signals.base import Problem
 from edge.signals.eeg.baseline import EegRest
 from edge.signals.eeg.montage import Mask, common, per_mask, spread_out
 from edge.signals.eeg.quality import MIN_GOOD
-from edge.signals.eeg.spectra import BANDS, Bands, Segment
+from edge.signals.eeg.spectra import BANDS, BETA, DELTA, GAMMA, THETA, Bands, Segment
 from firmware_bridge.chunks import Floats
 
 FIRST_SEGMENTS, STEP_SEGMENTS = 5, 8  # it judges once a window can open, and then every 2 s
 LEVEL_STEPS, SHAPE_STEPS = 2, 4
 RELEASE, GAIN_RELEASE = 0.9, 0.7  # of a limit: a misfit lasts until its measure is back under this
 
-DELTA, THETA, BETA, GAMMA = LEVEL_BANDS = (0, 1, 4, 5)  # all but alpha, which can fall sevenfold in a healthy operator
+LEVEL_BANDS = (DELTA, THETA, BETA, GAMMA)  # all but alpha, which can fall sevenfold in a healthy operator
 LARGEST_FALL, LARGEST_RISE = 0.72, 1.05  # half or twice the gain is 1.39
 CAP_CHANNELS, HEADBAND_FALL = 7, 0.95  # fewer lie mostly over muscles, which relax at will
 SETTLING = 0.12  # the share of a step's level that the usual level takes up: dry electrodes settle for minutes
@@ -43,6 +43,7 @@ LARGEST_SHAPE = 0.8  # the standard deviation of the log eigenvalues
 # the interquartile range of the log eigenvalues, which the few directions that a muscle or a cleaner takes do not move.
 WEARER_FALL, WEARER_SHAPE, PER_FALL = 0.15, 0.9, 0.3
 REWORN_SHAPE = 0.62  # the limit once the headset has been off, when another wearer is far likelier
+RECOGNISED_STEPS = 15  # in a row under that limit show that the same operator put it on again
 
 BRIDGE_FALL = 3.2  # of the power between two electrodes, beyond that of the median pair
 BRIDGED_SHARE = 0.1  # of the channels; fewer change no estimate
@@ -59,14 +60,14 @@ OTHER_PATTERN = Problem(
 
 
 class BaselineFit:
-    """Judges a stream's segments against one baseline."""
+    """The guard that compares a stream's levels and covariance with one baseline's."""
 
     def __init__(self, rest: EegRest) -> None:
         self.problem: Problem | None = None
         self.bridged: Sequence[str] = ()
         self._names = rest.layout.channels
         self._largest_fall = LARGEST_FALL if len(self._names) >= CAP_CHANNELS else HEADBAND_FALL
-        self._wearer_shape = WEARER_SHAPE
+        self._unproven_steps = 0  # that must still fit before the wearer counts as the baseline's
         self._references = per_mask(lambda good: _Reference(rest, good))
         self._pending: list[Segment] = []
         self._good: deque[Mask] = deque(maxlen=SHAPE_STEPS)
@@ -81,7 +82,7 @@ class BaselineFit:
 
     def note_removal(self) -> None:
         """The headset has been off the head."""
-        self._wearer_shape = REWORN_SHAPE
+        self._unproven_steps = RECOGNISED_STEPS
         self.restart()
 
     def push(self, segment: Segment) -> None:
@@ -126,12 +127,18 @@ class BaselineFit:
             return 0.0
         bands = reference.log_eigenvalues(reduce(np.add, self._covariances))
         change = min(map(_deviation, bands)) / LARGEST_SHAPE
-        if reference.count < CAP_CHANNELS or levels[BETA] > -WEARER_FALL or len(self._covariances) < SHAPE_STEPS:
+        if reference.count < CAP_CHANNELS or len(self._covariances) < SHAPE_STEPS:
             return change
+        return max(change, self._wearer_change(bands[-1], levels))
+
+    def _wearer_change(self, beta_pattern: list[float], levels: list[float]) -> float:
+        """As a share of its limit, from beta's rising log eigenvalues. It counts only where the rhythms have fallen."""
         fall = max(-(levels[THETA] + levels[BETA]) / 2, 0.0)
-        return max(
-            change, (_quantile(bands[-1], 0.75) - _quantile(bands[-1], 0.25) + PER_FALL * fall) / self._wearer_shape
-        )
+        distance = _quantile(beta_pattern, 0.75) - _quantile(beta_pattern, 0.25) + PER_FALL * fall
+        if self._unproven_steps:
+            self._unproven_steps = self._unproven_steps - 1 if distance < REWORN_SHAPE else RECOGNISED_STEPS
+        limit = REWORN_SHAPE if self._unproven_steps else WEARER_SHAPE
+        return distance / limit if levels[BETA] <= -WEARER_FALL else 0.0
 
 
 class _Reference:

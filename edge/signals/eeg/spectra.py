@@ -16,14 +16,9 @@ SEGMENT_S = 1.0  # so the bins are whole hertz
 SEGMENT_HOPS = round(SEGMENT_S / HOP_S)
 
 BINS = range(2, 45)  # in hertz; the coefficients have a cosine and a sine row for each
-BANDS_HZ: Sequence[tuple[int, int]] = (
-    (2, 4),
-    (4, 8),
-    (8, 11),
-    (11, 14),
-    (14, 30),
-    (30, 45),
-)  # those that a baseline keeps
+# The bands that a baseline keeps, and the index of each.
+BANDS_HZ: Sequence[tuple[int, int]] = ((2, 4), (4, 8), (8, 11), (11, 14), (14, 30), (30, 45))
+DELTA, THETA, LOW_ALPHA, HIGH_ALPHA, BETA, GAMMA = range(len(BANDS_HZ))
 
 
 class Segment(NamedTuple):

@@ -104,3 +104,16 @@ def test_after_a_pause_a_wearer_with_weaker_rhythms_is_not_the_operator_at_work(
     signal = run_eeg(operator.baseline, operator.channels, 128, baseline_s=25).signal
     run = run_eeg(later, operator.channels, 128, times=100 + np.arange(len(later)) / 128, signal=signal, baseline_s=0)
     assert np.mean([detail is not None for detail in details(run, 110)]) == pytest.approx(float(is_withheld), abs=0.1)
+
+
+def test_the_caution_after_a_pause_ends_once_the_operator_is_recognised(data):
+    operator, other = real_eeg(data, "sam40", "p33"), real_eeg(data, "sam40", "p09").load[: 40 * 128]
+    samples = np.concatenate([np.tile(operator.baseline, (2, 1)), other])
+
+    def withheld(start_s):
+        signal = run_eeg(operator.baseline, operator.channels, 128, baseline_s=25).signal
+        times = start_s + np.arange(len(samples)) / 128
+        run = run_eeg(samples, operator.channels, 128, times=times, signal=signal, baseline_s=0)
+        return np.mean([detail is not None for detail in details(run, start_s + 60)])
+
+    assert withheld(100) == withheld(30) < 0.9
