@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from edge.messages import Reason
+from edge.signals.base import Problem
 from firmware_bridge.chunks import Floats
 
 
@@ -16,6 +17,10 @@ class FeatureWindow(NamedTuple):
     values: Floats | None  # (features,), finite
     reason: Reason | None = None
     detail: str | None = None
+
+    @classmethod
+    def of(cls, time: float, window_s: float, result: Floats | Problem) -> FeatureWindow:
+        return cls(time, window_s, None, *result) if isinstance(result, Problem) else cls(time, window_s, result)
 
 
 class FeatureExtractor(Protocol):

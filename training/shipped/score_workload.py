@@ -13,12 +13,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from msgspec import structs
 from scipy.signal import butter, sosfiltfilt
 
 from edge.settings import Settings, parse_settings
-from firmware_bridge.chunks import Chunk, EegChunk
-from firmware_bridge.events import Arrival, Block
+from firmware_bridge.chunks import Chunk, EegChunk, GazeChunk
+from firmware_bridge.events import Arrival, Baseline, Block
 from training.folder import write_model
 from training.models import eeg_workload, pupil_workload
 from training.models.base import Trained
@@ -37,6 +39,7 @@ from training.studies.study import Study, StudyRecording
 Trials = Iterator[tuple[str, pd.DataFrame]]
 
 FOLDS = 4
+RUN_S = 200.0  # longer than any run of the pupil study
 PLANTED_FALL = 0.35  # of alpha's amplitude
 HEADBAND = Headset(("Fp1", "Fp2", "T7", "T8"))
 HEADSETS = {
@@ -65,6 +68,7 @@ def own_model(data: Path, scratch: Path) -> Trials:
     third_pair = partial(published, settings=parse_settings({}), teacher=partial(taught_until, 4 * TRIAL_S))
     for task in ("arithmetic", "stroop", "mirror"):
         yield f"SAM 40, {task}", third_pair(read_sam40(data, task), from_s=4 * TRIAL_S)
+    yield "SAM 40, after a new baseline", _after_new_baseline(read_sam40(data))
     yield "SAM 40, Fp1, Fp2, T7 and T8", third_pair(read_sam40(data).altered(HEADBAND), from_s=4 * TRIAL_S)
 
 
@@ -79,6 +83,16 @@ def headbands(data: Path, scratch: Path) -> Trials:
     yield "steady task, with a simulated fall of alpha in the hard blocks", trial
     yield "steady task, shipped model allowed", published(muse, allowed)
     yield "seqlearn, shipped model allowed", published(read_seqlearn(data), allowed)
+
+
+def pupils(data: Path, scratch: Path) -> Trials:
+    """The shipped pupil model, which was fitted to these people, and the own model on two untaught runs."""
+    study, settings = read_vr_arithmetic(data), parse_settings({"gaze": {"steady_lighting": True}})
+    yield "shipped model", published(study, settings)
+    yield "shipped model, 100 ms lost every 2 s", published(study.altered(_drop_samples), settings)
+    paired = Study([_two_pairs(each) for each in study.recordings], study.data, study.name)
+    yield "second pair, shipped model", published(paired, settings, from_s=3 * RUN_S)
+    yield "second pair, own model", published(paired, settings, partial(taught_until, 3 * RUN_S), 3 * RUN_S)
 
 
 def trained_models(data: Path, scratch: Path) -> Trials:
@@ -119,6 +133,50 @@ def _plant(recording: StudyRecording, chunk: Chunk) -> Chunk:
     return chunk._replace(samples_uv=chunk.samples_uv - PLANTED_FALL * alpha * hard[:, None])
 
 
+def _after_new_baseline(study: Study) -> pd.DataFrame:
+    """The third pair an hour after the teaching, with the second relaxing trial played again as the new baseline."""
+    taught_s, later_s = 4 * TRIAL_S, 3600.0
+
+    def delayed(chunk: Chunk, start: float, end: float, delay_s: float) -> EegChunk:
+        assert isinstance(chunk, EegChunk)
+        rows = (start <= chunk.times) & (chunk.times < end)
+        return EegChunk(chunk.layout, chunk.times[rows] + delay_s, chunk.samples_uv[rows])
+
+    recordings = []
+    for each in study.recordings:
+        (whole,) = each.chunks()
+        parts = (0, taught_s, 0), (2 * TRIAL_S, 3 * TRIAL_S, later_s + TRIAL_S), (taught_s, np.inf, later_s)
+        events = [*taught_until(taught_s, each), Arrival.at(later_s + 3 * TRIAL_S, Baseline(duration_s=TRIAL_S))]
+        events += [Arrival.at(one.time + later_s, one.event) for one in each.events if one.time >= taught_s]
+        chunks = [delayed(whole, *part) for part in parts]
+        recordings.append(replace(each, events=events, chunks=partial(iter, chunks)))
+    start = taught_s + later_s
+    return published(Study(recordings, study.data, study.name), parse_settings({}), partial(taught_until, start), start)
+
+
+def _drop_samples(recording: StudyRecording, chunk: Chunk) -> Chunk:
+    """Lose both pupils for 100 ms in every 2 s after the baseline."""
+    assert isinstance(chunk, GazeChunk)
+    lost = (chunk.times > BASELINE_S) & (chunk.times % 2 < 0.1)
+    return chunk._replace(pupil=np.where(lost[:, None], np.nan, chunk.pupil))
+
+
+def _two_pairs(recording: StudyRecording) -> StudyRecording:
+    """The first run of each load, labelled in halves, and then the other two. A run starts every RUN_S."""
+    control, *runs = recording.chunks()
+    blocks = [each.event for each in recording.events if isinstance(each.event, Block)]
+    loads = [block.load for block in blocks]
+    order = sorted(range(len(runs)), key=lambda index: loads[index] in loads[:index])
+    chunks, events = [control], list(untaught(recording))
+    for place, index in enumerate(order, start=1):
+        times, parts = runs[index].times - runs[index].times[0], 2 if place <= 2 else 1
+        chunks.append(runs[index]._replace(times=times + place * RUN_S))
+        duration_s = float(times[-1]) / parts
+        block = structs.replace(blocks[index], duration_s=duration_s)
+        events += [Arrival.at(place * RUN_S + part * duration_s, block) for part in range(parts)]
+    return replace(recording, events=events, chunks=partial(iter, chunks))
+
+
 def _set_aside(table: pd.DataFrame) -> pd.DataFrame:
     """Every third person by name, whom no choice of design was made on."""
     return table[table.operator.isin(sorted(table.operator.unique())[2::3])]
@@ -126,7 +184,7 @@ def _set_aside(table: pd.DataFrame) -> pd.DataFrame:
 
 def main(data: Path, only: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        for trials in (population, own_model, headbands, trained_models):
+        for trials in (population, own_model, headbands, pupils, trained_models):
             if only and trials.__name__ not in only:
                 continue
             rows = {}

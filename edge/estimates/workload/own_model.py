@@ -71,6 +71,7 @@ class Prior(NamedTuple):
 
     direction: Floats  # (inputs,)
     weight: float  # beside 1 for the operator's own direction; 0 where the population says nothing of this montage
+    least_variance: float | tuple[float, ...] = LEAST_VARIANCE  # of each input
 
 
 def latest(stretches: Sequence[Stretch]) -> list[Stretch]:
@@ -129,7 +130,7 @@ def _weights(means: Floats, variances: Floats, high: np.ndarray, prior: Prior) -
     """(inputs,) from (stretches, parts, inputs) means. Each direction is scaled to its own noise before they add."""
     centres = means.mean(axis=1)
     difference = centres[high].mean(axis=0) - centres[~high].mean(axis=0)
-    variance = variances.mean(axis=0) + LEAST_VARIANCE
+    variance = variances.mean(axis=0) + prior.least_variance
     residuals = means - centres[:, None]
 
     def standardised(direction: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from edge.estimates.workload.inputs import InputSpace
-from edge.estimates.workload.own_model import Prior
+from edge.estimates.workload.own_model import LEAST_VARIANCE, Prior
 from edge.signals.base import HOP_S, GazeBlock, Problem
 from edge.signals.gaze.pupil import BLINK_SECONDS, BLINKS, Unrest, dilation, unrest
 from edge.signals.windows import FeatureWindow
@@ -35,8 +35,10 @@ SHORT_HOPS = round(4 / HOP_S)  # half of the window must hold a clean pupil or, 
 RECENT_HOPS = round(1.5 / HOP_S)  # longer than a blink with its spoiled edges
 
 OWN_HOPS = round(10 / HOP_S)
-OWN_INPUTS = ("dilation_percent", "blinks_per_minute", "shut_percent")
-PRIOR = Prior(np.array([1.0, 0.0, 0.0]), 1.0)  # blinks rise under arithmetic and fall under visual load
+OWN_INPUTS = ("dilation_percent", "blinks_per_minute", "shut_percent", "roughness")
+ROUGHNESS = PUPIL_FEATURES["names"].index("roughness")
+# The directions of the shipped model. The light moves a pupil's size between stretches, and that shows within none.
+PRIOR = Prior(np.array([1.0, 0.5, 1.0, -20.0]), 1.0, (3.0**2, LEAST_VARIANCE, LEAST_VARIANCE, LEAST_VARIANCE))
 
 
 class PupilFeatures:
@@ -54,25 +56,23 @@ class PupilFeatures:
 
     @property
     def mean(self) -> Floats | None:
-        if self._dilations is None or self._rest is None:
+        if self._dilations is None or self._rest is None or self.hop is None:
             return None
-        mean: Floats = _own_inputs(self._rows, self._dilations, self._rest.unrest)[-OWN_HOPS:].mean(axis=0)
+        hops = _own_inputs(self._rows, self._dilations, self._rest.unrest, self.hop[-1])
+        mean: Floats = hops[-OWN_HOPS:].mean(axis=0)
         return mean
 
     def push(self, block: GazeBlock) -> FeatureWindow:
         rows = [self._rows[1 - WINDOW_HOPS :]] if block.continuous and len(self._rows) else []
         self._rows = np.concatenate((*rows, block.row[None]))
         self.hop = self._dilations = None
-        result = block.problem or self._measure(block)
-        if isinstance(result, Problem):
-            return FeatureWindow(block.time, WINDOW_S, None, *result)
-        return FeatureWindow(block.time, WINDOW_S, result)
+        return FeatureWindow.of(block.time, WINDOW_S, block.problem or self._measure(block))
 
     def _measure(self, block: GazeBlock) -> Floats | Problem:
         rest = block.baseline
         assert rest is not None
         if rest is not self._rest:
-            hops = _own_inputs(rest.rows, dilation(rest.rows, rest.levels), rest.unrest)
+            hops = _own_inputs(rest.rows, dilation(rest.rows, rest.levels), rest.unrest, 0.0)
             self._rest, self.space = rest, InputSpace(OWN_INPUTS, PRIOR, hops)
         dilations = dilation(self._rows, rest.levels)
         clean = np.isfinite(dilations)
@@ -80,8 +80,10 @@ class PupilFeatures:
             return Problem("poor_signal", block.fault or "no pupil that the baseline saw is measured now")
         if clean.sum() >= WINDOW_HOPS / 2 or clean[-SHORT_HOPS:].sum() >= SHORT_HOPS / 2:
             known = dilations[clean]
-            self._dilations, self.hop = dilations, np.array(_scaled(known[-1], block.row, rest.unrest))
-            return _features(self._rows, known, rest.unrest)
+            features = _features(self._rows, known, rest.unrest)
+            self._dilations = dilations
+            self.hop = np.array((*_scaled(known[-1], block.row, rest.unrest), features[ROUGHNESS]))
+            return features
         if len(clean) < SHORT_HOPS:
             return Problem("warming_up", "the pupil window is filling")
         return Problem("poor_signal", block.fault or "the pupil was lost for most of the window")
@@ -99,11 +101,11 @@ def _features(rows: Floats, known: Floats, resting: Unrest) -> Floats:
     return UNDECIDED + sureness * (measured - UNDECIDED)
 
 
-def _own_inputs(rows: Floats, dilations: Floats, resting: Unrest) -> Floats:
-    """(hops, inputs). Through a blink, the pupil keeps its last size."""
+def _own_inputs(rows: Floats, dilations: Floats, resting: Unrest, roughness: float) -> Floats:
+    """(hops, inputs). Through a blink, the pupil keeps its last size. `roughness` is that of all the hops together."""
     seen = np.isfinite(dilations)
     held = np.append(0.0, dilations[seen])[seen.cumsum()]
-    return np.column_stack(_scaled(held, rows.T, resting))
+    return np.column_stack((*_scaled(held, rows.T, resting), np.full(len(rows), roughness)))
 
 
 def _scaled(size: Any, row: Floats, resting: Unrest) -> tuple[Any, Any, Any]:
