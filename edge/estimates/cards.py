@@ -84,6 +84,8 @@ class Model(NamedTuple):
 
 
 class _Format(msgspec.Struct):
+    """The one field that cards of every format have."""
+
     format: int
 
 

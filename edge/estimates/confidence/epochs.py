@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.estimates.confidence import features
-from edge.estimates.confidence.features import EPOCH_S, MIN_RATE_HZ, SPANS, Lock, UsualPower
+from edge.estimates.confidence.features import EPOCH_S, MIN_RATE_HZ, SPANS, Lock, RunningPower
 from edge.estimates.confidence.morlet import BANDS_HZ
 from edge.signals.base import HOP_S, EegBlock
 from firmware_bridge.chunks import Floats
@@ -44,6 +44,8 @@ class Epoch:
 
 
 class _BufferedHop(NamedTuple):
+    """One block's samples, for the model's channels."""
+
     times: Floats  # (n,)
     samples_uv: Floats  # (channels, n), against the amplifier's reference
     usable: NDArray[np.bool_]  # (channels,)
@@ -65,7 +67,7 @@ class EpochCutter:
     def __init__(self, channels: Sequence[str]) -> None:
         self.channels = tuple(channels)
         self._hops: deque[_BufferedHop] = deque(maxlen=round(BUFFER_S / HOP_S))
-        self._usual: dict[Lock, UsualPower] = {}
+        self._mean_power: dict[Lock, RunningPower] = {}
         self._stream: tuple[tuple[str, ...], float] = ((), 0.0)  # its channels and its rate
         self._columns: list[int] = []
         self._unfit: str | None = None
@@ -105,22 +107,22 @@ class EpochCutter:
             epoch.fault = NO_SIGNAL
 
     def profile(self) -> PowerProfile | None:
-        if not self._usual:
+        if not self._mean_power:
             return None
-        means = {lock: usual.mean.tolist() for lock, usual in self._usual.items()}
-        counts = {lock: usual.seen.tolist() for lock, usual in self._usual.items()}
+        means = {lock: usual.mean.tolist() for lock, usual in self._mean_power.items()}
+        counts = {lock: usual.seen.tolist() for lock, usual in self._mean_power.items()}
         return PowerProfile(self.channels, list(BANDS_HZ), means, counts)
 
     def resume(self, profile: PowerProfile | None) -> None:
         """A mean that was kept for other channels or bands, or None, starts the mean afresh."""
-        self._usual = {}
+        self._mean_power = {}
         if profile and (profile.channels, profile.bands) == (self.channels, list(BANDS_HZ)):
             for lock, mean in profile.means.items():
-                self._usual[lock] = UsualPower(np.array(mean), np.array(profile.counts[lock]))
+                self._mean_power[lock] = RunningPower(np.array(mean), np.array(profile.counts[lock]))
 
     def _follow(self, channels: tuple[str, ...], rate_hz: float) -> None:
         if self._stream[0]:
-            self._usual.clear()
+            self._mean_power.clear()
         self._stream = (channels, rate_hz)
         self._hops.clear()
         missing = [name for name in self.channels if name not in channels]
@@ -139,7 +141,7 @@ class EpochCutter:
         rate_hz = self._stream[1]
         rows = features.reference(samples_uv, usable)
         power = features.log_power(rows, usable, rate_hz)
-        usual = self._usual.setdefault(epoch.lock, UsualPower(np.zeros_like(power), np.zeros_like(power)))
+        usual = self._mean_power.setdefault(epoch.lock, RunningPower(np.zeros_like(power), np.zeros_like(power)))
         epoch.power, epoch.wave = usual.centre(power), features.wave(rows, epoch.lock, rate_hz)
 
 

@@ -190,7 +190,7 @@ class ConfidenceEstimator(Estimator):
             rated = [(past.answers[label], past.rating) for past in self._rated if label in past.answers]
             centre = float(log_odds(np.array([answer for answer, _ in rated] or [0.5])).mean())
             self._recalibrate(label, rated, centre)
-        self._give(message, float(answers[0]), evidence, label, _BY_SITE)
+        self._set_value(message, float(answers[0]), evidence, label, _BY_SITE)
         return {label: float(answers[0])}
 
     def _by_reaction_time(self, message: Confidence, observed: Observed, models: ConfidenceModels) -> None:
@@ -202,14 +202,16 @@ class ConfidenceEstimator(Estimator):
         if label not in self._recalibrations:
             rated = [(model(past.slowness), past.rating) for past in self._rated if past.slowness is not None]
             self._recalibrate(label, rated, model.intercept)
-        self._give(message, model(slowness), ("reaction_time",), label, _BY_TIME)
+        self._set_value(message, model(slowness), ("reaction_time",), label, _BY_TIME)
 
     def _recalibrate(self, label: str, rated: Sequence[tuple[float, Any]], centre: float) -> None:
         least = self._confident_from
         labelled = [] if least is None else [(answer, rating >= least) for answer, rating in rated]
         self._recalibrations[label] = Recalibration(labelled, centre)
 
-    def _give(self, message: Confidence, answer: float, evidence: tuple[str, ...], label: str, unrated: str) -> None:
+    def _set_value(
+        self, message: Confidence, answer: float, evidence: tuple[str, ...], label: str, unrated: str
+    ) -> None:
         """Set the value and the review flag. `unrated` says what the value means before any rating."""
         recalibration = self._recalibrations[label]
         message.value, message.models = recalibration(answer), (label,)

@@ -71,7 +71,7 @@ def wave(rows_uv: Floats, lock: Lock, rate_hz: float) -> Floats:
     return np.clip(means, -WAVE_LIMIT_UV, WAVE_LIMIT_UV).astype(np.float32)
 
 
-class UsualPower(NamedTuple):
+class RunningPower(NamedTuple):
     """The running mean of one sitting's log power, which differs far more between heads than between decisions."""
 
     mean: Floats  # (rows, bands)

@@ -24,6 +24,8 @@ DYNAMICS_FEATURES = {"version": 1, "ratings": ("trust", "self_confidence"), "rat
 
 
 class _ParametersFile(msgspec.Struct, kw_only=True):
+    """The content of model.json."""
+
     version: int = 2
     trial_shares: list[float]
     ratings: dict[str, list[Any]]

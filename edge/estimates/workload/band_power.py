@@ -16,8 +16,20 @@ from edge.estimates.workload.inputs import InputSpace
 from edge.estimates.workload.own_model import Prior
 from edge.signals.base import HOP_S, EegBlock, Problem
 from edge.signals.eeg.baseline import EegRest
+from edge.signals.eeg.blocks import ARTIFACTS
 from edge.signals.eeg.montage import Mask, per_mask, positions
-from edge.signals.eeg.spectra import BANDS, BANDS_HZ, SEGMENT_HOPS, SEGMENT_S, Segment, SegmentSum
+from edge.signals.eeg.spectra import (
+    BANDS,
+    BANDS_HZ,
+    BETA,
+    GAMMA,
+    LOW_ALPHA,
+    SEGMENT_HOPS,
+    SEGMENT_S,
+    THETA,
+    Segment,
+    SegmentSum,
+)
 from edge.signals.windows import FeatureWindow
 from firmware_bridge.chunks import Floats
 
@@ -27,7 +39,7 @@ SURE_SEGMENTS = 13  # the mean of fewer is drawn towards the baseline
 STALE_HOPS = round(3 / HOP_S)  # without a clean segment for this long, the window no longer tells of the present
 
 BAND_NAMES = ("delta", "theta", "low_alpha", "high_alpha", "beta", "gamma")
-THETA, SUPPRESSED, GAMMA = 1, slice(2, 5), 5
+SUPPRESSED = slice(LOW_ALPHA, BETA + 1)
 POSTERIOR_FOCUS = 2.0  # around Pz: Cz weighs about a half, and Fz a seventh
 LEAST_SPREAD = 0.12  # of log power; so much of the change from one rest to the next does not show within one
 USUAL_SPREAD = 0.25  # for a baseline that kept no seconds
@@ -54,7 +66,6 @@ BAND_POWER_FEATURES: dict[str, Any] = {
 }
 
 FILLING = Problem("warming_up", "the first window is filling")
-TOO_LITTLE = Problem("poor_signal", "movement, muscle or loose electrodes leave too little clean EEG")
 UNPLACED = Problem("unsupported_montage", "the electrodes have no 10-05 names; name them with [eeg] labels")
 
 
@@ -84,10 +95,7 @@ class BandPowerFeatures:
     def push(self, block: EegBlock) -> FeatureWindow:
         self.hop = self._mean = None
         measured = self._measure(block)
-        result = block.problem or measured
-        if isinstance(result, Problem):
-            return FeatureWindow(block.time, WINDOW_S, None, *result)
-        return FeatureWindow(block.time, WINDOW_S, result)
+        return FeatureWindow.of(block.time, WINDOW_S, block.problem or measured)
 
     def _measure(self, block: EegBlock) -> Floats | Problem:
         if block.baseline is None or not block.continuous:
@@ -111,7 +119,7 @@ class BandPowerFeatures:
 
 
 class _View(NamedTuple):
-    """How to read the channels when only some are good."""
+    """The re-referencing and the baseline for one set of good channels."""
 
     reference: Floats  # (channels, good): to the average of the good ones
     at_rest: Floats  # (bands, good): the baseline's mean log power against that same average
@@ -119,7 +127,7 @@ class _View(NamedTuple):
 
 
 class _Scalp:
-    """One baseline on one montage."""
+    """The transform from segments to log ratios and features, for one baseline on one montage."""
 
     def __init__(self, rest: EegRest) -> None:
         self.rest = rest
@@ -197,7 +205,7 @@ class _PowerWindow:
         self._clean = [*self._clean[1 - self._sum.length :], ratios is not None]
         count = sum(self._clean)
         if count < MIN_SEGMENTS or not any(self._clean[-STALE_HOPS:]):
-            return FILLING if len(self._clean) < SEGMENT_HOPS + MIN_SEGMENTS else TOO_LITTLE
+            return FILLING if len(self._clean) < SEGMENT_HOPS + MIN_SEGMENTS else ARTIFACTS
         return total / max(count, SURE_SEGMENTS)
 
 

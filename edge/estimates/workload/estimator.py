@@ -29,8 +29,8 @@ MODEL_KINDS = (EEG, PUPIL, DYNAMICS)
 EXPIRES_S = 8 * HOP_S  # for messages that come each hop
 TASK_FRESH_S = 900.0  # after a pause this long, tasks say nothing about the present
 TASK_YIELDS_S = 20.0  # the time constant with which the last task gives way to sensors, which see the present
-DOUBT = 0.01  # the belief stays this far from 0 and 1, so that new evidence can always move it
-_MOST_LOG_ODDS = math.log((1 - DOUBT) / DOUBT)
+P_FLOOR = 0.01  # the belief stays this far from 0 and 1, so that new evidence can always move it
+_MOST_LOG_ODDS = math.log((1 - P_FLOOR) / P_FLOOR)
 # Where signals fail in different ways, the one that is nearest to giving an estimate is reported.
 _REASONS = ("warming_up", "no_baseline", "wrong_unit", "poor_signal", "unsupported_montage", "no_signal", "no_model")
 _OWN_STATES = ("none", "learning", "unreadable", "proven")  # and likewise the furthest own model
@@ -132,11 +132,11 @@ class WorkloadEstimator(Estimator):
 
     def belief(self, now: float) -> WorkloadBelief | None:
         """None where nothing fresh bears on it. The sources' log-odds add."""
-        sources = [said for sensor in self._sensors.values() if isinstance(said := sensor.says(now), Evidence)]
+        sources = [each for sensor in self._sensors.values() if isinstance(each := sensor.current(now), Evidence)]
         if self._dynamics and self._has_tasks(now):
             p_high = self._dynamics.p_high(self._task_belief(self._dynamics, now))
             weight = math.exp(-max(now - self._task_time, 0) / TASK_YIELDS_S) if sources else 1.0
-            criterion = Criterion(0.0, weight * UNMEASURED.margin) if weight > DOUBT else None
+            criterion = Criterion(0.0, weight * UNMEASURED.margin) if weight > P_FLOOR else None
             sources.append(
                 Evidence(("tasks",), self._dynamics_label, weight * math.log(p_high / (1 - p_high)), criterion)
             )
@@ -147,7 +147,7 @@ class WorkloadEstimator(Estimator):
             log_odds = _MOST_LOG_ODDS * math.tanh(log_odds / _MOST_LOG_ODDS)
         earned = [(source.log_odds, source.criterion) for source in sources if source.criterion]
         return WorkloadBelief(
-            _doubting((1 + math.tanh(log_odds / 2)) / 2),
+            _bounded((1 + math.tanh(log_odds / 2)) / 2),
             tuple(dict.fromkeys(name for source in sources for name in source.names)),
             tuple(source.model for source in sources),
             excess(earned) if earned else None,
@@ -173,7 +173,7 @@ class WorkloadEstimator(Estimator):
         dynamics = self._dynamics
         if dynamics and (after := dynamics.after(self._task_belief(dynamics, time), task)) is not None:
             self._task_time = time if self._tasks is None else max(time, self._task_time)
-            self._tasks = dynamics.with_p_high(after, _doubting(dynamics.p_high(after)))
+            self._tasks = dynamics.with_p_high(after, _bounded(dynamics.p_high(after)))
 
     def _each_hop(self, time: float, least_gap_s: float) -> Sequence[Workload]:
         if self._published is not None and time - self._published < least_gap_s:
@@ -185,7 +185,7 @@ class WorkloadEstimator(Estimator):
         belief = self.belief(now)
         if belief is None:
             self._level.update(now, None, self._dwell_s)
-            problems = [said for sensor in self._sensors.values() if isinstance(said := sensor.says(now), Problem)]
+            problems = [each for sensor in self._sensors.values() if isinstance(each := sensor.current(now), Problem)]
             problem = min(problems, key=lambda each: _REASONS.index(each.reason), default=self._without_sensors)
             return Workload(time=time, expires=expires, reason=problem.reason, detail=problem.detail)
         # Without sensors, nothing is published between tasks, so a dwell could only delay the call by a whole task.
@@ -200,5 +200,5 @@ class WorkloadEstimator(Estimator):
         )
 
 
-def _doubting(p_high: float) -> float:
-    return min(max(p_high, DOUBT), 1 - DOUBT)
+def _bounded(p_high: float) -> float:
+    return min(max(p_high, P_FLOOR), 1 - P_FLOOR)

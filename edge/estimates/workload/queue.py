@@ -83,7 +83,7 @@ def queue_choices(dynamics: WorkloadDynamics, settings: QueueSettings) -> dict[F
     for fidelity, response in dynamics.responses.items():
         expected = settings.arrivals_per_minute / 60 * durations_s[fidelity]
         queue = np.array([np.pad(_poisson(expected, settings.limit + 1 - n), (n, 0)) for n in left])
-        # Tasks past the limit are charged as if they waited for ever. Free, they would make a full queue a haven.
+        # Tasks past the limit are charged as if they waited for ever. If free, a full queue would invite slow work.
         overflow = (left + expected - queue @ lengths) * settings.discount / (1 - settings.discount)
         earned = np.array(response.transition) @ earnings(response, settings)
         reward = earned - settings.waiting_cost * (lengths + overflow)[:, None]

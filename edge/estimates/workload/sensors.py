@@ -1,4 +1,4 @@
-"""What EEG and the pupil each say about workload: log-odds from the operator's own model, or else from a classifier."""
+"""The log-odds of high workload from EEG and from the pupil, by the operator's own model or by a classifier."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Classifier(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """One source's present word on workload."""
+    """One source's current log-odds of high workload."""
 
     names: tuple[str, ...]  # for `evidence`
     model: str
@@ -132,7 +132,7 @@ class ClassifierReader:
 
 
 class Sensor:
-    """One signal's evidence."""
+    """One signal's source of `Evidence`: the own model where it is proven, or else the classifier."""
 
     def __init__(self, kind: ModelKind[Classifier], registry: ModelRegistry, options: EstimateOptions) -> None:
         self.name = "eeg" if kind is EEG else "pupil"
@@ -144,42 +144,42 @@ class Sensor:
         self._silent = Problem(
             "no_signal", f"no {kind.signal} samples are arriving; check the device with opstate doctor"
         )
-        self._said: Evidence | Problem = self._silent
+        self._latest: Evidence | Problem = self._silent
         # Pupils follow brightness, which an own model's few stretches cannot vouch for.
         is_trusted = kind is EEG or options.steady_lighting or self._reader is not None
         if options.workload.learn and is_trusted and kind.name not in registry.switched_off:
             self.learner = Learner("EEG" if kind is EEG else "pupil")
         self._features = current_features(kind.signal or "")() if self._reader or self.learner else None
 
-    def says(self, now: float) -> Evidence | Problem:
+    def current(self, now: float) -> Evidence | Problem:
         """Its evidence about this moment, or why it has none."""
-        return self._silent if self.time is None or abs(now - self.time) >= SILENT_S else self._said
+        return self._silent if self.time is None or abs(now - self.time) >= SILENT_S else self._latest
 
     def push(self, block: Any) -> None:
         self.time = block.time
         if self._features is None or (window := self._features.push(block)) is None:
-            self._said = self._no_model
+            self._latest = self._no_model
             return
-        self._said = self._reader.read(block, window) if self._reader else self._no_model
+        self._latest = self._reader.read(block, window) if self._reader else self._no_model
         if self.learner:
             self.learner.push(block.time, self._features)
-            self._said = self._with_own_model(self.learner, self._features, block, window)
+            self._latest = self._with_own_model(self.learner, self._features, block, window)
 
     def _with_own_model(
         self, learner: Learner, inputs: OwnInputs, block: Any, window: FeatureWindow
     ) -> Evidence | Problem:
-        own, said = learner.model, self._said
+        own, population = learner.model, self._latest
         if own and own.proven:
             if (mean := inputs.mean) is None:
                 return Problem(window.reason or "poor_signal", window.detail or "")
             return Evidence((self.name, "own_model"), learner.label, own.log_odds(mean), own.criterion(self._rate))
-        if isinstance(said, Evidence):
-            return said._replace(criterion=None) if own else said  # its own stretches have spoken against a call
+        if isinstance(population, Evidence):
+            return population._replace(criterion=None) if own else population  # no call for an unreadable operator
         if block.problem and (learner.stored or block.problem.reason not in ("no_baseline", "warming_up")):
             return Problem(*block.problem)  # it stands in the way of an own model too
-        if said.reason not in ("no_model", "unsupported_montage"):
-            return said
+        if population.reason not in ("no_model", "unsupported_montage"):
+            return population
         cure = (
             learner.status().detail if own else f"to learn the operator's own model, take a baseline and {HOW_TO_LEARN}"
         )
-        return Problem(said.reason, f"{cure}. {said.detail}")
+        return Problem(population.reason, f"{cure}. {population.detail}")

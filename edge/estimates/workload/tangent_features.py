@@ -128,9 +128,7 @@ class TangentFeatures:
             result = block.problem or measured
         else:
             result = WRONG_SITES
-        if isinstance(result, Problem):
-            return FeatureWindow(block.time, WINDOW_S, None, *result)
-        return FeatureWindow(block.time, WINDOW_S, result)
+        return FeatureWindow.of(block.time, WINDOW_S, result)
 
     def _measure(self, block: EegBlock) -> Floats | Problem:
         if block.baseline is None or not block.continuous:

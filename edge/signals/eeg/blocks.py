@@ -24,7 +24,7 @@ ARTIFACTS = Problem("poor_signal", "movement, muscle or loose electrodes leave t
 
 
 class _ChannelSet:
-    """What follows from one set of good channels."""
+    """The referencer and the cleaner for one set of good channels."""
 
     def __init__(self, front: FrontEnd, rest: EegRest | None, good: Mask) -> None:
         good = good & rest.measured if rest else good

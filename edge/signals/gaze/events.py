@@ -56,7 +56,7 @@ class _EyePhase(NamedTuple):
 
 
 class EventDetector:
-    """Finds the end of each phase in turn, by rules that look only a few cells on. It serves one unbroken run.
+    """A causal velocity-threshold detector of gaze events, for one unbroken run.
 
     Its fixations include pursuit. Without `local_noise` it is the detector of version 1 of the gaze features.
     """
@@ -166,7 +166,10 @@ class EventDetector:
 
 
 class _RunDetector:
-    """One unbroken run. Its outermost cells may lie beyond its samples, so its events are stretched in their place."""
+    """The grid, event detector and pursuit classifier of one unbroken run.
+
+    Its outermost cells may lie beyond its samples, so its events are stretched in their place.
+    """
 
     def __init__(self, run: GazeChunk) -> None:
         self.layout = run.layout

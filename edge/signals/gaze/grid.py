@@ -34,7 +34,7 @@ Points = NDArray[np.complex128]  # x + iy, in degrees
 
 
 class Cells(NamedTuple):
-    """A run of the grid. NaN is lost signal."""
+    """Consecutive samples of resampled gaze. NaN is lost signal."""
 
     first: int
     position: Points  # (eyes, n)
@@ -92,7 +92,7 @@ def cell_at(time: float) -> int:
 
 
 class Grid:
-    """Averages the samples of a fast tracker, and interpolates those of a slow one. It serves one unbroken run."""
+    """The resampler of one unbroken run. It averages the samples of a fast tracker, and interpolates a slow one's."""
 
     def __init__(self, layout: GazeLayout, first: int) -> None:
         self.next_cell = first
@@ -110,11 +110,8 @@ class Grid:
         """The cells up to `end`. The samples that later cells do not need are dropped."""
         first, self.next_cell = self.next_cell, max(end, self.next_cell)
         times = np.arange(first, end, dtype=float) / CELL_HZ
-        knots, position, pupil = (
-            self._times,
-            np.ascontiguousarray(self._position).view(complex)[..., 0].T,
-            self._pupil.T,
-        )
+        knots, pupil = self._times, self._pupil.T
+        position = np.ascontiguousarray(self._position).view(complex)[..., 0].T
         (least_s, most_s), (smallest, largest) = _step_extremes(knots), _extremes(self._pupil)
         (leftmost, rightmost), (least, most) = _extremes(self._position), self._pupil_range
         whole = (

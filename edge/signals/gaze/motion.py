@@ -42,7 +42,10 @@ STEADY = Threshold(15.0, 0.6)  # degrees a second, which the next 16 cells must 
 
 
 class Motion(NamedTuple):
-    """Flags are bytes, one a cell, whose `find` reaches the next flag or run of flags without a pass over the rest."""
+    """The velocity, noise and flags of a stretch of gaze.
+
+    Flags are bytes, one a cell, whose `find` reaches the next flag or run of flags without a pass over the rest.
+    """
 
     limit: int  # what follows this cell may still change
     velocity: Points  # (widths, n), in degrees a second

@@ -29,7 +29,7 @@ SIZES = slice(3, None)
 
 
 class Unrest(NamedTuple):
-    """How restless the eyes were over some hops."""
+    """The pupil's roughness and the blink statistics of some hops."""
 
     roughness: float  # the log of the pupil's quick changes over its slow ones
     blink_share: float  # of the time
@@ -37,7 +37,7 @@ class Unrest(NamedTuple):
 
 
 class PupilCleaner:
-    """Turns each hop into one row. The eyes stay apart, since they differ in size and either may drop out."""
+    """The pupil's artifact filter: a row for each hop. Eyes stay apart, since they differ and either may drop out."""
 
     def __init__(self, eyes: int) -> None:
         self._points = [[nan] * KEPT_POINTS for _ in range(eyes)]  # log diameters; so few cost less as lists

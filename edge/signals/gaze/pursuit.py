@@ -26,7 +26,7 @@ FIRST_AVERAGE, HIGHEST_SCORE, AVERAGE_S = 0.7, 1.5, 8.0
 
 
 class PursuitClassifier:
-    """Says of each interval between saccades, in turn, whether it was pursuit. It serves one unbroken run."""
+    """The classifier of intervals between saccades as pursuit or fixation, for one unbroken run."""
 
     def __init__(self, eyes: int, first: int) -> None:
         self._first = first  # the cell at which `_shifts` and `_step_s` begin
@@ -48,17 +48,14 @@ class PursuitClassifier:
         score = 0.0
         if bins >= FEWEST_BINS:
             judged = slice(start - self._first, start - self._first + bins * BIN)
-            position, slow = (
-                self._shifts[judged].cumsum() / QUANTA_PER_DEG,
-                np.median(self._step_s[judged]) > SLOW_STEP_S,
-            )
+            position = self._shifts[judged].cumsum() / QUANTA_PER_DEG
+            slow = bool(np.median(self._step_s[judged]) > SLOW_STEP_S)
             pieces = np.array_split(position.reshape(bins, BIN).mean(axis=1), math.ceil(bins / LONGEST_PIECE))
             piece_s = (end - max(onset, end - LONGEST_JUDGED)) / CELL_HZ / len(pieces)
-            score = sum(_score(piece, piece_s, bool(slow)) for piece in pieces) / len(pieces)
+            score = sum(_score(piece, piece_s, slow) for piece in pieces) / len(pieces)
         threshold = max(STILL_THRESHOLD - THRESHOLD_SLOPE * self._average, LEAST_THRESHOLD)
-        self._average += (1 - math.exp((onset - end) / CELL_HZ / AVERAGE_S)) * (
-            min(score, HIGHEST_SCORE) - self._average
-        )
+        weight = 1 - math.exp((onset - end) / CELL_HZ / AVERAGE_S)
+        self._average += weight * (min(score, HIGHEST_SCORE) - self._average)
         return score > threshold
 
 
