@@ -19,9 +19,8 @@ from edge.estimates.workload.sensors import current_features, features_of
 from edge.signals.base import HOP_S
 from firmware_bridge import UserError
 from firmware_bridge.chunks import EegLayout, Floats
-from firmware_bridge.events import Baseline
 from training.custom import describe, fit_classifier
-from training.evaluation.metrics import group_rows, mean_auc
+from training.evaluation.metrics import mean_auc
 from training.evaluation.scores import score_classifier
 from training.evaluation.splits import Rows, Split, cross_predict, hold_out, nested
 from training.export import sklearn_to_onnx
@@ -29,6 +28,7 @@ from training.models.base import Recipe, Trained, answered
 from training.models.level import STRIDE_S, score_level
 from training.reports.scores import score_section
 from training.reports.sections import ReportSection, ReportTable
+from training.studies.chronology import start_times, time_since_baseline
 from training.studies.features import Extractor, FeatureSeries, collect_windows
 from training.studies.spans import LabelledSpan, workload_spans
 from training.studies.study import LeftOut, Study, StudyRecording
@@ -84,7 +84,14 @@ class WindowClassifier(Recipe):
 
     def prepare(self, study: Study) -> tuple[Windows, LeftOut]:
         windows, left_out = self._labelled(study)
-        self._split(windows)
+        try:
+            self._split(windows)
+        except UserError as error:
+            if lost := [who for who in study.people if who not in windows.people]:
+                raise UserError(
+                    f"{error}. No usable window is left of {', '.join(lost)}: `opstate-train check` shows why"
+                ) from None
+            raise
         return windows, left_out
 
     def train(self, study: Study) -> Trained:
@@ -97,7 +104,7 @@ class WindowClassifier(Recipe):
         predict = partial(_predict, windows)
         result = nested({name: partial(predict, each) for name, each in estimators.items()}, labels, split)
         naive = {name: cross_predict(partial(predict, each), split) for name, each in self.comparators.items()}
-        elapsed = time_since_baseline(study, windows)
+        elapsed = time_since_baseline(study, windows.recordings, windows.times)
         scores = score_classifier(
             labels, result.probabilities, split, self.classes, naive, reports=windows.reports, elapsed=elapsed
         )
@@ -120,7 +127,7 @@ class WindowClassifier(Recipe):
             sections=[
                 score_section(scores),
                 level_section,
-                _method_section(windows, {name: result.chosen[name] for name in estimators}, result.winner),
+                _method_section(study, windows, {name: result.chosen[name] for name in estimators}, result.winner),
                 *(self.explain(winner, windows) if self.explain else ()),
             ],
         )
@@ -128,7 +135,7 @@ class WindowClassifier(Recipe):
     def evaluate(self, model: Model, study: Study) -> Mapping[str, Any]:
         windows = self.windows(study, features_of(model))
         answers = answered(OnnxModel(model.files["model.onnx"])(windows.values), model, study)
-        elapsed = time_since_baseline(study, windows)
+        elapsed = time_since_baseline(study, windows.recordings, windows.times)
         return score_classifier(
             windows.labels, answers, windows.people, self.classes, reports=windows.reports, elapsed=elapsed
         ).summary
@@ -164,16 +171,6 @@ def label_windows(study: Study, series: Sequence[FeatureSeries]) -> Windows:
         numbered += len(spans)
     columns = zip(*parts, strict=True) if parts else [[np.empty(0)]] * len(Windows._fields)
     return Windows(*map(np.concatenate, columns))
-
-
-def time_since_baseline(study: Study, windows: Windows) -> Floats:
-    """(n,) seconds. A recording that borrows its baseline counts from its own start, as the gap is not known."""
-    elapsed = np.zeros(len(windows.times))
-    for index, rows in group_rows(windows.recordings).items():
-        recording, times = study.recordings[index], windows.times[rows]
-        starts = np.sort([min(recording.start_s, times[0]), *(time for time, _ in recording.timed(Baseline))])
-        elapsed[rows] = times - starts[np.searchsorted(starts, times, side="right") - 1]
-    return elapsed
 
 
 def fit_windows(estimator: Any, windows: Windows, rows: Rows) -> Any:
@@ -213,7 +210,7 @@ def _predict(windows: Windows, estimator: Any, train: Rows, test: Rows) -> Float
     return probabilities
 
 
-def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str) -> ReportSection:
+def _method_section(study: Study, windows: Windows, chosen: Mapping[str, int], winner: str) -> ReportSection:
     parts: list[str | ReportTable] = [
         f"The engine computed {windows.values.shape[1]} features for each window, as the daemon does. One window a "
         f"second was kept where a block or a report covers it: {len(windows.labels):,} windows under "
@@ -223,9 +220,10 @@ def _method_section(windows: Windows, chosen: Mapping[str, int], winner: str) ->
     if len(chosen) > 1:
         caption = "Nested cross-validation: each fold chose on its own training data."
         parts.append(ReportTable(("Candidate", "Folds that chose it"), list(chosen.items()), caption))
-    if np.isnan(mean_auc(windows.labels, windows.times, windows.recordings)):
+    ordered = all(map(start_times, study.people.values()))
+    if not ordered and np.isnan(mean_auc(windows.labels, windows.times, windows.recordings)):
         parts.append(
-            "Each recording holds one class, and the time between recordings is not known. If they came in the same "
+            "Each recording holds one class, and neither dates nor names tell their order. If they came in the same "
             "order for everyone, the model may have learnt fatigue or drift as well as workload."
         )
     return ReportSection("What was fitted", parts)

@@ -15,7 +15,7 @@ from edge.signals.base import HOP_S
 from firmware_bridge.events import Arrival, Baseline
 from firmware_bridge.files.timeline import interleave
 from training.evaluation.metrics import mean_auc
-from training.parallel import each
+from training.parallel import parallel_map
 from training.studies.spans import workload_spans
 from training.studies.study import Study, StudyRecording
 
@@ -36,7 +36,7 @@ def taught_until(end: float, recording: StudyRecording) -> Sequence[Arrival]:
 def published(study: Study, settings: Settings, teacher: Teacher = untaught, from_s: float = 0.0) -> pd.DataFrame:
     """A row for each `workload` message in the stretches that start at `from_s` or later, with its `label`."""
     play = partial(_published, study, settings, teacher, from_s)
-    return pd.concat(each(play, study.recordings, f"Replaying {study.name}"), ignore_index=True)
+    return pd.concat(parallel_map(play, study.recordings, f"Replaying {study.name}"), ignore_index=True)
 
 
 def _published(
