@@ -107,8 +107,8 @@ def test_a_baseline_of_the_first_release_is_migrated(kind, build):
     signal.resume(msgspec.convert(upgrade(kind, old), build.Baseline))
     new = signal.baseline()
     if kind == "eeg":
-        np.testing.assert_array_equal(new.covariances, old["baseline"]["bands"])
-        assert np.shape(new.spectrum) == (43, 4)
+        np.testing.assert_array_equal(new.covariances.array(), old["baseline"]["bands"])
+        assert new.spectrum.shape == (43, 4)
     else:
         resting = [new.roughness, np.sqrt(new.blink_share), np.sqrt(new.blink_rate_hz)]
         np.testing.assert_allclose(resting, old["baseline"]["resting"])
