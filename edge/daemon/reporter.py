@@ -12,7 +12,8 @@ from edge.status import PERIOD_S, EventCounts, Status
 
 log = logging.getLogger(__name__)
 
-REVIEW_S = 0.9  # how often the status is looked over, unless an event changes it
+EARLY_S = 0.1  # so that a look that comes a moment too soon does not put the status off to the next
+REVIEW_S = 1 - EARLY_S  # how often the status is looked over, unless an event changes it
 
 
 class Reporter:
@@ -50,7 +51,7 @@ class Reporter:
     def report(self, status: Status, now: float) -> None:
         gist, self.review_at = status.gist(), now + REVIEW_S
         period_s = PERIOD_S / 2 if status.baseline.state == "taking" else PERIOD_S
-        if (gist != self._gist or now >= self._sent_at + period_s) and not self._connection.stalled(now):
+        if (gist != self._gist or now >= self._sent_at + period_s - EARLY_S) and not self._connection.stalled(now):
             self._gist, self._sent_at = gist, now
             self._connection.publish(Status.topic, msgspec.json.encode(status), retain=True)
         self._log_changes(status)

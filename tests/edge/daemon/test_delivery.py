@@ -1,6 +1,7 @@
 """Events and messages through outages: a real station on simulated time."""
 
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -94,6 +95,13 @@ def test_after_an_outage_come_all_decisions_the_latest_trust_and_no_old_workload
     assert [each["seq"] for each in desk.on("confidence")] == list(range(6, MAX_WAITING + 6))
     assert [each["event"] for each in desk.on("trust")] == [MAX_WAITING + 4] and not desk.on("workload")
     assert desk.last("status")["dropped_messages"] > 0
+
+
+def test_the_status_comes_every_two_seconds_though_the_loop_wakes_unevenly(desk):
+    for step_s in (1.002, 0.997) * 10:
+        desk.wait(step_s, hop_s=step_s)
+    times = [status["time"] for status in desk.on("status")]
+    assert max(later - earlier for earlier, later in pairwise(times)) < 2.1
 
 
 def test_times_follow_a_step_of_the_wall_clock(desk, monkeypatch):
