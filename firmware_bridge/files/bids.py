@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,6 +90,18 @@ def metadata(path: Path, ending: str) -> dict[str, Any]:
             except (msgspec.DecodeError, RecursionError) as error:
                 raise UserError(f"{sidecar} is not a JSON object ({error}); mend it") from None
     return merged
+
+
+def acquisition_time(path: Path) -> float | None:
+    """A file's `acq_time` in scans.tsv as Unix time, taken as UTC; None where it has none."""
+    for sidecar in sidecars(path, "_scans.tsv") if root_of(path) else ():
+        with suppress(UserError, ValueError):  # a recording plays without its date
+            table = Table(sidecar, ["filename"])
+            name, time = table.place("filename"), table.place("acq_time")
+            for _, row in table.rows():
+                if name is not None and time is not None and Path(row[name]).name == path.name:
+                    return datetime.fromisoformat(row[time][:19]).replace(tzinfo=timezone.utc).timestamp()
+    return None
 
 
 def is_eye_table(path: Path) -> bool:

@@ -13,7 +13,7 @@ import msgspec
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk, Item
 from firmware_bridge.events import Arrival, Marker, Operator
-from firmware_bridge.files import formats
+from firmware_bridge.files import bids, formats
 from firmware_bridge.files.alignment import shift_between
 from firmware_bridge.files.contents import Contents, Options, SettingNeeded, Stream
 from firmware_bridge.files.folders import find_files
@@ -109,14 +109,15 @@ def open_recording(
     notes = (*(f"{part.path}: {note}" for part in parts for note in part.contents.notes), *recording.notes)
     for note in () if quiet else notes:
         log.warning("%s", note)
-    dates = [date for part in parts if (date := _start_date(part.contents)) is not None]
+    dates = [date for part in parts if (date := _start_date(part.path, part.contents)) is not None]
     return replace(recording, notes=notes, unix_time=min(dates, default=None))
 
 
-def _start_date(contents: Contents) -> float | None:
+def _start_date(path: Path, contents: Contents) -> float | None:
     if contents.journal:
         return contents.journal.opening.unix_time
-    return contents.start_s if is_unix_time(contents.start_s) else contents.unix_time
+    stamped = contents.start_s if is_unix_time(contents.start_s) else None
+    return bids.acquisition_time(path) or stamped or contents.unix_time
 
 
 def _pick(path: Path, contents: Contents, person: str | None) -> Contents:

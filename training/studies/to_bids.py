@@ -11,8 +11,9 @@ from pathlib import Path
 from firmware_bridge import UserError
 from firmware_bridge.chunks import Chunk
 from firmware_bridge.events import Arrival, Baseline
-from firmware_bridge.files.export.bids_folder import write_bids
+from firmware_bridge.files.export.bids_folder import write_bids, write_scans
 from firmware_bridge.files.export.loaded import LoadedRecording
+from training.studies.chronology import start_times
 from training.studies.folders import open_study
 from training.studies.settings import MEDIAN
 from training.studies.study import StudyRecording
@@ -29,12 +30,11 @@ def export_study(path: Path, out: Path) -> Iterator[Path]:
     if out.resolve().is_relative_to(path.resolve()):
         raise UserError(f"{out} is inside the study, which would then hold everyone twice; choose a folder outside it")
     study = open_study(path)
-    for recording in study.recordings:
-        rest, baselines = _carried_rest(recording)
-        events = [*baselines, *recording.events]
-        loaded = LoadedRecording.gather(chain(rest, recording.chunks()), events, start_s=recording.start_s)
-        loaded.mains_hz = study.mains_hz
-        yield write_bids(loaded, out, recording.operator, recording.name)
+    for own in study.people.values():
+        written = [_export_recording(recording, study.mains_hz, out) for recording in own]
+        if len(own) > 1 and (starts := start_times(own)):
+            write_scans(dict(zip(written, starts, strict=True)))
+        yield from written
     lines = [f"source = {json.dumps(study.data.source)}", f"licence = {json.dumps(study.data.licence)}"]
     lines += ["simulated = true"] * (study.data.origin == "simulated")
     lines += [f"eeg.mains_hz = {study.mains_hz:g}"] if study.mains_hz else []
@@ -42,6 +42,14 @@ def export_study(path: Path, out: Path) -> Iterator[Path]:
     lines += [f"scale.{name} = {{min = 0, max = 1, high = {json.dumps(high)}}}" for name, high in highs.items()]
     (out / "study.toml").write_text("\n".join(lines) + "\n", "utf-8")
     (out / ".bidsignore").write_text("study.toml\n", "utf-8")
+
+
+def _export_recording(recording: StudyRecording, mains_hz: float | None, out: Path) -> Path:
+    rest, baselines = _carried_rest(recording)
+    events = [*baselines, *recording.events]
+    loaded = LoadedRecording.gather(chain(rest, recording.chunks()), events, start_s=recording.start_s)
+    loaded.mains_hz = mains_hz
+    return write_bids(loaded, out, recording.operator, recording.name)
 
 
 def _carried_rest(recording: StudyRecording) -> tuple[list[Chunk], list[Arrival]]:

@@ -6,6 +6,8 @@ import json
 import re
 import unicodedata
 import warnings
+from collections.abc import Mapping
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from firmware_bridge.files.opening import import_extra
 from firmware_bridge.spreadsheet import as_text
 
 _TSV: dict[str, Any] = {"sep": "\t", "na_rep": "n/a", "index": False, "quoting": 3, "lineterminator": "\n"}
+_FIRST_SCAN = datetime(1920, 1, 1)  # in BIDS, a date before 1925 is one that was shifted for privacy
 _COLUMNS = {
     "trial_type": {"Description": "The type of an opstate event, or a marker's text."},
     "event": {"Description": "An opstate event, as JSON."},
@@ -61,6 +64,15 @@ def write_bids(loaded: LoadedRecording, root: Path, operator: str, name: str) ->
     people.reset_index().to_csv(root / "participants.tsv", **_TSV)
     _update_json(root / "participants.json", {"operator": {"Description": "The name under which they signed in."}})
     return next(path for path in bids.main_files(stem.parent) if path.name.startswith(f"{stem.name}_"))
+
+
+def write_scans(starts_s: Mapping[Path, float]) -> None:
+    """Write one person's scans.tsv from the start of each main file. It keeps the intervals, and not the dates."""
+    folder, first_s = next(iter(starts_s)).parents[1], min(starts_s.values())
+    dates = (_FIRST_SCAN + timedelta(seconds=round(start_s - first_s)) for start_s in starts_s.values())
+    names = [path.relative_to(folder).as_posix() for path in starts_s]
+    scans = pd.DataFrame({"filename": names, "acq_time": [f"{date.isoformat()}Z" for date in dates]})
+    scans.to_csv(folder / f"{folder.name}_scans.tsv", **_TSV)
 
 
 def _participants(root: Path) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pytest
 from tests.support.studies import write_edf
 from training.studies.chronology import time_since_baseline
 from training.studies.folders import open_study
+from training.studies.to_bids import export_study
 
 
 @pytest.mark.parametrize(
@@ -29,3 +30,13 @@ def test_it_runs_on_across_files_whose_order_is_known(tmp_path, minutes, expecte
     study = open_study(tmp_path, hashed=False)
     elapsed = time_since_baseline(study, np.arange(len(minutes)), np.full(len(minutes), 5.0))
     assert elapsed.tolist() == expected
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_export_to_bids_keeps_the_order_and_not_the_dates(tmp_path):
+    for name, minute in {"easy": 9, "hard": 2}.items():
+        write_edf(tmp_path / "study" / "ann" / f"{name}.edf", starttime=time(10, minute))
+    list(export_study(tmp_path / "study", tmp_path / "bids"))
+    study = open_study(tmp_path / "bids")
+    assert time_since_baseline(study, np.arange(2), np.zeros(2)).tolist() == [420, 0]
+    assert "1920-01-01T00:07:00Z" in (tmp_path / "bids/sub-ann/sub-ann_scans.tsv").read_text()
