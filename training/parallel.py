@@ -30,6 +30,3 @@ def parallel_map(work: Callable[[T], R], items: Collection[T], label: str) -> li
     console = Console(stderr=True)
     results = Parallel(return_as="generator")(delayed(work)(item) for item in items)
     return list(track(results, label, total=len(items), console=console, disable=not console.is_terminal))
-
-
-each = parallel_map
