@@ -33,7 +33,9 @@ def command(
     if add_user is not None:
         first = not users.exists()
         set_password(users, add_user, click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
-        click.echo(f"{add_user} can log in." + " Restart the console if it is running." * first, err=True)
+        click.echo(f"{add_user} can log in.", err=True)
+        if first:
+            click.echo("Restart the console if it is running.", err=True)
     elif remove_user is not None:
         set_password(users, remove_user, None)
         click.echo(f"{remove_user} can no longer log in.", err=True)

@@ -1,6 +1,7 @@
 import re
 import sys
 import time
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
@@ -14,8 +15,12 @@ _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 def _moment(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
-    if number := re.fullmatch(r"(\d+(?:\.\d*)?) ?(s|min|m|h|d)?", text):
-        return time.time() - float(number[1]) * _SECONDS[number[2]] if number[2] else float(number[1])
+    if age := re.fullmatch(r"(\d+(?:\.\d*)?) ?(s|min|m|h|d)", text.lower()):
+        return time.time() - float(age[1]) * _SECONDS[age[2]]
+    if re.fullmatch(r"0|\d{9,}(\.\d*)?", text):  # a shorter number is an age without its unit, or a date
+        return float(text)
+    if re.match(r"\d:", text):
+        text = f"0{text}"
     today = f"{datetime.now().date()} " if re.match(r"\d\d:", text) else ""
     try:
         return datetime.fromisoformat(today + text.replace("Z", "+00:00")).timestamp()
@@ -49,6 +54,8 @@ def command(
     from edge.settings import load_settings
     from firmware_bridge.events import near_names, operator_name
 
+    if since is not None and until is not None and since > until:
+        raise click.UsageError("--since is later than --until; of two ages, --since takes the greater")
     settings = load_settings(config)
     become_owner(settings.state_dir)
     operator = operator and operator_name(operator)
@@ -57,8 +64,9 @@ def command(
             if name and name not in (known := history.names(column)):
                 near = "".join(f"; did you mean {other}?" for other in near_names(name, known)[:1])
                 click.echo(f"the history has no {column} {name}{near}", err=True)
-        lines = history_lines(history, station, operator, since or 0.0, FOREVER if until is None else until)
-        if as_csv:
-            write_lines_csv(lines, sys.stdout)
-        else:
-            sys.stdout.buffer.writelines(line + b"\n" for line in lines)
+        end = FOREVER if until is None else until
+        with closing(history_lines(history, station, operator, since or 0.0, end)) as lines:
+            if as_csv:
+                write_lines_csv(lines, sys.stdout)
+            else:
+                sys.stdout.buffer.writelines(line + b"\n" for line in lines)

@@ -1,3 +1,5 @@
+import signal
+import threading
 from pathlib import Path
 
 import click
@@ -20,9 +22,11 @@ def command(config: Path | None, station: str | None, broker_port: int | None, s
 
     Every station on the broker is shown, unless --station names one.
     """
-    from edge.console import stop_on_signal
     from edge.console.terminal import watch
     from edge.settings import load_settings
 
     settings = load_settings(config, station=station, port=broker_port)
-    watch(settings.mqtt, stop_on_signal(), f"Watching {settings.mqtt}. Ctrl-C ends it.", station, search, only)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    watch(settings.mqtt, stop, f"Watching {settings.mqtt}. Ctrl-C ends it.", station, search, only)

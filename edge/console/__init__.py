@@ -1,12 +1,1 @@
-"""The views and the sender. They know a station only through MQTT."""
-
-import signal
-import threading
-
-
-def stop_on_signal() -> threading.Event:
-    """An event that Ctrl-C and SIGTERM set."""
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    return stop
+"""The supervisor's console, in a browser and in a terminal. It knows a station only through MQTT."""

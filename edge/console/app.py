@@ -8,7 +8,7 @@ import logging
 import sqlite3
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,15 @@ from paho.mqtt.client import MQTTMessage
 
 from edge.broker import is_loopback
 from edge.console.history import History, history_file
+from edge.console.received import decode, subscriptions
 from edge.console.routes import action_routes, query_routes
-from edge.console.stations import decode, subscriptions
 from edge.console.supervisor import Supervisor
 from edge.daemon.store import make_private_folder
 from edge.settings import Settings
 from edge.web.feed import Feed
 from edge.web.login import Login
 from edge.web.mqtt import AsyncLink
-from edge.web.server import make_app, serve, tls_context
+from edge.web.server import make_app, repeating, serve, tls_context
 from firmware_bridge import UserError
 
 log = logging.getLogger(__name__)
@@ -74,12 +74,9 @@ async def console_service(settings: Settings, host: str, port: int, notice: str 
             "rows": supervisor.rows,
             "alarms": list(supervisor.annunciator.alarms.values()),
             "reviews": sum(supervisor.reviews.values()),
-            "revision": supervisor.revision,
+            "revision": supervisor.archive.revision,
             "station": supervisor.detail(request.query.get("station", ""), now),
         }
-
-    async def tick() -> None:
-        refresh()
 
     with _only_console(settings.state_dir), History(settings.state_dir, create=True) as history:
         supervisor = Supervisor(settings.console, history, lambda to, payload, qos: link.publish(to, payload, qos=qos))
@@ -93,16 +90,15 @@ async def console_service(settings: Settings, host: str, port: int, notice: str 
         app = make_app(PAGE, login)
         feed = Feed(app, snapshot, period_s=1.0)
         app.add_routes([*query_routes(settings.state_dir), *action_routes(supervisor, user, refresh)])
-        async with serve(app, host, port, tls) as address, link:
-            chores = [
-                asyncio.create_task(_repeat(tick, TICK_S)),
-                asyncio.create_task(_repeat(lambda: asyncio.to_thread(_upkeep, settings), UPKEEP_S)),
-            ]
+        async with (
+            serve(app, host, port, tls) as address,
+            link,
+            repeating(refresh, TICK_S),
+            repeating(lambda: asyncio.to_thread(_upkeep, settings), UPKEEP_S),
+        ):
             try:
                 yield address
             finally:
-                for chore in chores:
-                    chore.cancel()
                 supervisor.archive.commit()
 
 
@@ -142,12 +138,3 @@ def _upkeep(settings: Settings) -> None:
             history.pack()
     except (sqlite3.Error, UserError) as error:
         log.error("the history could not be tidied: %s", error)
-
-
-async def _repeat(work: Callable[[], Awaitable[None]], period_s: float) -> None:
-    while True:
-        try:
-            await work()
-        except Exception:  # alarms must not stop for good over one bad turn
-            log.exception("the console met a fault, and goes on")
-        await asyncio.sleep(period_s)

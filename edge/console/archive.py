@@ -12,11 +12,12 @@ import msgspec
 from edge.console.alarms import Alarm
 from edge.console.gaps import GapTracker
 from edge.console.history import FOREVER, History, as_line
+from edge.console.received import Received
 from edge.console.reviews import add_decision
 from edge.console.sittings import note_presence
-from edge.console.stations import Received, is_periodic
 from edge.messages import Activity, Confidence, Estimate
 from edge.status import Status
+from edge.web.shown import is_periodic
 from firmware_bridge.events import Resend
 
 log = logging.getLogger(__name__)
@@ -26,17 +27,19 @@ FORGET_SLACK_S = 0.5
 
 
 class _StoredStatus(NamedTuple):
+    """What a station's next status is compared with."""
+
     gist: Any
     channels: Any
     time: float
 
 
 class Archive:
-    """Queues writes until `commit`. If that fails, the messages count as gaps, and the stations are asked again."""
+    """The history's write queue. If a `commit` fails, its messages count as gaps, and are asked for again."""
 
     def __init__(self, history: History, ask: Callable[[str, Resend], None]) -> None:
         self.problem: str | None = None
-        self.decisions = 0  # changes whenever the review queue may have
+        self.revision = 0  # changes whenever the review queue may have
         self._history = history
         self._ask = ask
         self._gaps = GapTracker(history.db)
@@ -81,7 +84,7 @@ class Archive:
             for operator, until in list(self._erasures.items()):
                 self._history.erase(operator, until)
                 del self._erasures[operator]
-                self.decisions += 1
+                self.revision += 1
             with self._history.db:
                 self._history.db.execute("BEGIN IMMEDIATE")
                 for write in writes:
@@ -107,17 +110,13 @@ class Archive:
         )
         if before is None or (isinstance(message, Activity) and message.type == "forget"):
             return
-        if (
-            isinstance(message, Estimate)
-            and is_periodic(message)
-            and message.event is None
-            and before // 1 == time // 1
-        ):
+        periodic = isinstance(message, Estimate) and is_periodic(message) and message.event is None
+        if periodic and int(before) == int(time):
             return  # workload is kept once a second
         if time <= self._history.erased_until(message.operator):
             return
         if isinstance(message, Confidence):
-            self.decisions += 1
+            self.revision += 1
             add_decision(self._history, station, message, time)
         if message.operator:
             note_presence(self._history.db, station, message.operator, time)
@@ -143,6 +142,7 @@ class Archive:
             status.problems,
             status.settings_hash,
             status.models,
+            status.unproven,
         )
         channels = [each.channels for each in status.devices.values()]
         last = self._statuses.get(station)

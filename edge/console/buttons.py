@@ -8,15 +8,16 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from edge.console.conditions import plain_words
-from edge.console.stations import Received, StationView
-from edge.desk.messages import DeskPresence, RestRequest
+from edge.console.received import Received
+from edge.console.stations import StationView
+from edge.desk.messages import DeskPresence, RestReply, RestRequest
 from edge.messages import Ack, Activity
+from edge.web.words import plain_words
 from firmware_bridge import UserError
 from firmware_bridge.events import Baseline, Operator, operator_name
 
 ButtonAction = Literal["sign_in", "sign_out", "baseline"]
-PATIENCE_S = 2.0
+ANSWER_DUE_S = 2.0
 SHOWN_FOR_S = 60.0
 
 
@@ -37,6 +38,8 @@ class ButtonAnswer(msgspec.Struct):
 
 
 class _Sent(NamedTuple):
+    """A press that has been sent, and its answer so far."""
+
     id: str
     operators: tuple[str | None, ...]  # the answer is shown only while one of these is signed in
     success: str
@@ -87,14 +90,13 @@ class Buttons:
         if sent is None:
             return
         answer = None
-        if isinstance(message, Ack) and message.id == sent.id and message.result == "refused":
-            answer = ButtonAnswer("refused", f"Refused: {plain_words(message.reason) or message.reason}")
-        elif isinstance(message, Ack | Activity) and sent.id == (
-            message.id if isinstance(message, Ack) else message.event
-        ):
-            answer = ButtonAnswer("done", sent.success)
-        elif isinstance(message, DeskPresence) and message.request and message.request.id == sent.id:
-            answer = _REST_REPLIES[message.request.state]
+        match message:
+            case Ack(id=sent.id, result="refused", reason=reason):
+                answer = ButtonAnswer("refused", f"Refused: {plain_words(reason) or reason}")
+            case Ack(id=sent.id) | Activity(event=sent.id):
+                answer = ButtonAnswer("done", sent.success)
+            case DeskPresence(request=RestReply(id=sent.id, state=state)):
+                answer = _REST_REPLIES[state]
         if answer and answer != sent.answer:
             self._sent[received.station] = sent._replace(answer=answer, time=now)
 
@@ -106,7 +108,7 @@ class Buttons:
         if view.operator not in sent.operators or (not waiting and now > sent.time + SHOWN_FOR_S):
             del self._sent[view.name]
             return None
-        if sent.answer is None and now > sent.time + PATIENCE_S:
+        if sent.answer is None and now > sent.time + ANSWER_DUE_S:
             return ButtonAnswer("waiting", "No answer yet. It may still happen when the station responds.")
         return sent.answer or ButtonAnswer("waiting", "Sent.")
 

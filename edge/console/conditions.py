@@ -11,10 +11,10 @@ import msgspec
 from edge.console.stations import StationView
 from edge.operators import is_person
 from edge.status import Status
+from edge.web.words import DEVICE_NAMES, plain_words
 
 Priority = Literal["high", "medium", "low"]
 PRIORITIES: tuple[Priority, ...] = ("high", "medium", "low")
-DEVICE_NAMES = {"eeg": "headset", "gaze": "eye tracker", "markers": "marker source"}
 LISTED_CHANNELS = 6
 
 
@@ -80,11 +80,6 @@ def room_conditions(views: Sequence[StationView]) -> dict[str, list[AlarmConditi
     }
 
 
-def plain_words(detail: str | None) -> str:
-    """A station's explanation without the clauses that name commands, events or settings."""
-    return "; ".join(part for part in (detail or "").split("; ") if "`" not in part and "opstate " not in part)
-
-
 def _conditions(view: StationView, desks: list[str]) -> Iterator[AlarmCondition]:
     if view.state in ("silent", "offline"):
         detail = "it has stopped, or lost the broker" if view.state == "offline" else "it has stopped reporting"
@@ -113,8 +108,8 @@ def _device_conditions(status: Status) -> Iterator[AlarmCondition]:
         return
     bad = [f"{name} {state}" for each in streaming.values() for name, state in each.channels.items() if state != "good"]
     if bad:
-        more = f" and {len(bad) - LISTED_CHANNELS} more" * (len(bad) > LISTED_CHANNELS)
-        title = f"{len(bad)} bad channel{'s' * (len(bad) > 1)}"
+        more = f" and {len(bad) - LISTED_CHANNELS} more" if len(bad) > LISTED_CHANNELS else ""
+        title = f"{len(bad)} bad channels" if len(bad) > 1 else "1 bad channel"
         yield _condition("bad_channels", ", ".join(bad[:LISTED_CHANNELS]).replace("_", " ") + more, title)
     baselines = {names[kind]: device.baseline for kind, device in streaming.items() if device.baseline}
     if refused := {name: each for name, each in baselines.items() if each.state == "refused"}:

@@ -61,7 +61,7 @@ def debrief(history: History, station: str, operator: str, at: float) -> Debrief
 
 
 def _summary(timeline: SittingTimeline, block: TimelineBlock) -> BlockSummary:
-    end = block.end + (block.end >= timeline.end)  # the last message of a sitting lies on its end
+    end = block.end + 1 if block.end >= timeline.end else block.end  # the last message of a sitting lies on its end
 
     def within(rows: Sequence[Any]) -> Sequence[Any]:
         return rows[bisect.bisect_left(rows, block.start, key=_TIME) : bisect.bisect_left(rows, end, key=_TIME)]
@@ -94,12 +94,11 @@ def _summary(timeline: SittingTimeline, block: TimelineBlock) -> BlockSummary:
 def _clipped(series: list[HeldValue], block: TimelineBlock, end: float) -> list[tuple[HeldValue, float]]:
     """The values that stood during a block, each with its seconds there."""
     first = max(bisect.bisect_right(series, block.start, key=_START) - 1, 0)
-    candidates = series[first : bisect.bisect_left(series, end, key=_START)]
-    overlaps = [(held, held.end - held.start) for held in candidates]
-    for index in {0, len(overlaps) - 1} if overlaps else ():  # only these can reach beyond the block
-        held = candidates[index]
-        overlaps[index] = held, min(held.end, block.end) - max(held.start, block.start)
-    return overlaps[1:] if overlaps and overlaps[0][1] <= 0 and candidates[0].start < block.start else overlaps
+    return [
+        (held, min(held.end, block.end) - max(held.start, block.start))
+        for held in series[first : bisect.bisect_left(series, end, key=_START)]
+        if held.end > block.start or held.start >= block.start
+    ]
 
 
 def _share(trials: list[dict[str, Any]], field: str) -> float | None:

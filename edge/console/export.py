@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from datetime import datetime
 from typing import Any, TextIO
 
@@ -18,25 +18,15 @@ from edge.console.timeline import TimelineBlock
 from firmware_bridge.spreadsheet import write_csv
 
 COLUMNS = (
-    *("time", "local_time", "station", "operator", "topic", "run", "seq", "event", "valid", "reason", "value"),
-    *(
-        "interval_low",
-        "interval_high",
-        "level",
-        "calibration",
-        "automation",
-        "reliability",
-        "p_rely",
-        "review",
-        "context",
-    ),
-    *("type", "fields", "online", "kind", "change", "state", "by", "note", "missing", "until", "detail"),
-)
+    "time", "local_time", "station", "operator", "topic", "run", "seq", "event", "valid", "reason", "value",
+    "interval_low", "interval_high", "level", "calibration", "automation", "reliability", "p_rely", "review", "context",
+    "type", "fields", "online", "kind", "change", "state", "by", "note", "missing", "until", "detail",
+)  # fmt: skip
 
 
 def history_lines(
     history: History, station: str | None = None, operator: str | None = None, start: float = 0.0, end: float = FOREVER
-) -> Iterator[bytes]:
+) -> Generator[bytes, None, None]:
     """The stored lines in order of time, and among them a `gap` line for what could not be had."""
     gaps = find_gaps(history.db, station, start, end)
     if operator:
@@ -48,7 +38,8 @@ def history_lines(
         ]
     gap_lines = [(gap.time, as_line("gap", msgspec.json.encode(gap))) for gap in gaps]
     merged = heapq.merge(history.lines(station, operator, start, end), gap_lines, key=lambda timed: timed[0])
-    return (line for _, line in merged)
+    for _, line in merged:
+        yield line
 
 
 def write_lines_csv(lines: Iterable[bytes], out: TextIO, blocks: Sequence[TimelineBlock] | None = None) -> None:

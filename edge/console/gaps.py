@@ -30,14 +30,17 @@ class SeqGap(msgspec.Struct):
 
 
 class GapTracker:
-    """Follows each station, run and topic. Its state is in the history, and is committed with the messages."""
+    """The last `seq` and the gaps of each station, run and topic. They are committed with the history's messages."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._free_at = 0.0
 
     def admit(self, station: str, run: str, topic: str, seq: int, time: float, began: float) -> float | None:
-        """None for a message that came before; else the time of its predecessor. The run `began` no earlier."""
+        """Note a message. Returns None for a duplicate, else its predecessor's time, or 0 if that never came.
+
+        `began` is when its run began, which is where a gap before the first message starts.
+        """
         stream = station, run, topic
         last_seq, last_time = self._position(stream, min(began, time))
         if seq > last_seq:
@@ -79,8 +82,8 @@ class GapTracker:
         requests = []
         for rowid, run, topic, first, last in gaps:
             each = held.get((run, topic))
-            first, last = (max(first, each.first), min(last, each.last)) if each else (1, 0)
-            if first <= last:
+            if each and first <= each.last and last >= each.first:
+                first, last = max(first, each.first), min(last, each.last)
                 if topic != "confidence" and self._free_at > now + 1:
                     continue
                 self._free_at = max(self._free_at, now) + min((last - first + 1) / ASKED_PER_S, 2.0)

@@ -68,6 +68,8 @@ _EXPIRY = {
 
 
 class _Timed(msgspec.Struct):
+    """The one field that every line has."""
+
     time: float
 
 
@@ -101,7 +103,7 @@ class History(contextlib.AbstractContextManager["History"]):
             self.id = self._prepare()
         except (sqlite3.Error, UserError) as error:
             self.db.close()
-            cure = "; if it is damaged, move it away" * isinstance(error, sqlite3.Error)
+            cure = "; if it is damaged, move it away" if isinstance(error, sqlite3.Error) else ""
             raise UserError(f"the history {self.file} cannot be opened ({error}){cure}") from None
 
     def __exit__(self, *_: object) -> None:
@@ -115,9 +117,9 @@ class History(contextlib.AbstractContextManager["History"]):
     ) -> Iterator[tuple[float, float, bytes]]:
         """The batches of lines that reach into a span, by their first time: that time, the skew and the lines."""
         where, given = matching(station=station, operator=operator)
-        with contextlib.closing(self.db.cursor()) as packs:
-            # While this statement is open, the next reads the same snapshot, so that no line is between tables.
-            packs.execute("SELECT 1 FROM console UNION ALL SELECT 1 FROM console")
+        with contextlib.closing(self.db.cursor()) as snapshot:
+            # While this statement is open, the next read the same snapshot, so that no line is between tables.
+            snapshot.execute("SELECT 1 FROM console UNION ALL SELECT 1 FROM console")
             recent = self.db.execute(
                 f"SELECT time, skew, line FROM recent WHERE {where} AND time BETWEEN ? AND ? ORDER BY time",
                 (*given, start, end),
@@ -186,10 +188,9 @@ class History(contextlib.AbstractContextManager["History"]):
 
     def erased_until(self, operator: str | None) -> float:
         """The time up to which a person has been erased."""
-        row = (
-            operator
-            and self.db.execute("SELECT time FROM erased WHERE digest = ?", (self._digest(operator),)).fetchone()
-        )
+        if operator is None:
+            return -1.0
+        row = self.db.execute("SELECT time FROM erased WHERE digest = ?", (self._digest(operator),)).fetchone()
         return row[0] if row else -1.0
 
     def names(self, column: str) -> list[str]:

@@ -12,11 +12,14 @@ import msgspec
 
 from edge.console.alarms import Alarm
 from edge.console.conditions import CALLS, PRIORITIES, AlarmCondition, Priority
-from edge.console.stations import ShownEstimate, StationView
+from edge.console.stations import StationView
+from edge.web.shown import ShownEstimate
+from edge.web.words import source_caveats
 
 FILTERS = ("attention", "occupied", "empty", "silent")
 NO_VALUE = {"none": "nothing yet", "stale": "out of date", "missed": "catching up"}
 REASONS = {"no_operator": "nobody signed in", "no_evidence": "no evidence yet", "no_model": "not measured"}
+STAGES = {"fit": "fitting the sensors", "rest": "at the rest", "run": "in a desk task", "break": "on a break"}
 _CALL_FIELDS = {topic: field for topic, field, _ in CALLS.values()} | {"self_confidence": "calibration"}
 
 
@@ -26,6 +29,7 @@ class Gauge(msgspec.Struct, omit_defaults=True):
     value: float | str | None = None
     call: str | None = None
     words: str | None = None
+    unproven: bool = False
 
 
 class Mark(msgspec.Struct):
@@ -46,6 +50,7 @@ class RoomRow(msgspec.Struct):
     heard: float | None  # only where it is not online
     gauges: dict[str, Gauge]
     marks: list[Mark]
+    notes: list[str]
     reviews: int
     filters: list[str]  # those of FILTERS that it passes
 
@@ -66,8 +71,8 @@ def room_rows(
 
 
 def matches(row: RoomRow, search: str, only: str | None) -> bool:
-    """Whether each word is in the station's name, its operator or its marks. page/room.js does the same."""
-    text = " ".join([row.name, row.operator or "", *(mark.title for mark in row.marks)]).lower()
+    """Whether each word is in the station's name, operator, marks or notes. page/room.js does the same."""
+    text = " ".join([row.name, row.operator or "", *(mark.title for mark in row.marks), *row.notes]).lower()
     return only in (None, *row.filters) and all(word in text for word in search.lower().split())
 
 
@@ -78,7 +83,16 @@ def gauge(estimate: ShownEstimate, topic: str) -> Gauge:
     if estimate.state != "valid":
         return Gauge(words=NO_VALUE[estimate.state])
     value = estimate.message.value
-    return Gauge(round(value, 2) if isinstance(value, float) else value, estimate.get(_CALL_FIELDS.get(topic, "")))
+    call = estimate.get(_CALL_FIELDS.get(topic, ""))
+    return Gauge(round(value, 2) if isinstance(value, float) else value, call, unproven=estimate.unproven)
+
+
+def station_notes(view: StationView) -> list[str]:
+    """What is no fault, but changes how a station's values are to be read."""
+    notes = source_caveats(device.source for device in view.status.devices.values()) if view.status else []
+    if view.desk and view.desk.stage in STAGES:
+        notes.append(STAGES[view.desk.stage])
+    return notes
 
 
 @functools.lru_cache(maxsize=4096)
@@ -97,13 +111,15 @@ def _row(view: StationView, conditions: Sequence[AlarmCondition], alarms: list[A
         marks["problem"] = Mark("problem", "Station problem", "low", "pending")
     ordered = sorted(marks.values(), key=lambda mark: _urgency([mark]))
     online = view.state == "online"
-    filters = ["attention"] * any(mark.state != "shelved" for mark in ordered)
+    filters = ["attention"] if any(mark.state != "shelved" for mark in ordered) else []
     if view.state != "unknown":
         filters.append("silent" if not online else "occupied" if view.operator else "empty")
     gauges = {topic: gauge(view.estimates[topic], topic) for topic in ("workload", "trust") if online}
-    return RoomRow(
-        view.name, view.state, view.operator, None if online else view.heard, gauges, ordered, reviews, filters
-    )
+    notes = station_notes(view)
+    if unproven := [topic for topic, each in gauges.items() if each.unproven]:
+        notes.append(f"unproven {' and '.join(unproven)}")
+    heard = None if online else view.heard
+    return RoomRow(view.name, view.state, view.operator, heard, gauges, ordered, notes, reviews, filters)
 
 
 def _urgency(marks: Sequence[Mark]) -> tuple[bool, int]:

@@ -34,6 +34,8 @@ PAST_ALARMS = 100
 
 
 class _Query(msgspec.Struct):
+    """The parameters that a query of the history can have."""
+
     station: str = ""
     operator: str = ""
     at: float = 0.0
@@ -44,12 +46,16 @@ class _Query(msgspec.Struct):
 
 
 class _AlarmAction(msgspec.Struct, forbid_unknown_fields=True):
+    """A supervisor's response to some alarms."""
+
     action: Literal["acknowledge", "shelve", "unshelve"]
     ids: list[str]
     minutes: Annotated[float, Meta(gt=0, le=12 * 60)] = 15.0
 
 
 class _Closing(msgspec.Struct, forbid_unknown_fields=True):
+    """The closing of one review."""
+
     id: Annotated[int, Meta(ge=0, le=2**53)]
     note: Annotated[str, Meta(max_length=2000)]
 

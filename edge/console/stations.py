@@ -1,93 +1,21 @@
-"""The station cache: the latest of what each station said, and whether each value may be shown now."""
+"""The station cache: the latest of what each station said, and a view of it at any moment."""
 
 from __future__ import annotations
 
 from collections import deque
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
-from edge.broker import topic as full_topic
+from edge.console.received import SHOWN, Offline, Received
 from edge.desk.messages import DeskPresence
-from edge.messages import ESTIMATES, Ack, Activity, Confidence, Estimate, Workload
-from edge.status import LIFETIME_S, Kept, Status
+from edge.messages import Activity, Confidence, Estimate, Workload
+from edge.status import LIFETIME_S, Status
+from edge.web.shown import ShownEstimate, is_periodic, missed_messages, shown_estimate
 from firmware_bridge.events import Resend
 
 MAX_STATIONS = 2000
 CLOCK_SLACK_S = 3.0  # a smaller difference between a station's clock and ours may be only delay
-RESENT = "resent"
-SHOWN = tuple(kind.topic for kind in ESTIMATES if kind is not Confidence)  # the topics that hold until replaced
-_KINDS: tuple[Any, ...] = (*ESTIMATES, Activity, Status, Ack, DeskPresence)
-_DECODERS = {kind.topic: msgspec.json.Decoder(kind) for kind in _KINDS}
-
-
-class Offline(msgspec.Struct):
-    """The `status` of a station that has ended or been cut off."""
-
-    online: Literal[False]
-
-
-class _Resent(msgspec.Struct):
-    topic: str
-
-
-class Received(NamedTuple):
-    """One decoded MQTT message. A `message` of None is a cleared retained topic."""
-
-    station: str
-    topic: str  # of a resent message, the original one
-    message: Any
-    payload: bytes
-    retained: bool
-
-
-def subscriptions(station: str, *, stored: bool) -> dict[str, int]:
-    """The topics to follow, with their QoS. For a history, the broker is to hold what must not be missed."""
-    names = [*_DECODERS, RESENT] if stored else [Status.topic, DeskPresence.topic, Confidence.topic, *SHOWN, RESENT]
-    passing = (Status.topic, Workload.topic, Ack.topic, DeskPresence.topic, RESENT)
-    return {full_topic(station, name): int(stored and name not in passing) for name in names}
-
-
-def decode(name: str, payload: bytes | bytearray, retained: bool = False) -> Received | None:
-    """None for a message that is not one of a station's."""
-    _, _, station, topic = name.split("/", 3)
-    payload = bytes(payload)
-    if not payload:
-        return Received(station, topic, None, payload, retained)
-    try:
-        if topic == RESENT:
-            topic = msgspec.json.decode(payload, type=_Resent).topic
-        try:
-            message = _DECODERS[topic].decode(payload)
-        except msgspec.ValidationError:
-            if topic != Status.topic:
-                raise
-            message = msgspec.json.decode(payload, type=Offline)
-    except (KeyError, ValueError, RecursionError):
-        return None
-    if isinstance(message, Estimate) and message.valid == (getattr(message, "value", None) is None):
-        return None
-    if isinstance(message, Estimate | Activity | Status) and not _storable(message):
-        return None
-    return Received(station, topic, message, payload, retained)
-
-
-def _storable(message: Estimate | Activity | Status) -> bool:
-    counts = (
-        [n for kept in message.kept for n in (kept.first, kept.last)] if isinstance(message, Status) else [message.seq]
-    )
-    return 0 <= message.time < 1e11 and all(0 <= count < 2**53 for count in counts)
-
-
-class ShownEstimate(msgspec.Struct):
-    """The latest message on one topic. Its figures may be shown only when the state is `valid`."""
-
-    state: Literal["valid", "invalid", "stale", "missed", "none"]
-    message: Any = None
-
-    def get(self, field: str) -> Any:
-        """A field of the message, or None unless it may be shown."""
-        return getattr(self.message, field, None) if self.state == "valid" else None
 
 
 class StationView(msgspec.Struct):
@@ -101,7 +29,7 @@ class StationView(msgspec.Struct):
     estimates: dict[str, ShownEstimate] = {}
     refusal: str | None = None  # the last refused event's reason, if it came during this sign-in
     desk: DeskPresence | None = None  # only while the operator's page is open
-    decision: Estimate | None = None  # this operator's latest `confidence`
+    decision: ShownEstimate | None = None  # this operator's latest `confidence`
 
 
 class CachedStation:
@@ -141,12 +69,12 @@ class CachedStation:
         if last is None or message.seq > last.seq:
             self._latest[message.run, message.topic] = message
 
-    def requests(self) -> list[Resend]:
+    def requests(self, status: Status) -> list[Resend]:
         """What to ask for after a live status: each value that the station has replaced unheard."""
-        behind = [each for each in self.status.kept if self._behind(each)] if self.status else []
-        requests = [Resend(run=each.run, topic=each.topic, first=each.last, last=each.last) for each in behind]
+        missed = (missed_messages(topic, self._latest.get((status.run, topic)), status) for topic in SHOWN)
+        requests = [Resend(run=kept.run, topic=kept.topic, first=kept.last, last=kept.last) for kept in missed if kept]
         self._tries = {request: self._tries.get(request, 0) + 1 for request in requests}
-        return [request for request, tries in self._tries.items() if tries.bit_count() == 1]  # ever more seldom
+        return [request for request, tries in self._tries.items() if tries.bit_count() == 1]  # try 1, 2, 4, 8, ...
 
     def view(self, now: float, connected_s: float | None) -> StationView:
         """`connected_s` is how long we have had the broker."""
@@ -156,36 +84,19 @@ class CachedStation:
             return StationView(self.name, "unknown", self.operator, self.heard)
         if status is None or overdue:
             return StationView(self.name, "silent" if status else "offline", self.operator, self.heard)
-        missed = {kept.topic for kept in status.kept if self._behind(kept)}
         station_now = now + max(self._skews_s, default=0.0)
-        estimates = {topic: self._shown(status, topic, topic in missed, station_now) for topic in SHOWN}
+        estimates = {topic: self._shown(topic, status, station_now) for topic in SHOWN}
         refusal = status.events.last_refusal if status.events.refused > self._refused_before else None
         desk = self.desk if self.desk and self.desk.open and station_now < self.desk.expires else None
-        decision = self._latest.get((status.run, Confidence.topic))
-        decision = decision if decision and decision.operator == status.operator else None
+        decision = self._shown(Confidence.topic, status, station_now)
         return StationView(self.name, "online", self.operator, self.heard, status, estimates, refusal, desk, decision)
 
-    def _behind(self, kept: Kept) -> bool:
-        if self.status is None or kept.run != self.status.run or kept.topic not in SHOWN:
-            return False
-        last = self._latest.get((kept.run, kept.topic))
-        return last is None or (last.seq < kept.last and not is_periodic(last))
-
-    def _shown(self, status: Status, topic: str, missed: bool, station_now: float) -> ShownEstimate:
-        message = self._latest.get((status.run, topic))
+    def _shown(self, topic: str, status: Status, station_now: float) -> ShownEstimate:
+        latest = self._latest.get((status.run, topic))
         # The broker retains no workload, so after an outage only a live status can vouch for the one that we hold.
-        if missed or (isinstance(message, Workload) and not is_periodic(message) and not self.in_step):
+        if isinstance(latest, Workload) and not is_periodic(latest) and not self.in_step:
             return ShownEstimate("missed")
-        if message is None or message.operator != status.operator:
-            return ShownEstimate("none")
-        if message.expires is not None and station_now > message.expires:
-            return ShownEstimate("stale")
-        return ShownEstimate("valid" if message.valid else "invalid", message)
-
-
-def is_periodic(message: Estimate) -> bool:
-    """Whether it is one of the workload messages that come each hop, and expire within seconds."""
-    return isinstance(message, Workload) and message.expires is not None and message.expires - message.time < LIFETIME_S
+        return shown_estimate(topic, latest, status, station_now)
 
 
 class StationCache:
@@ -209,7 +120,8 @@ class StationCache:
                 station.status = None
             elif isinstance(message, Estimate):
                 station.hear_estimate(message)
-                station.estimated = station.estimated if received.retained else now
+                if not received.retained:
+                    station.estimated = now
             elif isinstance(message, DeskPresence):
                 station.desk = message
         return station

@@ -11,15 +11,18 @@ from edge.broker import topic
 from edge.console.alarms import Alarm, Annunciator
 from edge.console.archive import Archive, stored_alarms
 from edge.console.buttons import ButtonPress, Buttons, baseline_hindrance
-from edge.console.conditions import AlarmCondition, plain_words, room_conditions
+from edge.console.conditions import AlarmCondition, room_conditions
 from edge.console.history import History
+from edge.console.received import Received
 from edge.console.reviews import close_review, open_counts
-from edge.console.room import RoomRow, gauge, room_rows
+from edge.console.room import RoomRow, gauge, room_rows, station_notes
 from edge.console.settings import ConsoleSettings
-from edge.console.stations import Received, StationCache, StationView
+from edge.console.stations import StationCache, StationView
 from edge.messages import Activity, Estimate
 from edge.status import Status
+from edge.web.words import plain_words
 from firmware_bridge import UserError
+from firmware_bridge.events import Resend
 
 COMMIT_EVERY_S = 1.0
 REPEAT_EVERY_S = 60.0  # standing alarms are published again, for a subscriber that came late
@@ -28,16 +31,14 @@ Publish = Callable[[str, bytes, int], None]  # topic, payload, QoS
 
 
 class Supervisor:
-    """Everything that a console knows and does."""
+    """The console's state: its station cache, alarms, reviews, buttons and archive."""
 
     def __init__(self, settings: ConsoleSettings, history: History, publish: Publish) -> None:
         self.cache = StationCache()
-        # A request at QoS 0 does not wait at the broker for a station that has gone.
-        self.archive = Archive(history, lambda station, request: self._send(station, "events", request, qos=0))
+        self.archive = Archive(history, self._ask)
         self.annunciator = Annunciator(settings.on_delay_s, self._alarm_changed, stored_alarms(history, "standing"))
         self.rows: list[RoomRow] = []
         self.reviews: dict[str, int] = {}
-        self.revision = 0  # changes whenever the review queue may have
         self._history = history
         self._publish = publish
         self._buttons = Buttons(self._send)
@@ -46,7 +47,7 @@ class Supervisor:
         self._online: set[str] = set()
         self._committed = self._repeated = 0.0
         self._erasures: list[Any] = []
-        self._counted = -1
+        self._counted = -1  # the archive's revision at which the open reviews were counted
         for row in history.db.execute("SELECT station, operator, time FROM stations"):
             self.cache.add(*row)
 
@@ -67,8 +68,9 @@ class Supervisor:
                 self.archive.add_message(received, station.skew_s)
             elif isinstance(message, Status):
                 self.archive.add_status(name, message, station.skew_s, not received.retained, now)
-                for request in () if received.retained else station.requests():
-                    self._send(name, "events", request, qos=0)
+                if not received.retained:
+                    for request in station.requests(message):
+                        self._ask(name, request)
 
     def tick(self, now: float, connected: bool) -> None:
         """Bring the alarms, the history and the room up to date. Call it a few times a second."""
@@ -87,9 +89,8 @@ class Supervisor:
             self._committed = now
             self.archive.commit()
             self._follow_erasures()
-        if self._counted != self.archive.decisions:
-            self._counted, self.reviews = self.archive.decisions, open_counts(self._history)
-            self.revision += 1
+        if self._counted != self.archive.revision:
+            self._counted, self.reviews = self.archive.revision, open_counts(self._history)
         if connected and abs(now - self._repeated) >= REPEAT_EVERY_S:
             self._repeated = now
             for alarm in self.annunciator.alarms.values():
@@ -103,7 +104,7 @@ class Supervisor:
 
     def close_review(self, id: int, note: str, user: str | None, now: float) -> None:
         close_review(self._history, id, note, user, now)
-        self._counted = -1
+        self.archive.revision += 1
 
     def detail(self, name: str, now: float) -> dict[str, Any] | None:
         """All that the page shows of one station."""
@@ -113,6 +114,7 @@ class Supervisor:
         return {
             **msgspec.structs.asdict(view),
             "gauges": {topic: gauge(estimate, topic) for topic, estimate in view.estimates.items()},
+            "notes": station_notes(view),
             "conditions": self._conditions[name],
             "problems": [(plain_words(each), each) for each in view.status.problems] if view.status else [],
             "answer": self._buttons.answer(view, now),
@@ -124,7 +126,8 @@ class Supervisor:
         erasures = self._history.db.execute("SELECT * FROM erased").fetchall()
         if erasures == self._erasures:
             return
-        self._erasures, self._counted = erasures, -1
+        self._erasures = erasures
+        self.archive.revision += 1
         for operator in {alarm.operator for alarm in self.annunciator.alarms.values() if alarm.operator}:
             self.annunciator.forget(operator, self._history.erased_until(operator))
         for station in self.cache.stations.values():
@@ -134,6 +137,11 @@ class Supervisor:
     def _alarm_changed(self, alarm: Alarm) -> None:
         self.archive.add_alarm(alarm)
         self._send(alarm.station, Alarm.topic, alarm)
+
+    def _ask(self, station: str, request: Resend) -> None:
+        self._send(
+            station, "events", request, qos=0
+        )  # so that it does not wait at the broker for a station that is gone
 
     def _send(self, station: str, name: str, message: msgspec.Struct, qos: int = 1) -> None:
         self._publish(topic(station, name), msgspec.json.encode(message), qos)

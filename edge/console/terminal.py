@@ -16,11 +16,13 @@ from rich.table import Table
 from rich.text import Text
 
 from edge.broker import MqttSettings, connect, topic
-from edge.console.conditions import room_conditions
+from edge.console.conditions import KINDS, room_conditions
+from edge.console.received import decode, subscriptions
 from edge.console.room import FILTERS, Gauge, RoomRow, gauge, matches, room_rows
-from edge.console.stations import ShownEstimate, StationCache, StationView, decode, subscriptions
+from edge.console.stations import StationCache, StationView
 from edge.messages import Confidence
 from edge.status import DeviceReport, Status
+from edge.web.shown import ShownEstimate
 
 BAR = 10
 IN_FULL = 2  # with more stations than this, each gets one line
@@ -49,7 +51,7 @@ def watch(
         with lock:
             heard = received and cache.hear(received, time.time())
             if received and heard and isinstance(received.message, Status) and not received.retained:
-                for request in heard.requests():
+                for request in heard.requests(received.message):
                     client.publish(topic(heard.name, "events"), msgspec.json.encode(request))
 
     def screen() -> RenderableType:
@@ -75,8 +77,10 @@ def render(views: Sequence[StationView], heading: str, search: str = "", only: s
     rows = room_rows(views, room_conditions(views))
     counts = ", ".join(f"{name} {sum(name in row.filters for row in rows)}" for name in FILTERS)
     shown = [row for row in rows if matches(row, search, only)]
-    summary = Text(f"Stations {len(rows)}: {counts}." + f" Showing {len(shown)}." * (len(shown) < len(rows)))
-    if views[0].state == "unknown" and len({view.state for view in views}) == 1:
+    summary = Text(f"Stations {len(rows)}: {counts}.")
+    if len(shown) < len(rows):
+        summary.append(f" Showing {len(shown)}.")
+    if all(view.state == "unknown" for view in views):
         summary = Text("Waiting for the broker: nothing is known of the stations.", "bold red")
     by_name = {view.name: view for view in views}
     body = [_panel(by_name[row.name], row) for row in shown] if len(shown) <= IN_FULL else [_overview(shown)]
@@ -89,9 +93,11 @@ def _text(words: object, style: str = "") -> Text:
 
 
 def _overview(rows: Sequence[RoomRow]) -> Table:
-    table = Table("station", "operator", "workload", "trust", "attention", box=None)
+    table = Table("station", "operator", "workload", "trust", "remarks", box=None)
     for row in rows:
-        figures = [_figure(row.gauges[name]) if row.gauges else Text() for name in ("workload", "trust")]
+        figures = [
+            _figure(row.gauges[name]) if row.gauges and row.operator else Text() for name in ("workload", "trust")
+        ]
         table.add_row(_text(row.name), _text(row.operator or "nobody"), *figures, _marks(row))
     return table
 
@@ -99,7 +105,7 @@ def _overview(rows: Sequence[RoomRow]) -> Table:
 def _marks(row: RoomRow) -> Text:
     marks = Text(", ").join(_text(mark.title, _COLOURS[mark.priority]) for mark in row.marks)
     since = time.strftime(" since %d %b %H:%M", time.localtime(row.heard)) if row.heard and row.marks else ""
-    return marks + since
+    return Text(", ").join(part for part in (marks + since, _text(", ".join(row.notes), "dim")) if part)
 
 
 def _panel(view: StationView, row: RoomRow) -> Panel:
@@ -109,13 +115,15 @@ def _panel(view: StationView, row: RoomRow) -> Panel:
     table.add_column()
     for name, estimate in view.estimates.items():
         table.add_row(name.replace("_", "-"), _figure(gauge(estimate, name)), _remark(estimate))
-    if decision := view.decision:
-        estimate = ShownEstimate("valid" if decision.valid else "invalid", decision)
-        table.add_row("last decision", _figure(gauge(estimate, Confidence.topic)), _remark(estimate))
-    title = f"{view.name}: {view.state}" + f", operator {view.operator or 'nobody'}" * bool(view.status)
-    lines: list[RenderableType] = [_marks(row)] if row.marks else []
+    if view.decision and view.decision.message:
+        table.add_row("last decision", _figure(gauge(view.decision, Confidence.topic)), _remark(view.decision))
+    title = f"{view.name}: {view.state}"
+    lines: list[RenderableType] = [_marks(row)] if row.marks or row.notes else []
     if view.status:
+        title += f", operator {view.operator or 'nobody'}"
         lines += [table, Text(), *_health(view, view.status)]
+    elif view.state != "unknown":
+        lines.append(Text(KINDS["silent_station"].advice))
     colour = _COLOURS[row.marks[0].priority] if row.marks else "dim"
     return Panel(Group(*lines), title=_text(title), title_align="left", border_style=colour)
 
@@ -135,6 +143,7 @@ def _remark(estimate: ShownEstimate) -> Text:
         get("interval") and "{:.2f} to {:.2f}".format(*get("interval")),
         _CALLS.get(get("calibration"), get("calibration")),
         get("level"),
+        estimate.unproven and "unproven model",
         get("review") and f"review {get('event')}",
         get("queue_length") is not None and f"{get('queue_length')} waiting",
     ]
@@ -152,12 +161,9 @@ def _health(view: StationView, status: Status) -> list[Text]:
         }.get(baseline.state, baseline.state)
         detail = f": {baseline.detail}" if baseline.detail and baseline.state != "none" else ""
         lines.append(_text(f"baseline  {said}{detail}", "" if baseline.state == "ready" else "yellow"))
-    refused = f", {status.events.refused} refused" * bool(status.events.refused)
-    lines.append(
-        _text(
-            f"events    {status.events.applied} applied{refused}" + f" (the last: {view.refusal})" * bool(view.refusal)
-        )
-    )
+    refused = f", {status.events.refused} refused" if status.events.refused else ""
+    last = f" (the last: {view.refusal})" if view.refusal else ""
+    lines.append(_text(f"events    {status.events.applied} applied{refused}{last}"))
     if status.recording == "on":
         lines.append(Text("raw signals are being recorded", "magenta"))
     return lines + [_text(problem, "red") for problem in status.problems]

@@ -13,8 +13,9 @@ from edge.console.alarms import Alarm
 from edge.console.archive import stored_alarms
 from edge.console.gaps import find_gaps
 from edge.console.history import History
+from edge.console.received import SHOWN
 from edge.console.reviews import ReviewItem, reviews_between
-from edge.console.stations import SHOWN
+from edge.web.words import source_caveats
 
 
 class StoredLine(msgspec.Struct, gc=False):
@@ -35,6 +36,8 @@ class StoredLine(msgspec.Struct, gc=False):
     online: bool = True
     type: str = ""
     fields: dict[str, Any] | None = None
+    devices: dict[str, dict[str, Any]] | None = None
+    unproven: tuple[str, ...] = ()
 
 
 class HeldValue(msgspec.Struct, array_like=True, gc=False):
@@ -80,6 +83,7 @@ class SittingTimeline(msgspec.Struct):
     gaps: list[TimelineGap]
     alarms: list[Alarm]
     reviews: list[ReviewItem]
+    caveats: list[str]
 
 
 _LINES = msgspec.json.Decoder(StoredLine)
@@ -118,7 +122,14 @@ def read_timeline(history: History, station: str, operator: str, start: float, e
             history, "station = ? AND operator = ? AND time <= ? AND until >= ?", station, operator, end + 60, start
         ),
         reviews_between(history, station, operator, start - 1, end + 1),
+        _caveats(by_topic["status"]),
     )
+
+
+def _caveats(statuses: list[StoredLine]) -> list[str]:
+    sources = (device["source"] for line in statuses for device in (line.devices or {}).values())
+    unproven = {model.partition("@")[0] for line in statuses for model in line.unproven}
+    return [*source_caveats(sources), *(f"unproven model {name}" for name in sorted(unproven))]
 
 
 def _held(lines: list[StoredLine], breaks: Sequence[float], end: float) -> list[HeldValue]:

@@ -1,1 +1,1 @@
-"""The web layer under the console and the desk: server, login, live feed, MQTT link and shared browser modules."""
+"""What the console and the desk share: server, login, live feed, MQTT link, display rules and browser modules."""

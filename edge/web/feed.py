@@ -14,7 +14,9 @@ HEARTBEAT_S = 1.0  # static/net.js takes a longer silence for a lost server
 
 
 class Feed:
-    """Sends `snapshot(request)` as JSON when it has changed, looking every `period_s` and after each `wake()`.
+    """A WebSocket route that sends `snapshot(request)` as JSON when it has changed.
+
+    It looks every `period_s`, and after each `wake()`.
 
     A page answers each message as it takes it up, and gets the next only then: a slow browser skips states, and
     never falls behind. A client that has never answered is not waited for. A snapshot of None closes the connection.

@@ -53,7 +53,7 @@ def set_password(file: Path, name: str, password: str | None) -> None:
 
 
 class Login:
-    """Admits the users in a file, which is read afresh for each request."""
+    """A login for the users in a file, which is read afresh for each request."""
 
     def __init__(self, file: Path, clock: Callable[[], float] = time.time) -> None:
         self._file = file

@@ -18,7 +18,7 @@ BATCH = 500  # messages handled before the pages get a turn
 
 
 class AsyncLink:
-    """Connects, subscribes and reconnects by itself, inside `async with`. It starts even while the broker is down.
+    """An MQTT client that connects, subscribes and reconnects inside `async with`, even if the broker starts later.
 
     `topics` maps each filter to its QoS. `on_messages` gets what has arrived, in order, and the broker is told only
     after it returns. With `client_id` the broker keeps the session. `will` is a retained topic and its payload.

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import signal
 import ssl
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from pathlib import Path
@@ -20,6 +21,8 @@ from aiohttp.typedefs import Handler
 from edge.broker import is_loopback
 from edge.web.login import Login
 from firmware_bridge import UserError
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Service = AbstractAsyncContextManager[str]  # a page being served; entering gives its address
@@ -102,6 +105,26 @@ async def serve(app: web.Application, host: str, port: int, tls: ssl.SSLContext 
         yield f"{'https' if tls else 'http'}://{name}:{runner.addresses[0][1]}/"
     finally:
         await runner.cleanup()
+
+
+@asynccontextmanager
+async def repeating(work: Callable[[], Awaitable[None] | None], period_s: float) -> AsyncIterator[None]:
+    """Call `work` once a period for as long as the context lasts. A fault is logged, and does not stop it."""
+
+    async def repeat() -> None:
+        while True:
+            try:
+                if pending := work():
+                    await pending
+            except Exception:
+                log.exception("the page's server met a fault, and goes on")
+            await asyncio.sleep(period_s)
+
+    task = asyncio.create_task(repeat())
+    try:
+        yield
+    finally:
+        task.cancel()
 
 
 def run_until_signal(service: Service, announce: Callable[[str], None]) -> None:

@@ -8,8 +8,8 @@ import msgspec
 
 from edge.console.export import history_lines
 from edge.console.history import History
+from edge.console.received import decode
 from edge.console.settings import AlarmDelays, ConsoleSettings
-from edge.console.stations import decode
 from edge.console.supervisor import Supervisor
 from edge.messages import Activity, Confidence, SelfConfidence, Trust, Workload
 from edge.signals.base import BaselineStatus
@@ -61,7 +61,8 @@ class ScriptedStation:
         )
 
     def status(self):
-        kept = [Kept(run=run, topic=topic, first=min(seqs), last=max(seqs)) for (run, topic), seqs in self.kept.items()]
+        streams = list(self.kept.items())  # another thread may be adding one
+        kept = [Kept(run=run, topic=topic, first=min(seqs), last=max(seqs)) for (run, topic), seqs in streams if seqs]
         now = self._clock()
         status = status_of(self.name, now, run=self.run, operator=self.operator)
         changes = {"devices": self.devices, "kept": kept, "uptime_s": now - self._started, **self.changes}

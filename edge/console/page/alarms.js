@@ -1,7 +1,7 @@
 // The alarm list, with acknowledging and shelving.
 import {h} from "/static/dom.js";
-import {count, duration, moment} from "/static/format.js";
-import {empty, failed, momentLink, priorityIcon, section, sentence} from "./parts.js";
+import {count, duration, moment, sentence} from "/static/format.js";
+import {empty, failed, momentLink, priorityIcon, section} from "./parts.js";
 import {act, link, load} from "./shell.js";
 
 const PRIORITIES = ["high", "medium", "low"];

@@ -39,7 +39,7 @@ function keepFollowing(station = "") {
 
 // With the console gone, no figure may stay on the screen as if it were current.
 function unconfirmed(state) {
-  const unknown = {state: "unknown", gauges: {}, marks: [], filters: [], conditions: [], status: null, answer: null};
+  const unknown = {state: "unknown", gauges: {}, marks: [], notes: [], filters: [], conditions: [], status: null, answer: null};
   return {
     ...state,
     rows: state.rows.map(row => ({...row, ...unknown})),
@@ -83,7 +83,8 @@ onRedraw(() => {
   keepFollowing(name === "station" ? query.station : "");
   document.title = `${waiting.length ? `(${waiting.length}) ` : ""}${query.station ?? "opstate console"}`;
   render(document.body, header(name, waiting), h(".banners", banners()),
-    h("main.stack", {class: name === "room" && "wide", key: `${name} ${query.station} ${query.operator}`}, live ? SCREENS.get(name)(live, query) : h("p.empty", "Connecting…")));
+    h("main.stack", {class: name === "room" && "wide", key: `${name} ${query.station} ${query.operator}`},
+      live ? SCREENS.get(name)(live, query) : h("p.empty", "Connecting…")));
   if (scrollDue !== null && !document.querySelector("[aria-busy=true]")) {
     scrollTo(0, scrollDue);
     scrollDue = null;

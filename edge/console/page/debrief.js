@@ -2,7 +2,7 @@
 import {h} from "/static/dom.js";
 import {clock, day, duration, percent} from "/static/format.js";
 import {alarmItem} from "./alarms.js";
-import {TOPICS, failed, fixed, loading, section} from "./parts.js";
+import {TOPICS, failed, fixed, loading, note, section} from "./parts.js";
 import {reviewItem} from "./reviews.js";
 import {link, load, refine} from "./shell.js";
 import {Timeline} from "./timeline.js";
@@ -48,6 +48,7 @@ export function debriefScreen({now}, {station = "", operator = "", at = 0, from,
       h("div", h("h1", operator, h("span.soft", ` at ${station}`)),
         h("p.soft", `${day(timeline.start)}, ${clock(timeline.start)} to ${clock(timeline.end)} (${duration(timeline.end - timeline.start)})`)),
       h(".row", download("messages", "All data as CSV"), download("blocks", "Summary as CSV"))),
+    timeline.caveats.length > 0 && h(".row.tags", timeline.caveats.map(note)),
     h("section.card.stack", h(".row.between", h("h2", "Timeline"), zoomButtons(span, span === whole, whole, zoom)), chart.draw(timeline, span, zoom)),
     section("Blocks", summaryTable(summaries, zoom),
       summaries.length === 1 && h("p.soft.small", "The task program marked no blocks in this sitting.")),

@@ -11,12 +11,12 @@ export const TOPICS = {
 const SHAPES = {high: "▲", medium: "◆", low: "●"};  // so that priority does not rest on colour alone
 
 export const fixed = value => value.toFixed(2);
-export const sentence = text => text && text[0].toUpperCase() + text.slice(1) + (/[.!?]$/.test(text) ? "" : ".");
 export const pairs = fields => Object.entries(fields ?? {})
   .map(([name, value]) => `${name}: ${typeof value === "object" ? JSON.stringify(value) : value}`);
 export const priorityIcon = priority => h("span.priority", {class: priority, title: `${priority} priority`}, SHAPES[priority]);
 export const mark = ({title, priority, state}) =>
   h("span.tag.mark", {class: `${priority} ${state}`}, priorityIcon(priority), title, state === "shelved" && " (shelved)");
+export const note = text => h("span.tag.aside", text);
 export const empty = (title, ...more) => h(".empty", h("h2", title), more.map(text => text && h("p", text)));
 export const failed = place => failure(place) && h("p.banner.bad", {role: "alert"}, failure(place));
 export const loading = ({error}) => error ? h("p.banner.bad", {role: "alert"}, error) : h("p.empty", {"aria-busy": true}, "Loading…");
@@ -24,7 +24,7 @@ export const section = (title, ...content) => h("section.card.stack", {key: titl
 
 export function silence({state, heard}, now) {
   if (state === "unknown") return "No word of it at present.";
-  if (!heard) return "Offline since before this console first heard of it.";
+  if (!heard) return "Offline since before the console started.";
   return `${state === "offline" ? "Offline" : "Silent"} since ${moment(heard)} (${duration(now - heard)}).`;
 }
 

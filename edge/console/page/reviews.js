@@ -42,7 +42,7 @@ export function reviewItem(item, now, here = false) {
   return h("li.review", {key: item.id},
     h(".what",
       h("p", h("strong", `Decision ${item.event}`), !here && [" at ", h("a", {href: link({station: item.station})}, item.station)],
-        item.operator && `, ${item.operator}`),
+        item.operator && h("span.soft", ` by ${item.operator}`)),
       h("p.soft.small", momentLink(item, item.time), ` · ${ago(item.time, now)}`),
       h(".row.tags", h("span.tag.warn", `confidence ${fixed(item.confidence)}`), pairs(item.context).map(text => h("span.tag", text)))),
     item.closed

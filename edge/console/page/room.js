@@ -1,7 +1,7 @@
 // The room: a card for each station, the most urgent first.
 import {h} from "/static/dom.js";
 import {count} from "/static/format.js";
-import {CALLS, TOPICS, choice, empty, fixed, mark, searchBox, silence} from "./parts.js";
+import {CALLS, TOPICS, choice, empty, fixed, mark, note, searchBox, silence} from "./parts.js";
 import {link} from "./shell.js";
 
 const FILTERS = {attention: "Needs attention", occupied: "Signed in", empty: "Empty", silent: "Silent"};
@@ -17,7 +17,7 @@ export function roomScreen({rows, now, broker, connected}, {search = "", only}) 
   const place = row => order.get(row.name) ?? order.size;
   const words = search.toLowerCase().split(/\s+/);
   const found = rows.filter(row => {
-    const text = [row.name, row.operator, ...row.marks.map(each => each.title)].join(" ").toLowerCase();
+    const text = [row.name, row.operator, ...row.marks.map(each => each.title), ...row.notes].join(" ").toLowerCase();
     return words.every(word => text.includes(word));
   });
   const shown = found.filter(row => !only || row.filters.includes(only)).sort((a, b) => place(a) - place(b));
@@ -43,8 +43,8 @@ function card(row, now) {
   row.state !== "online" ? h("p.soft.small", silence(row, now), row.state !== "unknown" && " Check its power and network.")
     : row.operator ? ["workload", "trust"].map(topic => gauge(topic, row.gauges[topic]))
       : h("p.soft.small", "Ready for a sign-in."),
-  (row.marks.length > 0 || row.reviews > 0) &&
-    h(".row.tags", row.marks.map(mark), row.reviews > 0 && h("span.tag.info", `${row.reviews} to review`)));
+  row.marks.length + row.notes.length + row.reviews > 0 &&
+    h(".row.tags", row.marks.map(mark), row.reviews > 0 && h("span.tag.info", `${row.reviews} to review`), row.notes.map(note)));
 }
 
 // What cannot be believed is never drawn as a bar, so that it cannot be taken for a low value.

@@ -1,13 +1,14 @@
 // One station: its estimates, what is wrong with it, its last quarter of an hour, and the buttons.
 import {h} from "/static/dom.js";
-import {duration, percent} from "/static/format.js";
+import {duration, percent, sentence} from "/static/format.js";
 import {alarmItem, byUrgency} from "./alarms.js";
-import {CALLS, TOPICS, empty, failed, fixed, loading, priorityIcon, section, sentence, silence} from "./parts.js";
+import {CALLS, TOPICS, empty, failed, fixed, loading, note, priorityIcon, section, silence} from "./parts.js";
 import {loadReviews, reviewList} from "./reviews.js";
 import {act, debriefLink, failure, link, load} from "./shell.js";
 import {Timeline} from "./timeline.js";
 
 const DEVICES = {eeg: "Headset", gaze: "Eye tracker", markers: "Markers"};
+const EVIDENCE = {eeg: "EEG", pupil: "pupils", reports: "ratings", own_model: "the operator's own model"};
 const TONES = {waiting: "warn", done: "good", refused: "bad"};
 const NO_VALUE = {
   no_operator: "Sign an operator in.",
@@ -41,6 +42,7 @@ export function stationScreen(live, {station: name}) {
     h(".row.between",
       h("h1", name, h("span.soft", ` ${view.operator ?? (view.status ? "nobody signed in" : "")}`)),
       view.status && buttons(view)),
+    view.notes.length > 0 && h(".row.tags", view.notes.map(note)),
     failed("buttons"),
     view.answer && !failure("buttons") && h("p.banner.answer", {role: "status", class: TONES[view.answer.state]}, view.answer.text),
     !view.status && h("p.banner.warn", silence(view, live.now)),
@@ -87,7 +89,7 @@ const forInstaller = text => text && h("details.small.soft", h("summary", "For t
 const explained = ([plain, whole]) => [plain && h("p", sentence(plain)), plain !== whole && forInstaller(whole)];
 
 function estimate(topic, {estimates, gauges}) {
-  const {state, message} = estimates[topic], {value, call, words} = gauges[topic];
+  const {state, message} = estimates[topic], {value, call, words, unproven} = gauges[topic];
   const called = topic !== "recommendation";
   return h("section.card.estimate", {class: topic}, h("h2", topic === "recommendation" ? "Fidelity for the next task" : TOPICS[topic]), value == null ? [
     h("p.headline.absent", words),
@@ -95,24 +97,24 @@ function estimate(topic, {estimates, gauges}) {
     forInstaller(message?.detail),
   ] : [
     h("p.row.headline", h("span.figure", typeof value === "string" ? value : fixed(value)),
-      called && h("span.tag.call", {class: call}, CALLS[call] ?? "too unsure to call")),
+      called && h("span.tag.call", {class: call}, CALLS[call] ?? "too unsure to call"), unproven && note("unproven model")),
     h("p.soft.small", [
       topic === "workload" && "Probability that it is high",
-      message.interval && `90% within ${message.interval.map(fixed).join(" to ")}`,
+      message.interval && `90% interval ${message.interval.map(fixed).join(" to ")}`,
       message.reliability != null && `${(message.automation ?? "default") === "default" ? "automation" : message.automation}'s reliability ${fixed(message.reliability)}`,
       message.accuracy != null && `own accuracy ${fixed(message.accuracy)}`,
       message.rating_due && "a rating from the operator is due",
       message.queue_length != null && `${message.queue_length} waiting`,
     ].filter(Boolean).join(", ")),
     h("p.soft.small", {title: message.models.join(", ")},
-      message.evidence.length ? `From ${message.evidence.join(", ")}` : "A starting value: no evidence yet"),
+      message.evidence.length ? `From ${message.evidence.map(each => EVIDENCE[each] ?? each).join(", ")}` : "A starting value: no evidence yet"),
   ]);
 }
 
 function recent({name: station, operator}, now) {
   const {data} = load("/api/recent", {station, operator}, Math.floor(now / 2));
   return data && h("section.card.stack", {key: "recent"},
-    h(".row.between", h("h2", `The last ${duration(Math.max(now - data.start, 60))}`),
+    h(".row.between", h("h2", now - data.start < 120 ? "So far" : `The last ${duration(now - data.start)}`),
       h("a", {href: debriefLink(data, data.end)}, "Debrief this sitting")),
     chart.draw(data, [Math.min(data.start, now - 60), now]));
 }
@@ -134,7 +136,7 @@ function signals({status, desk, refusal}) {
         quality === "good" ? h("span.tag", channel) : h("span.tag.warn", `${channel} ${quality.replaceAll("_", " ")}`))),
       forInstaller([device.detail, device.baseline?.detail].filter(Boolean).join("; ")))),
     devices.length > 0 && OWN_MODEL[status.workload?.own_model] && h("p", OWN_MODEL[status.workload.own_model]),
-    desk && h("p", desk.stage === "break" ? "The operator is on a break." : "The operator's own page is open."),
+    desk && h("p", "The operator's own page is open."),
     status.recording === "on" && h("p", "Raw signals are being recorded."),
     refusal && h("p.small.refusal", `The last refused event: ${refusal}`),
     h("p.soft.small", `opstate ${status.version} · running for ${duration(status.uptime_s)}`, status.settings_hash && ` · settings ${status.settings_hash}`));

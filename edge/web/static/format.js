@@ -1,4 +1,4 @@
-// Times and numbers as people read them. Times are Unix seconds.
+// Times, numbers and sentences as people read them. Times are Unix seconds.
 const two = number => String(number).padStart(2, "0");
 
 /** "45 s", "12 min", "2 h 03 min", "3 days". */
@@ -26,5 +26,7 @@ export function moment(time, seconds = false) {
   return today ? clock(time, seconds) : `${day(time)} ${clock(time, seconds)}`;
 }
 
+export const capital = text => text[0].toUpperCase() + text.slice(1);
+export const sentence = text => text && capital(text) + (/[.!?]$/.test(text) ? "" : ".");
 export const percent = share => `${Math.round(100 * share)}%`;
 export const count = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;

@@ -3,6 +3,7 @@ import io
 import json
 import random
 import sqlite3
+import subprocess
 import zlib
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from edge.console.history import History, erase_operator
 from edge.messages import Confidence, Trust
 from firmware_bridge import UserError
-from tests.support import opstate
+from tests.support import OPSTATE, opstate
 from tests.support.stations import ScriptedRoom, work
 
 PERSON = "op-to-be-erased"
@@ -114,4 +115,20 @@ def test_the_command_prints_lines_or_a_table_in_which_text_stays_text(room, tmp_
     assert (row["operator"], row["event"], row["value"], row["review"]) == ("'=cmd()", "'-d,1", "0.2", "true")
     assert json.loads(row["context"]) == {"a": 'b"\n'}
     assert "did you mean Op 2?" in opstate("history", "--config", config, "--operator", "op-2").stderr
-    assert "8h" in opstate("history", "--config", config, "--since", "lately").stderr
+    for unclear in ("lately", "8"):
+        assert "8h" in opstate("history", "--config", config, "--since", unclear).stderr
+    assert opstate("history", "--config", config, "--since", "6:00").returncode == 0
+    assert "later than" in opstate("history", "--config", config, "--since", "2h", "--until", "3H").stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--csv"]])
+def test_a_reader_that_has_seen_enough_gets_no_traceback(room, tmp_path, options):
+    config = tmp_path / "console.toml"
+    config.write_text('state_dir = "state"')
+    desk = room.station()
+    room.wait(200, lambda: desk.estimate(Trust, detail="x" * 1000))
+    command = [*OPSTATE, "history", "--config", config, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""

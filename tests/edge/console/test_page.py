@@ -82,11 +82,10 @@ def test_a_shift_over_tls_with_real_daemons_and_lsl_devices(tmp_path):
             watched(console.address, ignore_https_errors=True) as page,
         ):
 
-            def sign_in(station):
+            def type_name_at(station):
                 page.goto(f"{console.address}#station={station}")
                 page.get_by_role("heading", name=station).wait_for()
                 page.get_by_placeholder("pseudonym").fill(MARKUP)
-                page.get_by_role("button", name="Sign in").click()
 
             page.get_by_label("Name").fill("lead")
             page.get_by_label("Password").fill(PASSWORD)
@@ -97,18 +96,18 @@ def test_a_shift_over_tls_with_real_daemons_and_lsl_devices(tmp_path):
             page.get_by_text("There is no station").wait_for()
             assert page.get_by_role("button", name="Sign out").count() == 0
 
-            sign_in("desk-1")
+            type_name_at("desk-1")
+            page.get_by_role("button", name="Sign in").click()
             page.get_by_role("heading", name=f"desk-1 {MARKUP}").wait_for()
             page.locator(".device .tag", has_text="O1 flat").wait_for()
             page.locator(".device", has_text="Eye tracker").get_by_text("streaming").wait_for()
             page.get_by_role("button", name="Take baseline").click()
             page.get_by_text("should rest").wait_for()
 
-            page.goto(f"{console.address}#station=desk-2")
-            page.get_by_role("heading", name="desk-2").wait_for()
+            type_name_at("desk-2")
             assert page.locator(".answer").count() == page.get_by_role("button", name="baseline").count() == 0
             second.send_signal(signal.SIGSTOP)
-            sign_in("desk-2")
+            page.keyboard.press("Enter")  # at once, since a station that has fallen silent takes no press
             page.get_by_text("No answer yet").wait_for()
             second.send_signal(signal.SIGCONT)
             page.locator(".answer.good", has_text="Signed in.").wait_for()

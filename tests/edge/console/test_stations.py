@@ -1,5 +1,7 @@
 import pytest
 
+from edge.console.debrief import debrief
+from edge.desk.messages import DeskPresence
 from edge.messages import Trust, Workload
 from edge.status import EventCounts
 
@@ -53,6 +55,22 @@ def test_a_workload_that_was_replaced_during_an_outage_is_withheld_and_then_fetc
     room.wait(1)
     assert room.detail()["gauges"]["workload"] == {"value": 0.99}
     assert [line["value"] for line in room.lines(topic="workload")] == [0.01, 0.99]
+
+
+@pytest.mark.parametrize(("source", "note"), [("simulated", "simulated signals"), ("replay", "replayed recording")])
+def test_what_is_not_live_or_not_proven_says_so_on_the_card_and_in_the_debrief(room, source, note):
+    desk = room.station()
+    room.wait(1)
+    assert room.supervisor.rows[0].notes == debrief(room.history, "desk-1", "op-1", room.now).timeline.caveats == []
+    desk.headset()
+    desk.devices["eeg"].source = source
+    desk.changes["unproven"] = ["made-up@1"]
+    desk.estimate(Workload, models=("eeg-workload@2", "made-up@1"))
+    desk.estimate(Trust, models=("trust-dynamics@3",))
+    desk.publish(DeskPresence.topic, DeskPresence(open=True, expires=room.now + 15, stage="break"))
+    room.wait(2)
+    assert room.supervisor.rows[0].notes == [note, "on a break", "unproven workload"]
+    assert debrief(room.history, "desk-1", "op-1", room.now).timeline.caveats == [note, "unproven model made-up"]
 
 
 def test_a_refusal_goes_with_the_sign_in_in_which_it_came(room):

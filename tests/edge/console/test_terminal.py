@@ -46,3 +46,19 @@ def test_the_most_urgent_come_first_and_the_rest_in_natural_order(room):
     assert "attention 3, occupied 6" in screen(room)
     assert names(screen(room, only="attention")) == ["desk-30", "desk-22", "desk-21"]
     assert names(screen(room, search="OP-2")) == ["desk-22", "desk-21", "desk-2"]
+
+
+def test_an_unproven_value_says_so_and_a_decision_that_is_not_the_last_is_not_shown(room):
+    desk = room.station()
+    desk.changes["unproven"] = ["made-up@1"]
+    desk.estimate(Confidence, 0.1, models=("made-up@1",))
+    assert "last decision" in screen(room) and "unproven model" in screen(room)
+    desk.send = lambda topic, payload: topic.endswith("status") and room.hear(topic, payload)
+    desk.estimate(Confidence, 0.9)
+    assert "last decision" not in screen(room)
+
+
+def test_a_silent_station_says_since_when_and_what_to_do(room):
+    room.silent.add(room.station().name)
+    room.wait(10)
+    assert "Station silent since" in screen(room) and "switched on" in screen(room)
