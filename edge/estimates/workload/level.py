@@ -11,7 +11,7 @@ import numpy as np
 
 from edge.estimates.cards import Card
 
-RELEASE = 0.9  # of the way from low load to the threshold: the dwell and `high` last while the evidence is over this
+RELEASE = 0.9  # of the way from low load to the threshold: `high` lasts until the evidence falls under this
 LEAST_LIFT = 3.0  # a model has earned the call where it says `high` this many times as often under load as without
 
 
@@ -68,12 +68,14 @@ class LevelCall:
         """`evidence` is an `excess`, or None where there is no call to make; the dwell then starts anew."""
         if evidence is None:
             self._level = self._above_since = None
-        elif evidence < RELEASE:
-            self._level, self._above_since = "normal", None
-        else:
+        elif evidence > 1:
             self._above_since = time if self._above_since is None else min(time, self._above_since)
-            if self._level == "high" or (evidence > 1 and time - self._above_since >= dwell_s):
+            if time - self._above_since >= dwell_s:
                 self._level = "high"
-            else:
-                self._level = None if evidence > 1 else "normal"
+            elif self._level == "normal":
+                self._level = None  # no longer normal, and not yet high
+        else:
+            self._above_since = None
+            if self._level != "high" or evidence < RELEASE:
+                self._level = "normal"
         return self._level

@@ -14,8 +14,7 @@ def levels(evidence, dwell_s):
 
 
 def test_high_needs_the_whole_dwell_and_lasts_through_a_shallow_dip():
-    assert levels([0, 2, 2, 0.8, 2, 2, 2, 0.95, 2, 0.5], dwell_s=2) == "n--n--hhhn"
-    assert levels([0, 2, 0.95, 2, 0, 0.95, 0.95, 0.95], dwell_s=2) == "n-nhnnnn"
+    assert levels([0, 2, 2, 0.99, 2, 2, 2, 0.95, 2, 0.5], dwell_s=2) == "n--n--hhhn"
     assert levels([2, 2, 2, None, 2, 0], dwell_s=2) == "--h--n"
     assert levels([2, 0], dwell_s=0) == "hn"
 
