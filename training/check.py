@@ -20,6 +20,7 @@ from training.models import MODELS, find_recipe
 from training.models.base import Recipe
 from training.parallel import workers
 from training.results import left_out_table
+from training.studies.chronology import start_times
 from training.studies.features import FeatureSeries, collect_windows
 from training.studies.labels import count_labels, labelled_part, shortfall
 from training.studies.playback import PersonPlayer
@@ -134,6 +135,15 @@ def _describe_recordings(study: Study, windows: dict[str, list[FeatureSeries]]) 
         for index, recording in enumerate(own):
             lines = [*_files(recording), _events(recording), *_baseline(own, index), *usable.get(id(recording), ())]
             yield "\n  ".join([who if recording.place == who else f"{who}: {recording.place}", *lines])
+        if len(own) > 1 and any(recording.signals for recording in own):
+            yield f"{who}: {_order(own)}"
+
+
+def _order(recordings: Sequence[StudyRecording]) -> str:
+    if not (starts := start_times(recordings)):
+        return "neither dates nor names tell the order of the recordings, so a fixed order would go unseen"
+    named = sorted(zip(starts, (recording.name for recording in recordings), strict=True))
+    return f"recorded in the order {', '.join(name for _, name in named)}"
 
 
 def _describe_labels(study: Study, labels: pd.DataFrame) -> Iterator[str]:

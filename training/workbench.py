@@ -208,7 +208,7 @@ def _log_left_out(left_out: Mapping[tuple[str, str], int]) -> None:
         people.setdefault(why, []).append(who)
     for why, count in totals.most_common(LOGGED_REASONS):
         whose = ", ".join(people[why]) if len(people[why]) <= LOGGED_REASONS else f"{len(people[why])} people"
-        log.warning("left out%s: %s (%d)", f", of {whose}" if whose else "", why, count)
+        log.warning("left out%s: %d %s", f", of {whose}" if whose else "", count, why)
 
 
 def _trained_elsewhere(trained: Trained) -> Trained:

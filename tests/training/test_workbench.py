@@ -108,7 +108,10 @@ def test_shuffled_labels_of_real_eeg_seldom_beat_the_baseline(data, monkeypatch)
     study = read_eegmat(data)
     study = study.only(list(study.people)[:6])
     recipe = replace(
-        find_recipe("eeg-workload"), candidates=lambda seed: {"": LogisticRegression(C=0.003)}, explain=None
+        find_recipe("eeg-workload"),
+        candidates=lambda seed: {"": LogisticRegression(C=0.003)},
+        comparators={},
+        explain=None,
     )
     windows = Windows(*(column[::4] for column in recipe.windows(study)))
     person = np.unique(windows.people, return_inverse=True)[1]

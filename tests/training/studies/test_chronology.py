@@ -9,6 +9,7 @@ from tests.support.studies import write_edf
 from training.studies.chronology import time_since_baseline
 from training.studies.folders import open_study
 from training.studies.to_bids import export_study
+from training.workbench import check
 
 
 @pytest.mark.parametrize(
@@ -39,4 +40,5 @@ def test_an_export_to_bids_keeps_the_order_and_not_the_dates(tmp_path):
     list(export_study(tmp_path / "study", tmp_path / "bids"))
     study = open_study(tmp_path / "bids")
     assert time_since_baseline(study, np.arange(2), np.zeros(2)).tolist() == [420, 0]
+    assert "ann: recorded in the order hard, easy" in str(check(study, quick=True))
     assert "1920-01-01T00:07:00Z" in (tmp_path / "bids/sub-ann/sub-ann_scans.tsv").read_text()
