@@ -106,7 +106,8 @@ def test_shuffled_labels_of_real_eeg_seldom_beat_the_baseline(data, monkeypatch)
     """Rest and arithmetic do differ, so every swap of a person's two labels leaves something to be learnt."""
     monkeypatch.setattr("training.models.windows.sklearn_to_onnx", lambda *_: b"")
     study = read_eegmat(data)
-    study = study.only(list(study.people)[:6])
+    six = study.only(list(study.people)[:6]).recordings
+    study = replace(study, recordings=[replace(each, chunks=list(each.chunks()).copy) for each in six])  # read once
     recipe = replace(
         find_recipe("eeg-workload"),
         candidates=lambda seed: {"": LogisticRegression(C=0.003)},
