@@ -7,12 +7,12 @@ import json
 import shutil
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from edge import replay
 from edge.settings import parse_settings
 from firmware_bridge.chunks import EegChunk, GazeChunk
+from tests.support import opstate
 from tests.support.simulated_station import Machine
 
 RELEASE = Path(__file__).parent / "0.1.0"
@@ -36,16 +36,6 @@ def test_state_gives_back_both_operators_and_within_its_boot_the_sitting(tmp_pat
         assert desk.last("trust")["value"] == pytest.approx(trust, abs=0.001)
 
 
-def test_a_profile_gives_the_same_values_with_the_models_that_made_it(tmp_path, monkeypatch):
-    shift = RELEASE / "shift"
-    models = parse_settings(msgspec.toml.decode((shift / "station.toml").read_text()), shift).models
-    machine = machine_with(shift / "state", tmp_path, monkeypatch, "a later one")
-    desk = machine.desk(**SIGNALS, models={**models.chosen, "allow": list(models.allow)})
-    desk.send(type="operator", operator="op-7")
-    then = json.loads((shift / "published.json").read_text())["profile"]
-    assert {topic: desk.last(topic)["value"] for topic in then} == pytest.approx(then, abs=0.001)
-
-
 def test_a_recording_gives_back_every_sample_and_carries_on_from_its_profile_and_baselines():
     settings = parse_settings(SIGNALS)
     recording = replay.open_files(settings, [RELEASE / "recording.xdf"])
@@ -56,3 +46,13 @@ def test_a_recording_gives_back_every_sample_and_carries_on_from_its_profile_and
     assert [signal.status().baseline.state for signal in engine.signals.values()] == ["ready", "ready"]
     messages = list(replay.estimates(engine, items))
     assert [message.value for message in messages if message.topic == "trust"][-1] == pytest.approx(0.656, abs=0.001)
+
+
+def test_a_consoles_history_gives_back_every_line(tmp_path):
+    release = RELEASE.with_name("0.2.0")
+    shutil.copytree(release / "console-state", tmp_path / "state")
+    (tmp_path / "console.toml").write_text('state_dir = "state"')
+    lines = opstate("history", "--config", tmp_path / "console.toml").stdout.splitlines()
+    then = (release / "history.jsonl").read_text().splitlines()
+    assert len(lines) == len(then) > 5
+    assert all(json.loads(old).items() <= json.loads(new).items() for old, new in zip(then, lines, strict=True))

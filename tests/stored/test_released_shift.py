@@ -1,6 +1,7 @@
-"""A simulated shift that 0.1.0 recorded in two files, with the models that it trained and what it published."""
+"""For each release, a simulated shift in two files, with the models that it trained and what it published."""
 
 import json
+import shutil
 from pathlib import Path
 
 import msgspec
@@ -9,16 +10,30 @@ import pytest
 
 from edge import replay
 from edge.settings import parse_settings
+from tests.support.simulated_station import Machine
 
-SHIFT = Path(__file__).parent / "0.1.0" / "shift"
-FILES = sorted(SHIFT.glob("state/recordings/*/*/recording.xdf"))
-PUBLISHED = json.loads((SHIFT / "published.json").read_text())
 SECOND_FILE_S = 45
 
 
-def replayed(files, **models):
-    table = msgspec.toml.decode((SHIFT / "station.toml").read_text())
-    settings = parse_settings({**table, "models": {**table["models"], **models}}, SHIFT)
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*/shift")), ids=lambda shift: shift.parent.name)
+def shift(request):
+    return request.param
+
+
+def published(shift):
+    return json.loads((shift / "published.json").read_text())
+
+
+def settings_of(shift, **models):
+    table = msgspec.toml.decode((shift / "station.toml").read_text())
+    return parse_settings({**table, "models": {**table["models"], **models}}, shift)
+
+
+def replayed(shift, first_file=0, **models):
+    settings, files = (
+        settings_of(shift, **models),
+        sorted(shift.glob("state/recordings/*/*/recording.xdf"))[first_file:],
+    )
     recording = replay.open_files(settings, files)
     values = {}
     for message in replay.estimates(replay.engine_for(recording, settings), recording.items()):
@@ -36,15 +51,24 @@ def assert_same(now, then):
         assert values[nearest] == pytest.approx(value, abs=0.05), f"at {time} s"
 
 
-@pytest.mark.parametrize(("files", "name"), [(FILES, "run"), (FILES[1:], "second_file")])
-def test_the_run_and_its_second_file_alone_replay_to_the_same_values(files, name):
-    values = replayed(files)
-    for topic, then in PUBLISHED[name].items():
+@pytest.mark.parametrize(("first_file", "name"), [(0, "run"), (1, "second_file")])
+def test_the_run_and_its_second_file_alone_replay_to_the_same_values(shift, first_file, name):
+    values = replayed(shift, first_file)
+    for topic, then in published(shift)[name].items():
         # A file alone lacks the prompts and the signal of the seconds before it.
         settled = name == "second_file" and topic in ("workload", "confidence")
         assert_same(values[topic], [pair for pair in then if not settled or pair[0] > SECOND_FILE_S + 5])
 
 
 @pytest.mark.parametrize(("signal", "other"), [("eeg", "pupil"), ("pupil", "eeg")])
-def test_each_workload_model_gives_the_same_values(signal, other):
-    assert_same(replayed(FILES, **{f"{other}-workload": "none"})["workload"], PUBLISHED[signal])
+def test_each_workload_model_gives_the_same_values(shift, signal, other):
+    assert_same(replayed(shift, **{f"{other}-workload": "none"})["workload"], published(shift)[signal])
+
+
+def test_the_profile_gives_the_same_values_with_the_models_that_made_it(shift, tmp_path, monkeypatch):
+    machine = Machine(shutil.copytree(shift / "state", tmp_path / "state", copy_function=shutil.copy), monkeypatch)
+    machine.now, machine.boot, models = 2000.0, "a later one", settings_of(shift).models
+    desk = machine.desk(eeg={}, gaze={"steady_lighting": True}, models={**models.chosen, "allow": list(models.allow)})
+    desk.send(type="operator", operator="op-7")
+    then = published(shift)["profile"]
+    assert {topic: desk.last(topic)["value"] for topic in then} == pytest.approx(then, abs=0.001)
