@@ -32,7 +32,7 @@ def start_broker(port: int) -> int:
     }
 
     class DemoBroker(Broker):
-        """amqtt 0.12 sends a new client the retained messages of everyone's subscriptions; this sends only its own."""
+        """A broker that sends a new client only its own retained messages. amqtt 0.12 sends it everyone's."""
 
         async def _publish_retained_messages_for_subscription(self, subscription: Any, session: Any) -> None:
             if any(subscriber is session for subscriber, _ in self.subscriptions.get(subscription[0], ())):

@@ -35,7 +35,7 @@ from firmware_bridge.devices.base import Device
 
 STATION, DESK_STATION = "demo", "your-desk"
 BASELINE_S = 20.0
-NOTICE = "The operator at demo and all signals are simulated. Two models are only for show."
+NOTICE = "All signals are simulated, as is the operator at station demo. Two of the models are unproven."
 SHOW_MODELS = {"workload-dynamics": "gupta2023-illustrative", "gaze-trust": "gaze-trust-simulated"}
 
 

@@ -21,7 +21,8 @@ from edge.desk.tasks.base import Fields
 from edge.engine import ANONYMOUS
 from edge.messages import ESTIMATES, Ack, Activity, Estimate
 from edge.settings import Settings
-from edge.status import Status
+from edge.status import LIFETIME_S, Status
+from edge.web.words import source_caveats
 from firmware_bridge import UserError
 from firmware_bridge.events import NAME_RULE, convert_event, operator_name
 
@@ -45,6 +46,8 @@ class DeskAction(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class Desk:
+    """The state behind the operator's page: who is signed in, their sitting, and what awaits the station's answer."""
+
     def __init__(
         self,
         settings: Settings,
@@ -69,6 +72,7 @@ class Desk:
         self._agreed: str | None = None  # who read the statement here, and is being signed in
         self._waiting: str | None = None  # the action that the station has yet to carry out
         self._acked = math.inf  # when it was acked; any later status shows its effect
+        self._erased_at = -math.inf  # when whoever was signed in was last erased
         self._notice: tuple[Literal["erased", "bad"], str] | None = None
 
     def hear(self, name: str, payload: bytes | bytearray) -> None:
@@ -157,7 +161,7 @@ class Desk:
         }
         if status:
             view["recording"] = status.recording
-            view["simulated"] = any(device.source == "simulated" for device in status.devices.values())
+            view["caveats"] = source_caveats(device.source for device in status.devices.values())
             view |= sitting.view(now) if sitting else {}
             if view["stage"] != "run":
                 view["statement"] = statement(self._settings, status)
@@ -165,7 +169,7 @@ class Desk:
 
     def estimates(self) -> dict[str, Any]:
         """The estimates about whoever is signed in, for their own eyes."""
-        return {topic: self._station.shown(topic, self._clock()) for topic in OWN_ESTIMATES}
+        return {topic: self._station.explained(topic, self._clock()) for topic in OWN_ESTIMATES}
 
     def presence(self, *, watched: bool) -> DeskPresence:
         now, sitting = round(self._clock(), 3), self._sitting
@@ -190,6 +194,8 @@ class Desk:
         return []
 
     def _on_status(self, status: Status, now: float) -> None:
+        if status.operator and self._erased_at - LIFETIME_S < status.time < self._erased_at:
+            return  # acks come by another connection, and can overtake a status that still names the erased person
         station, first = self._station, self._station.status is None
         station.on_status(status, now)
         if status.time > self._acked:
@@ -221,7 +227,7 @@ class Desk:
         station = self._station
         station.estimates = {topic: each for topic, each in station.estimates.items() if each.operator != operator}
         if self._sitting and self._sitting.operator == operator:
-            self._sitting = None
+            self._sitting, self._erased_at = None, self._clock()
 
     def _on_activity(self, activity: Activity, now: float) -> None:
         sitting = self._sitting

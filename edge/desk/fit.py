@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from functools import lru_cache
 from typing import Any
 
 from edge.signals.eeg.montage import positions
 from edge.status import DeviceReport, Status
+from edge.web.words import DEVICE_NAMES, plain_words
 
 ELECTRODE_CURES = {
     "flat": "No signal. Check that its lead is plugged in and that it touches the skin.",
@@ -23,34 +23,28 @@ EYE_CURES = {
     "noisy": "Unsteady. Keep sunlight off the tracker; it may need calibrating.",
     **dict.fromkeys(("frozen", "repeating"), "The tracker is stuck. Ask for its software to be restarted."),
 }
-DEVICES = {"eeg": ("headset", ELECTRODE_CURES), "gaze": ("eye tracker", EYE_CURES)}
+SENSOR_CURES = {"eeg": ELECTRODE_CURES, "gaze": EYE_CURES}
 OTHER_CURE = "Not usable. Check how it sits, or ask for help."
 
 
 def sensor_fit(status: Status) -> dict[str, dict[str, Any]]:
     """For the headset and the eye tracker, where the station has them."""
-    return {kind: _device_fit(kind, status.devices[kind]) for kind in DEVICES if kind in status.devices}
+    return {kind: _device_fit(kind, status.devices[kind]) for kind in SENSOR_CURES if kind in status.devices}
 
 
 def fit_trouble(status: Status) -> str | None:
     """One line for the working page, only when a signal is of no use. A glance away from the screen is no trouble."""
-    for kind, (noun, _) in DEVICES.items():
+    for kind in SENSOR_CURES:
         device = status.devices.get(kind)
         if device and device.state != "streaming":
-            return f"The {noun} is not connected."
+            return f"The {DEVICE_NAMES[kind]} is not connected."
         if device and kind == "eeg" and device.quality == 0:
             return "The headset needs adjusting."
     return None
 
 
-def for_operator(detail: str) -> str:
-    """A station's cause and cure, without its preamble, or the commands that the page's buttons stand for."""
-    clauses = re.sub(r"^the \w* ?baseline was refused: ", "", detail).split("; ")
-    return "; ".join(clause for clause in clauses if "`opstate" not in clause)
-
-
 def _device_fit(kind: str, device: DeviceReport) -> dict[str, Any]:
-    noun, cures = DEVICES[kind]
+    noun, cures = DEVICE_NAMES[kind], SENSOR_CURES[kind]
     places = _head_map(tuple(device.channels)) if kind == "eeg" else {}
     faults: dict[str, list[str]] = {}
     for name, fault in device.channels.items():
@@ -66,7 +60,7 @@ def _device_fit(kind: str, device: DeviceReport) -> dict[str, Any]:
     return {
         "good": not (problem or faults),
         "problem": problem,
-        "detail": for_operator(device.detail) if problem and device.detail else None,
+        "detail": plain_words(device.detail) if problem else None,
         "channels": [
             {"name": name, "good": fault == "good", "place": places.get(name)}
             for name, fault in device.channels.items()

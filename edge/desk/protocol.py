@@ -29,7 +29,7 @@ MAX_BYTES, MAX_STEPS, MAX_SCREENS = 1_000_000, 500, 20_000
 
 
 class InstructionStep(ProtocolStep, tag="instruction", frozen=True, kw_only=True):
-    """Plain text. An empty line starts a paragraph."""
+    """A screen of plain text. An empty line starts a paragraph."""
 
     text: Text
     title: Text | None = None
@@ -182,9 +182,10 @@ def _convert(table: dict[str, Any], kind: type[T], place: str) -> T:
 
 
 def _literals(annotation: Any) -> list[str]:
-    return (
-        [annotation] if isinstance(annotation, str) else [x for part in get_args(annotation) for x in _literals(part)]
-    )
+    """The strings that a type admits, however deep its `Literal`s lie."""
+    if isinstance(annotation, str):
+        return [annotation]
+    return [literal for part in get_args(annotation) for literal in _literals(part)]
 
 
 def _suggest(word: str, known: Iterable[str]) -> str:

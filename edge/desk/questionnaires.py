@@ -17,6 +17,8 @@ Text = Annotated[str, Meta(min_length=1, max_length=2000)]
 
 
 class RatingScale(Section, frozen=True, kw_only=True):
+    """The points of a scale, and the words at its ends."""
+
     min: int = 1
     max: int = 7
     step: Annotated[int, Meta(ge=1)] = 1
@@ -33,6 +35,8 @@ class RatingScale(Section, frozen=True, kw_only=True):
 
 
 class QuestionnaireItem(Section, frozen=True, kw_only=True):
+    """One question of a questionnaire."""
+
     text: Text
     reverse: bool = False  # a high answer counts as low
     low: str | None = None  # in place of the scale's words
@@ -40,7 +44,7 @@ class QuestionnaireItem(Section, frozen=True, kw_only=True):
 
 
 class Questionnaire(Section, frozen=True, kw_only=True):
-    """The mean of the items, from 0 to 1, fills `field`. Each raw answer goes into the report's `context`."""
+    """Items on one scale. Their mean, from 0 to 1, fills `field`, and each raw answer goes into the `context`."""
 
     items: Annotated[tuple[Text | QuestionnaireItem, ...], Meta(min_length=1, max_length=50)]
     field: RatedField | Literal["trust_items"] | None = None

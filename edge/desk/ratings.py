@@ -21,6 +21,8 @@ UNSURE_FOR_S = 30.0
 
 
 class Question(NamedTuple):
+    """A rating that is being asked for."""
+
     field: RatedField
     asked: float
     decision: str | int | None = None

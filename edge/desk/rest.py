@@ -6,14 +6,14 @@ from typing import Literal
 
 import msgspec
 
-from edge.desk.fit import DEVICES, for_operator
 from edge.status import Status
+from edge.web.words import DEVICE_NAMES, plain_words
 
 VERDICT_SLACK_S = 0.5  # a station may finish a baseline up to a hop before its end
 
 
 class RestState(msgspec.Struct, kw_only=True):
-    """From the operator's tap to the station's verdict."""
+    """The state of one rest, from the operator's tap to the station's verdict."""
 
     state: Literal["idle", "asked", "taking", "ready", "refused"] = "idle"
     ends: float = 0.0
@@ -25,8 +25,8 @@ class RestState(msgspec.Struct, kw_only=True):
         if self.state != "taking" or status.time < self.ends - VERDICT_SLACK_S or status.baseline.state == "taking":
             return
         self.reasons = [
-            f"{DEVICES[kind][0]}: {for_operator(baseline.detail or '') or 'no signal came'}"
+            f"{DEVICE_NAMES[kind]}: {plain_words(baseline.detail) or 'no usable signal came'}"
             for kind, device in status.devices.items()
-            if kind in DEVICES and (baseline := device.baseline) and baseline.state != "ready"
+            if (baseline := device.baseline) and baseline.state != "ready"
         ]
         self.state = "refused" if self.reasons else "ready"

@@ -50,6 +50,8 @@ class RunProgress(msgspec.Struct, kw_only=True):
 
 
 class ProtocolRun:
+    """A protocol's screens for one participant, and their progress through them."""
+
     def __init__(self, protocol: StudyProtocol, progress: RunProgress) -> None:
         self.protocol = protocol
         self.progress = progress
@@ -210,7 +212,7 @@ class ProtocolRun:
 
 
 def _block_name(screen: Screen) -> str:
-    return screen.step.name or "" if screen.inside else BETWEEN
+    return (screen.step.name or "") if screen.inside else BETWEEN
 
 
 def _present(fields: Fields) -> Fields:

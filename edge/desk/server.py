@@ -23,7 +23,7 @@ from edge.desk.tasks.base import Fields
 from edge.settings import Settings
 from edge.web.feed import Feed
 from edge.web.mqtt import AsyncLink
-from edge.web.server import json_response, make_app, read_json, serve
+from edge.web.server import json_response, make_app, read_json, repeating, serve
 
 PAGE = Path(__file__).with_name("page")
 TICK_S = 0.5
@@ -37,15 +37,16 @@ async def desk_service(
     """Serve the station's desk on loopback, and give its address."""
     server = DeskServer(settings, assigned, optional)
     async with server.link, server.sending(), serve(server.app, "127.0.0.1", port) as address:
-        ticker = asyncio.create_task(server.keep_ticking())
         try:
-            yield address
+            async with repeating(server.tick, TICK_S):
+                yield address
         finally:
-            ticker.cancel()
             server.desk.tick(watched=False)
 
 
 class DeskServer:
+    """A `Desk` with its routes, its live feed and its connections to the broker."""
+
     def __init__(self, settings: Settings, assigned: StudyProtocol | None, optional: Sequence[StudyProtocol]) -> None:
         self._settings = settings
         self._loop = asyncio.get_running_loop()
@@ -79,13 +80,11 @@ class DeskServer:
             await asyncio.to_thread(self._client.close, CLOSING_S)
             self.desk.tick(watched=False)
 
-    async def keep_ticking(self) -> None:
-        while True:
-            if not self.link.connected:
-                self.desk.on_disconnect()
-            self.desk.tick(watched=self._feed.pages > 0)
-            self._announce()
-            await asyncio.sleep(TICK_S)
+    def tick(self) -> None:
+        if not self.link.connected:
+            self.desk.on_disconnect()
+        self.desk.tick(watched=self._feed.pages > 0)
+        self._announce()
 
     def _state(self) -> dict[str, Any]:
         """The page's state, numbered, since a reply and the feed can overtake each other."""

@@ -13,6 +13,8 @@ RatedField = Literal["trust", "self_confidence", "workload", "confidence"]
 
 
 class DeskSettings(Section, frozen=True, kw_only=True):
+    """The rest, the calibration, the ratings and the display of the operator's page."""
+
     display_lag_s: Annotated[float, Meta(ge=0, le=0.5)] = 0.0  # from a frame's hand-over to its light
     rest_s: Annotated[float, Meta(ge=20, le=600)] = 40.0
     calibration: Path | None = None  # a protocol file in place of the shipped calibration

@@ -37,6 +37,8 @@ class DeskParts(NamedTuple):
 
 
 class Sitting:
+    """One operator's time at the desk, from sign-in to sign-out: their stage, rest, ratings and protocol run."""
+
     def __init__(self, operator: str, parts: DeskParts, now: float, *, resumed: bool) -> None:
         """`resumed` means that the desk has just started, and found this person signed in."""
         self.operator = operator
@@ -154,7 +156,7 @@ class Sitting:
             view["fit"] = sensor_fit(status)
         elif self._run:
             view["run"] = self._run.view()
-            advice = self._station.current("recommendation", now)
+            advice = self._station.shown("recommendation", now).message
             if advice and advice.event == self._run.queue_event:
                 view["recommendation"] = {"value": advice.value}
         elif record.stage in ("offer", "result"):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from edge.desk.fit import DEVICES, fit_trouble
+from edge.desk.fit import SENSOR_CURES, fit_trouble
 from edge.engine import ANONYMOUS
 from edge.messages import Estimate
 from edge.status import Status
+from edge.web.shown import ShownEstimate, shown_estimate
 
 LASTING_S = 15.0
 WHY_WITHHELD = {
@@ -17,11 +18,14 @@ WHY_WITHHELD = {
     "warming_up": "Not ready yet.",
     "no_baseline": "It needs a rest first.",
     "unsupported_montage": "With this headset it needs a calibration.",
-    "no_evidence": "Nothing to go on yet.",
+    **dict.fromkeys(("no_evidence", "none"), "Nothing to go on yet."),
+    **dict.fromkeys(("stale", "missed"), "Not known at present."),
 }
 
 
 class StationMirror:
+    """The station's latest status and estimates."""
+
     def __init__(self) -> None:
         self.status: Status | None = None  # the last in which it was online
         self.connected = False  # neither it nor our broker connection has gone since
@@ -45,7 +49,7 @@ class StationMirror:
 
     @property
     def has_signals(self) -> bool:
-        return bool(self.status and DEVICES.keys() & self.status.devices.keys())
+        return bool(self.status and SENSOR_CURES.keys() & self.status.devices.keys())
 
     @property
     def has_baseline(self) -> bool:
@@ -54,16 +58,16 @@ class StationMirror:
         baselines = [device.baseline for device in devices if device.baseline]
         return any(each.state == "ready" or each.age_s is not None for each in baselines)
 
-    def current(self, topic: str, now: float) -> Any:
-        """The latest estimate on a topic, unless it is stale or someone else's."""
-        estimate, status = self.estimates.get(topic), self.status
-        if not (estimate and status and self.online(now)) or (estimate.expires and now > estimate.expires):
-            return None
-        return estimate if (estimate.run, estimate.operator) == (status.run, status.operator) else None
+    def shown(self, topic: str, now: float) -> ShownEstimate:
+        if self.status is None or not self.online(now):
+            return ShownEstimate("stale")
+        return shown_estimate(topic, self.estimates.get(topic), self.status, now)
 
-    def shown(self, topic: str, now: float) -> dict[str, Any]:
+    def explained(self, topic: str, now: float) -> dict[str, Any]:
         """An estimate for its operator's eyes: a value, or why there is none."""
-        estimate = self.current(topic, now)
-        if estimate is None or not estimate.valid:
-            return {"why": WHY_WITHHELD.get(estimate.reason if estimate else "no_evidence", "Not available here.")}
-        return {name: getattr(estimate, name, None) for name in ("value", "level", "calibration")}
+        shown = self.shown(topic, now)
+        if shown.state != "valid":
+            cause = shown.message.reason if shown.state == "invalid" else shown.state
+            return {"why": WHY_WITHHELD.get(cause, "Not available here.")}
+        call = shown.get("level") or shown.get("calibration")
+        return {"value": shown.get("value"), "call": call, "unproven": shown.unproven}

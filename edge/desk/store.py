@@ -29,6 +29,8 @@ MAX_NEAR_NAMES = 3
 
 
 class DeskFile(msgspec.Struct, kw_only=True):
+    """The format version, which each of the desk's files has."""
+
     version: int = VERSION
 
 
@@ -54,6 +56,8 @@ F = TypeVar("F", bound=DeskFile)
 
 
 class DeskStore:
+    """The desk's files for one station. A failed write is told in `problem`."""
+
     def __init__(self, state_dir: Path, station: str) -> None:
         self._operators = state_dir / "operators"
         self._name = f"desk-{station}.json"

@@ -38,7 +38,7 @@ class StandInStation:
         self.report()
 
     def estimate(self, kind, **fields):
-        mine = {"run": "r", "operator": self.fields["operator"], "valid": "reason" not in fields}
+        mine = {"run": "r", "seq": 1, "operator": self.fields["operator"], "valid": "reason" not in fields}
         self.publish(kind.topic, kind(time=self.clock(), **{**mine, **fields}))
 
     def apply(self, fields):

@@ -24,7 +24,7 @@ LOOK_AHEAD_S = 3.0  # signals are made a second at a time, and a fixation or a b
 
 
 class SimulatedOperator:
-    """Signs in at `start`, rests for the baseline, then works. The same seed is the same person and the same shift."""
+    """A made-up person who signs in at `start`, rests, then works. The same seed gives the same person and shift."""
 
     def __init__(
         self,

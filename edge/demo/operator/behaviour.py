@@ -17,7 +17,7 @@ EPISODE_HAZARD = {"normal": 0.2, "high": 0.45, "delegate": 0.0}  # chance a roun
 
 
 class BehaviourSimulator:
-    """Plans one round at a time: a prompt and its decision, a trial, a queue task and any reports that are due."""
+    """A source of task events, in rounds: a prompt and its decision, a trial, a queue task and any reports due."""
 
     def __init__(
         self, rng: np.random.Generator, name: str, start: float, baseline_s: float, pace_s: float, report_every: int

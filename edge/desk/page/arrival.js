@@ -81,14 +81,14 @@ function readability(readable) {
   return ["The station cannot tell yet", [score, h("p", "It does not have enough clean signal to know whether it can read your workload. You can check the fit and calibrate again.")]];
 }
 
-export function resultScreen({protocol, readable, settled, simulated}, press) {
+export function resultScreen({protocol, readable, settled, caveats}, press) {
   if (!protocol.calibration) {
     return screen("finished", "That is all. Thank you.", h("p", `You have finished: ${protocol.title}.`),
       [button("Sign out", press("sign_out")), primary("Go on", press("next"))], "centred");
   }
   if (!settled) return screen("settling", "Working it out…", null, button("Start work", press("next")), "centred");
   const [title, body] = readability(readable);
-  return screen("result", title, [body, simulated && h("p.soft", "These signals are simulated, so this says nothing about you.")], [
+  return screen("result", title, [body, caveats.length > 0 && h("p.soft", `This comes from ${caveats.join(" and ")}, so it says nothing about you.`)], [
     readable?.own_model !== "proven" && button("Calibrate again", press("offer", {name: protocol.name})),
     primary("Start work", press("next")),
   ], "centred");

@@ -1,5 +1,6 @@
 // The operator's page: it shows the screen for the sitting's stage, and leaves a protocol's run to runner.js.
 import {h, render} from "/static/dom.js";
+import {capital} from "/static/format.js";
 import {get} from "/static/net.js";
 import {offerScreen, resultScreen, signInScreen, statementScreen} from "./arrival.js";
 import {keepSynchronised} from "./clock.js";
@@ -12,7 +13,7 @@ import {breakScreen, panelScreen, workScreen} from "./work.js";
 
 const [header, banners, main, run] = ["header", "banners", "main", "run"].map(id => document.getElementById(id));
 const WAITING = {sign_in: "Signing in…", sign_out: "Signing out…", erase: "Erasing…"};
-const STEPS = {fit: "Fit", rest: "Rest", offer: "Calibrate"};
+const WITH_SIGN_OUT = ["fit", "rest", "offer"];  // the stages whose own screens have no such button
 
 let local = {};  // what only this page knows; it is dropped when the stage or the operator changes
 let place = null, shownScreen = null;
@@ -49,11 +50,11 @@ function heading() {
   const [words, kind] = recording ?? ["Not recording", ""];
   return [
     h("span.who", state.operator ?? state.station),
-    state.simulated && h("span.tag.info", "Simulated signals"),
+    state.caveats?.map(text => h("span.tag.info", capital(text))),
     state.operator && h("span.tag", {class: kind}, words),
     h("span.gap", state.run && h("progress", {value: state.run.position, max: state.run.screens, "aria-label": state.run.title})),
     state.run && button("Pause", pauseRun, {kind: "quiet", keys: ["Escape"]}),
-    state.stage in STEPS && button("Sign out", press("sign_out"), {kind: "quiet"}),
+    WITH_SIGN_OUT.includes(state.stage) && button("Sign out", press("sign_out"), {kind: "quiet"}),
   ];
 }
 

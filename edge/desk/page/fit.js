@@ -1,6 +1,7 @@
 // The head map: each electrode and eye, live, with the cure for a bad one.
 import {h} from "/static/dom.js";
-import {primary, screen, sentence} from "./widgets.js";
+import {capital, sentence} from "/static/format.js";
+import {primary, screen} from "./widgets.js";
 
 const HEAD = 100;  // its radius
 
@@ -21,7 +22,7 @@ function headMap(channels) {
     placed.map(channel => electrode(channel, radius)));
 }
 
-const eyeName = name => ["left", "right"].includes(name) ? `${sentence(name).slice(0, -1)} eye` : "Eyes";
+const eyeName = name => ["left", "right"].includes(name) ? `${capital(name)} eye` : "Eyes";
 
 function eye({name, good}) {
   return h("div.eye", {key: name, class: good ? "good" : "bad"},
@@ -39,7 +40,8 @@ function advice(device, allGood, label = name => name) {
   ];
 }
 
-export function fitScreen({fit: {eeg, gaze}}, press) {
+export function fitScreen({fit: {eeg, gaze}, online}, press) {
+  if (!online) return screen("fit-unknown", "Check the fit", h("p", "The fit cannot be seen until the station answers again."), [], "centred");
   const good = [eeg, gaze].every(device => !device || device.good);
   const unplaced = eeg?.channels.filter(channel => !channel.place) ?? [];
   return screen("fit", null, h("div.fit",

@@ -21,6 +21,7 @@ function take(next) {
 export function connect() {
   follow("/feed", take, () => {
     lost = true;
+    state &&= {...state, online: false};  // so that nothing which the station said passes for current
     listeners.forEach(listener => listener());
   });
 }

@@ -1,6 +1,7 @@
 // The rest for a baseline: the operator starts it, a countdown runs, and the station gives its verdict.
 import {h} from "/static/dom.js";
-import {button, countdown, primary, screen, sentence} from "./widgets.js";
+import {sentence} from "/static/format.js";
+import {button, countdown, primary, screen} from "./widgets.js";
 
 /** `goOn` leaves the screen, and `more` are further buttons for when a rest is refused. */
 export function restScreen({rest, has_baseline, online}, seconds, start, goOn, more = []) {

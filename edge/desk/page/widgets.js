@@ -21,8 +21,6 @@ export function screen(key, title, body, buttons = [], kind = "") {
 
 export const paragraphs = text => text.split(/\n\s*\n/).map(part => h("p", part));
 
-export const sentence = text => text[0].toUpperCase() + text.slice(1) + (/[.!?]$/.test(text) ? "" : ".");
-
 /** One tap on a scale. A point from 0 to 9 has its digit as a key. */
 export function rating({text, points, low, high, number, of}, choose) {
   const digits = points.every(point => point >= 0 && point <= 9);

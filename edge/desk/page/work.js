@@ -34,11 +34,11 @@ export const breakScreen = (state, press) => screen("break", "You are on a break
 ], [button("Sign out", press("sign_out")), primary("I am back", press("back"))], "centred");
 
 function estimate([topic, [name, meaning]], estimates) {
-  const {value, why, level, calibration} = estimates?.[topic] ?? {why: "…"};
+  const {value, why, call, unproven} = estimates?.[topic] ?? {why: "…"};
   return h("div.card.estimate", {key: topic},
     h("div.row.between", h("h2", name), value != null && h("strong", percent(value))),
     value != null && h("div.bar", h("div", {style: {width: percent(value)}})),
-    h("p.soft.small", why ?? [meaning, CALLS[level ?? calibration]].filter(Boolean).join(". ") + "."));
+    h("p.soft.small", why ?? [meaning, CALLS[call], unproven && "The model is unproven"].filter(Boolean).join(". ") + "."));
 }
 
 /** What the operator opens for themself. Each leads back with Esc. */
@@ -51,7 +51,8 @@ export function panelScreen(state, local, press, show) {
       return screen("tasks", "Tasks", h("div.menu", state.protocols.filter(each => !each.calibration).map(each => offer(each))), back());
     case "estimates":
       return screen("estimates", "What the station estimates", [
-        h("div.menu", Object.entries(ESTIMATES).map(entry => estimate(entry, local.estimates))),
+        state.online ? h("div.menu", Object.entries(ESTIMATES).map(entry => estimate(entry, local.estimates)))
+          : h("p", "Nothing is known until the station answers again."),
         h("p.soft.small", "The supervisor sees these too. They are estimates, and can be wrong."),
       ], back("menu"), "wide");
     case "statement":

@@ -29,13 +29,13 @@ Assistance = Literal["low", "medium", "high"]
 
 
 class AlarmCheckBlock(TaskBlock, tag="alarm-check", frozen=True, kw_only=True):
-    """Is any of some trembling gauges over its limit, on average? The participant relies on an aid, or decides.
+    """A block of alarm checks: is a trembling gauge over its limit? The participant relies on an aid, or decides.
 
     The aid gives its verdict; at medium assistance also its confidence; at high it also marks the highest gauge.
     """
 
     reliability: Fraction  # met exactly, as nearly as whole trials allow
-    tell_reliability: bool = False  # to the participant, and to the station
+    tell_reliability: bool = False  # to the station; the participant is told in `instruction`
     assistance: Assistance | Annotated[tuple[Assistance, ...], Meta(min_length=1)] = "low"
     aid: Label = "desk-alarm-aid"  # its name in `automation` events
     gauges: Annotated[int, Meta(ge=1, le=12)] = 6

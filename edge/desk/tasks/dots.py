@@ -16,7 +16,7 @@ OPT_OUT = "unsure"
 
 
 class DotMotionBlock(TaskBlock, tag="dot-motion", frozen=True, kw_only=True):
-    """A right answer wins a point and a wrong one loses one, so that opting out pays when unsure."""
+    """A block of random-dot motion. A right answer wins a point and a wrong one loses one, so opting out can pay."""
 
     trials: TrialCount = 30
     coherence: Annotated[tuple[Fraction, ...], Meta(min_length=1)] = (0.04, 0.08, 0.16, 0.32, 0.64)

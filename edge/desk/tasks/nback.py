@@ -16,7 +16,7 @@ ZERO_BACK_TARGET = "X"
 
 
 class NBackBlock(TaskBlock, tag="n-back", frozen=True, kw_only=True):
-    """Each letter takes a yes or a no, so that the hands do the same work at every n."""
+    """A block of n-back trials. Each letter takes a yes or a no, so that the hands do the same work at every n."""
 
     n: Annotated[int, Meta(ge=0, le=5)]
     targets: Fraction = 0.33

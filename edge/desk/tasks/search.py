@@ -16,7 +16,7 @@ LATE_S = 0.4  # a mark counts for a target that left the window this long ago
 
 
 class SearchQueueBlock(TaskBlock, tag="search-queue", frozen=True, kw_only=True):
-    """A strip of broken rings slides past a window, and the participant marks each whole one.
+    """A block of visual searches: broken rings slide past a window, and the participant marks each whole one.
 
     High fidelity is slower, so more tasks arrive meanwhile. A lamp lights once in each search: the reaction probe.
     """

@@ -14,6 +14,7 @@ from edge.messages import Ack, Recommendation, Trust, Workload
 from edge.signals.baseline import TAKE_ONE
 from edge.signals.eeg.quality import FAULTS
 from edge.signals.gaze.quality import CURES
+from edge.status import Kept
 from firmware_bridge import UserError
 from tests.support.desk_rig import DeskRig
 from tests.support.participant import shipped
@@ -182,6 +183,29 @@ def test_the_operator_sees_only_their_own_fresh_estimates(rig):
     assert "value" not in rig.desk.estimates()["trust"] and rig.desk.estimates()["workload"]["value"] == 0.2
     rig.wait(3)
     assert "value" not in rig.desk.estimates()["workload"]
+
+
+def test_an_estimate_that_was_replaced_during_an_outage_is_withheld_and_an_unproven_one_says_so(rig):
+    rig.start_work()
+    rig.station.estimate(Workload, value=0.01, expires=rig.now + 900, models=("made-up@1",))
+    rig.station.report(unproven=["made-up@1"])
+    assert rig.desk.estimates()["workload"] == {"value": 0.01, "call": None, "unproven": True}
+    rig.desk.on_disconnect()
+    assert rig.desk.estimates()["workload"] == {"why": "Not known at present."}
+    rig.station.report(kept=[Kept(run="r", topic="workload", first=1, last=2)])
+    assert rig.desk.estimates()["workload"] == {"why": "Not known at present."}
+
+
+def test_a_status_that_the_ack_overtook_does_not_seat_an_erased_person_again(rig):
+    rig.start_work()
+    earlier, publish = [], rig.station.publish
+    rig.station.publish = lambda *message: earlier.append(message)
+    rig.wait(1)
+    rig.now += 0.01
+    rig.press("erase")
+    for message in earlier:
+        publish(*message)
+        assert (rig.view["operator"], rig.view["notice"][0]) == (None, "erased")
 
 
 @settings(max_examples=12)

@@ -115,6 +115,17 @@ def test_the_recommendation_is_shown_or_hidden_and_recorded_either_way(sit):
     assert all(task.context["recommended"] in ("normal", "high", "delegate") for task in tasks)
 
 
+def test_a_key_before_the_stimulus_does_nothing(sit):
+    person, lab = sit({"title": "t", "step": [{"type": "dot-motion", "fixation_s": 60}]})
+    person.sign_in("p1")
+    person.start()
+    person.sees("dot-motion")
+    person.page.keyboard.press("ArrowLeft")
+    person.page.keyboard.press("Escape")
+    person.sees("paused")
+    assert not person.errors and not lab.console.on("activity", type="decision")
+
+
 def test_the_displays_lag_is_added_and_a_lifting_finger_presses_nothing(sit):
     steps = [{**DOTS["step"][0], "trials": 1}, {"type": "instruction", "text": "Read this."}]
     person, lab = sit({"title": "t", "step": steps}, RECORDING + "[desk]\ndisplay_lag_s = 0.4", touch=True)
@@ -180,6 +191,10 @@ def test_a_whole_sitting_by_touch_on_simulated_signals(sit, tmp_path):
     page.get_by_text("Everything fits").wait_for()
     assert page.locator(".sensor.good").count() == 19 and page.locator(".eye.good").count() == 2
     assert "Simulated signals" in page.inner_text("header") and "Recording" in page.inner_text("header")
+    lab.desk.send_signal(signal.SIGSTOP)
+    person.sees("fit-unknown")
+    lab.desk.send_signal(signal.SIGCONT)
+    page.get_by_text("Everything fits").wait_for()
     person.press("Go on")
     person.press("Start the rest")
     person.sees("rested", 60)
@@ -229,7 +244,8 @@ def test_a_newcomer_can_sit_at_the_demos_desk_and_try_a_task_by_keyboard(browser
             assert [run["kind"] for run, _ in person.run(2)] == ["instruction", "dot-motion"]
             assert person.page.inner_text(".who") == "<b>me" and "Simulated signals" in person.page.inner_text("header")
             person.page.goto(console)
-            person.page.get_by_text("<b>me").first.wait_for()
+            person.page.locator(".station", has_text="<b>me").get_by_text("simulated signals").wait_for()
+            person.page.get_by_text("unproven workload").first.wait_for()
             person.page.close()
         finally:
             demo.terminate()

@@ -10,8 +10,11 @@ export function stage(player, words, stimulus, buttons) {
 
 /** A finger counts as it lands, like a key, and not as it lifts. Without `onpress` the button is dead. */
 export function response(label, keys, onpress, more = {}) {
-  const press = event => onpress?.(event.timeStamp);
-  const onclick = event => event.type === "click" && event.detail > 0 || press(event);
+  const press = event => onpress && onpress(event.timeStamp);
+  const onclick = event => {
+    const byPointer = event.type === "click" && event.detail > 0;
+    if (!byPointer) press(event);
+  };
   return button(label, onclick, {keys, onpointerdown: press, "aria-disabled": !onpress, ...more});
 }
 
