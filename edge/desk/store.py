@@ -10,12 +10,13 @@ import contextlib
 import difflib
 import logging
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from edge.daemon.store import replace_privately
+from edge.daemon.store import Store, make_private_folder, replace_privately
 from edge.desk.messages import DeskStage
 from edge.desk.run import RunProgress
 from edge.desk.tasks.base import Fields
@@ -59,6 +60,7 @@ class DeskStore:
     """The desk's files for one station. A failed write is told in `problem`."""
 
     def __init__(self, state_dir: Path, station: str) -> None:
+        self._shared = Store(state_dir)
         self._operators = state_dir / "operators"
         self._name = f"desk-{station}.json"
         self._enrolment = state_dir / "stations" / station / "desk.json"
@@ -74,22 +76,31 @@ class DeskStore:
     def save(self, operator: str, record: OperatorRecord) -> None:
         """A file that has vanished was erased by `forget`, and is not written again in this sitting."""
         file = self._operators / operator / self._name
-        if (file != self._held or file.exists()) and self._write(file, record):
-            self._held = file
+
+        def write() -> None:
+            if file != self._held or file.exists():
+                replace_privately(file, msgspec.json.encode(record))
+                self._held = file
+
+        self._change(file, write)
 
     def erase(self, operator: str) -> None:
         file = self._operators / operator / self._name
-        for each in (file, file.with_suffix(".draft")):
-            each.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # the station's own files are the station's to erase
-            file.parent.rmdir()
+
+        def remove() -> None:
+            for each in (file, file.with_suffix(".draft")):
+                each.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # the station's own files are the station's to erase
+                file.parent.rmdir()
+
+        self._change(file, remove)
 
     def enrol(self, protocol: str) -> int:
         """The next participant's number, from 0."""
         enrolment = _read(self._enrolment, Enrolment)
         number = enrolment.participants.get(protocol, 0)
         enrolment.participants[protocol] = number + 1
-        self._write(self._enrolment, enrolment)
+        self._change(self._enrolment, lambda: replace_privately(self._enrolment, msgspec.json.encode(enrolment)))
         return number
 
     def near(self, name: str) -> list[str]:
@@ -101,16 +112,18 @@ class DeskStore:
         close = difflib.get_close_matches(name.casefold(), numbered, MAX_NEAR_NAMES, cutoff=0.75)
         return list(dict.fromkeys([*near_names(name, known), *map(numbered.__getitem__, close)]))[:MAX_NEAR_NAMES]
 
-    def _write(self, file: Path, content: DeskFile) -> bool:
+    def _change(self, file: Path, change: Callable[[], None]) -> None:
+        """Change a file under the station's lock: a write in the middle of its `forget` would make that fail."""
         try:
-            replace_privately(file, msgspec.json.encode(content))
+            make_private_folder(self._shared.folder)
+            with self._shared.transaction():
+                change()
         except OSError as error:
             if self.problem is None:
                 log.error("%s cannot be written (%s); free some space, or check its owner", file, error.strerror)
             self.problem = f"The desk cannot save your place ({error.strerror}). Tell whoever looks after the station."
-            return False
-        self.problem = None
-        return True
+        else:
+            self.problem = None
 
 
 def _read(file: Path, kind: type[F]) -> F:

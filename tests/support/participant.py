@@ -220,7 +220,10 @@ class Participant:
         page.on("pageerror", self.errors.append)
 
     def sees(self, screen, timeout_s=30):
-        self.page.locator(f'[data-screen="{screen}"]').wait_for(timeout=1000 * timeout_s)
+        try:
+            self.page.locator(f'[data-screen="{screen}"]').wait_for(timeout=1000 * timeout_s)
+        except Exception as error:
+            raise AssertionError(f"the screen is not {screen}, but: {self.page.inner_text('body')}") from error
 
     def press(self, label):
         target = self.page.get_by_role("button", name=label, exact=not label.isdigit()).first

@@ -2,11 +2,13 @@ import json
 import shutil
 import stat
 import tempfile
+import threading
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edge.daemon.store import Store
 from edge.desk.desk import DeskAction
 from edge.desk.fit import ELECTRODE_CURES, EYE_CURES
 from edge.estimates.workload.status import WorkloadStatus
@@ -285,6 +287,20 @@ def test_an_erasure_that_the_desk_did_not_hear_of_is_not_undone(tmp_path):
     shutil.rmtree(tmp_path / "operators/op-1")
     rig.station.report(operator=None)
     assert not list((tmp_path / "operators").iterdir())
+
+
+def test_the_desk_writes_nothing_into_a_folder_that_the_station_is_erasing(tmp_path):
+    rig = in_run(tmp_path)
+    folder = tmp_path / "operators/op-1"
+    before = (folder / "desk-desk-1.json").read_bytes()
+    sign_out = threading.Thread(target=rig.station.report, kwargs={"operator": None})
+    with Store(tmp_path).transaction():
+        sign_out.start()
+        sign_out.join(0.2)
+        assert [file.read_bytes() for file in folder.iterdir()] == [before]
+        shutil.rmtree(folder)
+    sign_out.join()
+    assert not folder.exists() and rig.view["notice"] is None
 
 
 def test_a_damaged_file_is_passed_over_and_a_newer_one_is_left_whole(tmp_path):
