@@ -70,6 +70,8 @@ def write_fleet(file: Path, out: Path) -> list[str]:
 def _read(file: Path) -> tuple[Table, dict[str, Table], BrokerPaths]:
     try:
         common = msgspec.toml.decode(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"it cannot be read ({error.strerror}); `opstate fleet --help` shows what to write") from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"this is not TOML in UTF-8 ({error}); list the desks as {_EXAMPLE}") from None
     try:

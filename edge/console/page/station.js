@@ -97,7 +97,7 @@ function estimate(topic, {estimates, gauges}) {
     forInstaller(message?.detail),
   ] : [
     h("p.row.headline", h("span.figure", typeof value === "string" ? value : fixed(value)),
-      called && h("span.tag.call", {class: call}, CALLS[call] ?? "too unsure to call"), unproven && note("unproven model")),
+      called && h("span.tag.call", {class: call}, CALLS[call] ?? "too unsure to call")),
     h("p.soft.small", [
       topic === "workload" && "Probability that it is high",
       message.interval && `90% interval ${message.interval.map(fixed).join(" to ")}`,
@@ -108,6 +108,7 @@ function estimate(topic, {estimates, gauges}) {
     ].filter(Boolean).join(", ")),
     h("p.soft.small", {title: message.models.join(", ")},
       message.evidence.length ? `From ${message.evidence.map(each => EVIDENCE[each] ?? each).join(", ")}` : "A starting value: no evidence yet"),
+    unproven && h("p", note("unproven model")),
   ]);
 }
 

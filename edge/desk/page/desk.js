@@ -67,7 +67,7 @@ function notices() {
     kind === "bad" && h("p.banner.bad", text),
     local.failure && !lost && h("p.banner.bad", local.failure),
     state.rest_asked && ["work", "break", "offer", "result"].includes(state.stage) && h("div.banner.info.row",
-      h("span.gap", "The supervisor asks you to rest for a moment, when you can."),
+      h("span.gap", "The supervisor asks you to rest, when you can."),
       button("I cannot now", press("decline_rest")), button("Rest now", press("rest"), {kind: "primary"})),
   ];
 }

@@ -110,3 +110,8 @@ def test_the_manuals_recipe_works(tmp_path):
         assert load_settings(tmp_path / "fleet/desks/desk-1/station.toml").signals == ("eeg",)
     verify = "openssl verify -x509_strict -CAfile ca.crt -verify_hostname broker.example.org broker.crt"
     subprocess.run(verify.split(), cwd=tmp_path, check=True)
+
+
+def test_a_missing_file_is_named_with_the_cure(tmp_path):
+    with pytest.raises(UserError, match=r"none\.toml: it cannot be read.*--help"):
+        write_fleet(tmp_path / "none.toml", tmp_path / "out")

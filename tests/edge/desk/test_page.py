@@ -149,6 +149,7 @@ def test_a_reload_a_lost_broker_and_a_killed_desk_lose_no_answer(sit, broker):
     person.sign_in("p1")
     person.start()
     answers = person.run(3)
+    person.next_screen(2)  # a script can answer and reload before the stimulus's frame is even reported
 
     def resume():
         person.sees("paused")
@@ -165,6 +166,7 @@ def test_a_reload_a_lost_broker_and_a_killed_desk_lose_no_answer(sit, broker):
     lab.desk.send_signal(signal.SIGSTOP)  # so that this answer is only in the browser when the desk dies
     answers.append((run, person.script.answer(run)))
     person.answer(*answers[-1])
+    eventually(lambda: person.page.evaluate("sessionStorage.getItem('opstate-marks')?.includes('answered')"))
     lab.desk.kill()
     lab.desk.wait()
     lab.start_desk()
