@@ -102,7 +102,7 @@ def test_a_shift_over_tls_with_real_daemons_and_lsl_devices(tmp_path):
             page.locator(".device .tag", has_text="O1 flat").wait_for()
             page.locator(".device", has_text="Eye tracker").get_by_text("streaming").wait_for()
             page.get_by_role("button", name="Take baseline").click()
-            page.get_by_text("should rest").wait_for()
+            page.locator(".answer", has_text="should rest").wait_for()
 
             type_name_at("desk-2")
             assert page.locator(".answer").count() == page.get_by_role("button", name="baseline").count() == 0
@@ -126,7 +126,7 @@ def test_a_shift_over_tls_with_real_daemons_and_lsl_devices(tmp_path):
             page.get_by_role("link", name="Room").click()
             page.get_by_text("Offline since").wait_for()
             fleet.broker.kill()
-            page.get_by_text("lost the broker").wait_for()
+            page.locator(".banner.bad", has_text="lost the broker").wait_for()
             page.get_by_role("button", name="Log out").click()
             page.get_by_role("button", name="Log in").wait_for()
 
