@@ -60,7 +60,8 @@ def test_it_follows_a_sign_in_from_elsewhere(broker):
         eventually(lambda: station.latest("status"))
         trial = station.trial()
         assert trial.event.operator == "op-9"
-        other.client.publish(f"{other.prefix}/ack", json.dumps({"type": "trial", "id": trial.id, "result": "refused"}))
+        ack = json.dumps({"type": "trial", "id": trial.id, "result": "refused"})
+        eventually(lambda: other.client.publish(f"{other.prefix}/ack", ack) and trial.done())  # once it has been sent
         assert trial.result(30).result == "refused"
 
 
