@@ -54,7 +54,7 @@ def _workload_step() -> Row:
     people = [[Task(fidelity="normal", detected_fraction=a, reaction_time_s=b) for a, b in rows] for rows in values]
     batch = workload_dynamics.batch_of(people)
     batch = Batch(batch.statistics[1:], batch.inputs[1:])  # hmmlearn has no opening step
-    pooled = workload_dynamics.Pooled.of(batch)
+    pooled = workload_dynamics.PooledOutputs.of(batch)
     start = workload_dynamics.random_starts(pooled, n_states=4, n=1, seed=0)
     peer = GaussianHMM(4, "diag", **PEER_OPTIONS)
     return _em_step("Gaussian", batch, start, partial(workload_dynamics.maximise, pooled), peer, values.reshape(-1, 2))

@@ -135,7 +135,7 @@ def _front_end(samples: np.ndarray) -> Row:
 
     turns = [[cpu_seconds(work, 1) for work in (ours, theirs)] for _ in range(7)]  # in turn, to meet the same load
     cost = 1000 * np.min(turns, axis=0) / duration_s
-    return Row("W, compute only", cost[0], "ms/s", "ezmsg-sigproc", cost[1], at_least=4)
+    return Row("W, compute only", cost[0], "ms/s", "ezmsg-sigproc", cost[1], at_least=5)
 
 
 def _cleaning(hops: list[np.ndarray]) -> Iterator[Row]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib.resources
 import threading
 from pathlib import Path
 from typing import Annotated, Any
@@ -54,7 +53,7 @@ def load_brainflow() -> Any:
         from brainflow import board_shim
 
         # Before Python 3.12 it falls back on pkg_resources to find its library, and setuptools no longer has that.
-        board_shim.files = lambda _: importlib.resources.files("brainflow")
+        board_shim.files = lambda _: Path(board_shim.__file__).parent
         board_shim.BoardShim.disable_board_logger()
     except ImportError:
         raise UserError(f"BrainFlow is not installed; {install_hint('brainflow')}") from None
