@@ -30,9 +30,9 @@ def build_signals(signals: Sequence[str], mains_hz: float | None = None) -> Sign
 
 def load_models(settings: Settings, signals: Sequence[str], *, tolerant: bool = False) -> ModelRegistry:
     """The models that the settings name. If `tolerant`, one that cannot be read is left out, and is no error."""
-    models, steady_lighting = settings.models, bool(settings.gaze and settings.gaze.steady_lighting)
+    models = settings.models
     return ModelRegistry(
-        MODEL_KINDS, models.chosen, models.allow, signals, steady_lighting=steady_lighting, tolerant=tolerant
+        MODEL_KINDS, models.chosen, models.allow, signals, steady_lighting=settings.steady_lighting, tolerant=tolerant
     )
 
 
@@ -40,7 +40,7 @@ def estimator_factory(settings: Settings, signals: Sequence[str], registry: Mode
     """What builds one operator's estimators."""
     options = EstimateOptions(
         signals=tuple(signals),
-        steady_lighting=bool(settings.gaze and settings.gaze.steady_lighting),
+        steady_lighting=settings.steady_lighting,
         areas=areas_of(settings.gaze),
         queue=settings.queue,
         workload=settings.workload,

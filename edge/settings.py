@@ -82,6 +82,10 @@ class Settings(Section, frozen=True, kw_only=True):
         return tuple(kind for kind in ("eeg", "gaze") if getattr(self, kind))
 
     @property
+    def steady_lighting(self) -> bool:
+        return bool(self.gaze and self.gaze.steady_lighting)
+
+    @property
     def recordings(self) -> Path:
         return self.recording.folder or self.state_dir / "recordings"
 

@@ -113,8 +113,8 @@ class Delivery:
         self._wait(packet)
 
     def on_event(self, message: MQTTMessage, now: float) -> None:
-        packet, queued = self._packet(message), now < self._backlog_until
-        packet.queued = queued
+        packet = self._packet(message)
+        queued = packet.queued = now < self._backlog_until
         if queued:
             self._backlog, self._backlog_until = self._backlog + 1, now + BACKLOG_S
         kind: str | None
@@ -127,7 +127,7 @@ class Delivery:
         if message.retain:
             packet.content, packet.ack = None, Ack(type=kind, id=id, result="refused", reason=RETAINED)
             self._count(packet.ack)
-        elif self._bytes > MAX_BYTES * (2 if kind == Operator.__struct_config__.tag else 1):
+        elif self._bytes > MAX_BYTES * (2 if kind == "operator" else 1):
             self._count(Ack(type=kind, id=id, result="refused", reason=FLOOD))
             packet.content, message.payload = None, b""
             if not message.qos:
